@@ -1,0 +1,90 @@
+"""Array types, the compiler's settings and the vector operations that the kernels share."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+#: A unit-length column that lies this close to the span of others adds nothing. R's lm agrees.
+RANK_TOLERANCE = 1e-7
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def _compile(function: _F, **options: Any) -> _F:
+    try:
+        return cast(_F, numba.njit(function, cache=True, error_model="numpy", **options))
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+        return cast(_F, numba.njit(function, error_model="numpy", **options))
+
+
+def kernel(function: _F) -> _F:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    return _compile(function, nogil=True)
+
+
+def helper(function: _F) -> _F:
+    """Compile a function that only kernels call. It may not allocate arrays."""
+    return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+
+
+def _vectorised(function: _F) -> _F:
+    return _compile(
+        function,
+        fastmath={"reassoc", "contract"},
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        _nrt=False,
+    )
+
+
+@_vectorised
+def dot(a: Floats, b: Floats) -> float:
+    """Return the inner product over the length of `a`."""
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@_vectorised
+def total(a: Floats) -> float:
+    """Return the sum of `a`."""
+    result = 0.0
+    for i in range(len(a)):
+        result += a[i]
+    return result
+
+
+@_vectorised
+def add(factor: float, a: Floats, out: Floats) -> None:
+    """Add `factor * a` to the start of `out`."""
+    for i in range(len(a)):
+        out[i] += factor * a[i]
+
+
+@_vectorised
+def assign(factor: float, a: Floats, out: Floats) -> None:
+    """Write `factor * a` to the start of `out`."""
+    for i in range(len(a)):
+        out[i] = factor * a[i]
+
+
+@helper
+def clear(out: Floats) -> None:
+    """Fill `out` with zeros."""
+    for i in range(len(out)):
+        out[i] = 0.0
+
+
+@helper
+def norm(a: Floats) -> float:
+    """Return the Euclidean length."""
+    return math.sqrt(dot(a, a))

@@ -1,0 +1,114 @@
+"""An orthonormal basis of a changing set of columns, for the Lasso and stepwise regression.
+
+The first `k` rows of `q` are orthonormal and ``q[:k] == v[:k, :k] @ x[members[:k]]``. So least
+squares needs no cross-product matrix, and the condition number is never squared.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from plsformula.core.arrays import (
+    RANK_TOLERANCE,
+    Floats,
+    Ints,
+    add,
+    assign,
+    clear,
+    dot,
+    helper,
+    norm,
+)
+
+
+class Basis(NamedTuple):
+    """Storage for a basis. The last row of `q` and of `v` is scratch space."""
+
+    q: Floats
+    v: Floats
+    members: Ints
+
+
+def empty_basis(capacity: int, m: int) -> Basis:
+    """Allocate a basis for up to `capacity` columns of length `m`."""
+    size = capacity + 1
+    return Basis(np.zeros((size, m)), np.zeros((size, size)), np.zeros(size, dtype=np.int64))
+
+
+@helper
+def append(basis: Basis, k: int, x: Floats, column: int) -> bool:
+    """Make a unit-length column member `k`, unless the basis already spans it."""
+    q, v, members = basis
+    if k == len(q) - 1:
+        return False
+    overlaps = v[len(v) - 1]
+    size = project(q, k, x[column], q[k], overlaps)
+    if size <= RANK_TOLERANCE:
+        return False
+    assign(1 / size, q[k], q[k])
+    clear(v[k, :k])
+    for a in range(k):
+        add(-overlaps[a] / size, v[a, :k], v[k])
+        v[a, k] = 0.0
+    v[k, k] = 1 / size
+    members[k] = column
+    return True
+
+
+@helper
+def remove(basis: Basis, k: int, position: int) -> None:
+    """Remove one of `k` members. The last takes its place; ``q[k - 1]`` is the direction lost."""
+    q, v, members = basis
+    last = k - 1
+    # A Householder reflection gathers all that depends on the member into the last row.
+    pivot = math.copysign(column_norm(v, k, position), v[last, position])
+    weight = 1 / (pivot * (pivot + v[last, position]))
+    q_mix, v_mix = q[len(q) - 1], v[len(v) - 1, :k]
+    assign(pivot, q[last], q_mix)
+    assign(pivot, v[last, :k], v_mix)
+    for a in range(k):
+        add(v[a, position], q[a], q_mix)
+        add(v[a, position], v[a, :k], v_mix)
+    for a in range(k):
+        factor = -weight * (v[a, position] + (pivot if a == last else 0.0))
+        add(factor, q_mix, q[a])
+        add(factor, v_mix, v[a])
+        v[a, position] = v[a, last]
+    members[position] = members[last]
+
+
+@helper
+def project(q: Floats, k: int, target: Floats, resid: Floats, overlaps: Floats) -> float:
+    """Split `target` into `overlaps` with the basis and `resid`, whose length is returned."""
+    assign(1.0, target, resid)
+    clear(overlaps[:k])
+    refine(q, k, resid, overlaps)
+    return refine(q, k, resid, overlaps)
+
+
+@helper
+def refine(q: Floats, k: int, resid: Floats, overlaps: Floats) -> float:
+    """Move what `resid` still shares with the basis into `overlaps`, and return its length."""
+    for a in range(k):
+        overlap = dot(q[a], resid)
+        add(-overlap, q[a], resid)
+        overlaps[a] += overlap
+    return norm(resid)
+
+
+@helper
+def expand(v: Floats, k: int, overlaps: Floats, out: Floats) -> None:
+    """Turn coordinates in the basis into coefficients of its members."""
+    clear(out[:k])
+    for a in range(k):
+        add(overlaps[a], v[a, :k], out)
+
+
+@helper
+def column_norm(v: Floats, k: int, position: int) -> float:
+    """Return the square root of a member's variance inflation factor."""
+    squares = 0.0
+    for a in range(k):
+        squares += v[a, position] ** 2
+    return math.sqrt(squares)

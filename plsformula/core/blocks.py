@@ -1,0 +1,151 @@
+"""Sets of rows, reduced to the smallest matrix that has the same cross-products.
+
+Every algorithm here depends on the rows only through their centred cross-products. So a tall set
+of rows can be replaced by a square root of those, and sets can be merged without going back to
+the data. The root comes from a Cholesky factorisation where that is accurate, and from a QR
+factorisation where it is not.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dtrcon
+
+from plsformula.core.arrays import Floats, Ints, kernel, total
+from plsformula.core.terms import Terms
+
+#: Rows per variable above which a block is worth reducing.
+TALL = 1.5
+#: Cross-products square the condition number: below this reciprocal, QR is used.
+MIN_RCOND = 3e-4
+_CHUNK_CELLS = 1 << 20
+_MERGE_WIDTH = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Predictors `x` (p, n), in which NaN is to be imputed, and responses `y` (q, n)."""
+
+    x: Floats
+    y: Floats
+    terms: Terms
+    has_missing: bool = False
+
+    @property
+    def n(self) -> int:
+        """The number of rows."""
+        return int(self.y.shape[1])
+
+    @cached_property
+    def origin(self) -> Floats:
+        """A typical value of each variable. Subtracting it first saves digits."""
+        rows = [0, self.n // 2, self.n - 1]
+        a, b, c = np.concatenate([self.x[:, rows], self.y[:, rows]]).T
+        median = np.fmax(np.fmin(a, b), np.fmin(np.fmax(a, b), c))
+        return np.where(np.isnan(median), 0.0, median)
+
+    def fill(self, rows: Ints) -> Floats:
+        """Return what a missing cell counts as, from `origin`: its column's mean over `rows`."""
+        fill = np.zeros(len(self.origin))
+        if self.has_missing:
+            _observed_means(self.x, rows, self.origin, fill)
+        return fill
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """`n` rows with their `mean` (p + q,), from the data's origin, and a `root` (p + q, m).
+
+    ``root @ root.T`` is the matrix of centred cross-products.
+    """
+
+    n: int
+    mean: Floats
+    root: Floats
+
+
+def read_block(data: Data, rows: Ints, fill: Floats) -> Block:
+    """Reduce some rows of the data, a chunk at a time."""
+    p, width = len(data.x), len(data.origin)
+    pieces = len(rows) // max(8 * width, _CHUNK_CELLS // width)
+    if pieces > 1:
+        return merge([read_block(data, chunk, fill) for chunk in np.array_split(rows, pieces)])
+    root, mean = np.empty((width, len(rows))), np.empty(width)
+    _gather(data.x, rows, data.origin[:p], fill[:p], root[:p], mean[:p])
+    _gather(data.y, rows, data.origin[p:], fill[p:], root[p:], mean[p:])
+    return Block(len(rows), mean, _reduce(root))
+
+
+def merge(blocks: Sequence[Block]) -> Block:
+    """Return the block of all the blocks' rows."""
+    counts = np.array([block.n for block in blocks], dtype=np.float64)
+    means = np.array([block.mean for block in blocks])
+    mean = counts @ means / counts.sum()
+    between = (means - mean).T * np.sqrt(counts)
+    root = np.concatenate([*(block.root for block in blocks), between], axis=1)
+    return Block(int(counts.sum()), mean, _reduce(root))
+
+
+def complements(blocks: Sequence[Block], outside: Sequence[Block] = ()) -> Iterator[Block]:
+    """Yield for each block the merger of all the others. Halving keeps leave-one-out fast."""
+    if len(blocks) <= _MERGE_WIDTH:
+        for k in range(len(blocks)):
+            yield merge([*outside, *blocks[:k], *blocks[k + 1 :]])
+        return
+    left, right = blocks[: len(blocks) // 2], blocks[len(blocks) // 2 :]
+    yield from complements(left, [merge([*outside, *right])])
+    yield from complements(right, [merge([*outside, *left])])
+
+
+def _reduce(root: Floats) -> Floats:
+    width, m = root.shape
+    if m <= TALL * width:
+        return np.ascontiguousarray(root)
+    factor = _cholesky_root(root)
+    return np.ascontiguousarray(np.linalg.qr(root.T, mode="r").T if factor is None else factor)
+
+
+def _cholesky_root(root: Floats) -> Floats | None:
+    gram = root @ root.T
+    length = np.sqrt(gram.diagonal())
+    inverse = 1 / np.where(length > 0, length, 1.0)
+    gram *= inverse
+    gram *= inverse[:, None]
+    np.fill_diagonal(gram, 1.0)
+    try:
+        factor = np.linalg.cholesky(gram)
+    except np.linalg.LinAlgError:
+        return None
+    if dtrcon(factor.T, norm="1", uplo="U")[0] < MIN_RCOND:
+        return None
+    factor *= length[:, None]
+    return np.asarray(factor, dtype=np.float64)
+
+
+@kernel
+def _gather(
+    values: Floats, rows: Ints, origin: Floats, fill: Floats, out: Floats, mean: Floats
+) -> None:
+    for j in range(len(values)):
+        source, target, start, gap = values[j], out[j], origin[j], fill[j]
+        for i in range(len(rows)):
+            value = source[np.uint64(rows[i])] - start
+            target[i] = gap if math.isnan(value) else value
+        centre = total(target) / len(rows)
+        for i in range(len(rows)):
+            target[i] -= centre
+        mean[j] = centre
+
+
+@kernel
+def _observed_means(values: Floats, rows: Ints, origin: Floats, out: Floats) -> None:
+    for j in range(len(values)):
+        count, summed = 0, 0.0
+        for row in rows:
+            if not math.isnan(values[j, row]):
+                count += 1
+                summed += values[j, row] - origin[j]
+        out[j] = summed / max(count, 1)

@@ -1,0 +1,116 @@
+"""Ways to split rows into folds. A plan can be applied again to any subset of the rows."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from plsformula.core.arrays import Ints
+from plsformula.errors import DataError
+
+DEFAULT_COUNT = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """Test sets of `rows`. Without `trains` they cover the rows once, and the rest trains."""
+
+    rows: Ints
+    tests: list[Ints]
+    trains: list[Ints] | None = None
+
+    @classmethod
+    def from_labels(cls, rows: Ints, labels: Ints) -> "Splits":
+        """Make a test set of each label's rows."""
+        order = np.argsort(labels.astype(np.min_scalar_type(labels.max())), kind="stable")
+        return cls(rows, np.split(rows[order], np.flatnonzero(np.diff(labels[order])) + 1))
+
+    def __len__(self) -> int:
+        return len(self.tests)
+
+    def train(self, k: int) -> Ints:
+        """Return the training rows of fold `k`."""
+        if self.trains is not None:
+            return self.trains[k]
+        return np.delete(self.rows, np.searchsorted(self.rows, self.tests[k]))
+
+    @property
+    def smallest_train(self) -> int:
+        """The fewest rows that any fold trains on."""
+        if self.trains is not None:
+            return min(map(len, self.trains))
+        return len(self.rows) - max(map(len, self.tests))
+
+
+class Plan(Protocol):
+    """A rule for making folds."""
+
+    def split(self, rows: Ints) -> Splits:
+        """Split `rows`, which are in ascending order."""
+
+
+@dataclass(frozen=True, eq=False)
+class Counted:
+    """`count` folds: shuffled by `seed` or, without one, contiguous.
+
+    `groups` (never split) and `strata` (spread evenly) have a code for every row of the data.
+    """
+
+    count: int
+    seed: int | None
+    groups: Ints | None = None
+    strata: Ints | None = None
+
+    def split(self, rows: Ints) -> Splits:
+        """Split `rows`, into fewer folds if there are fewer rows or groups than `count`."""
+        if self.groups is None:
+            first = unit = np.arange(len(rows))
+        else:
+            _, first, unit = np.unique(self.groups[rows], return_index=True, return_inverse=True)
+        if len(first) < 2:
+            what = "rows" if self.groups is None else "groups"
+            raise DataError(
+                f"There are too few {what} to cross-validate within a training set. "
+                "Add data, or give the tuning values yourself."
+            )
+        count = min(self.count, len(first))
+        fold = np.empty(len(first), dtype=np.int64)
+        if self.seed is None:
+            fold[np.argsort(first)] = np.arange(len(first)) * count // len(first)
+            return Splits.from_labels(rows, fold[unit])
+        order = np.random.default_rng(self.seed).permutation(len(first))
+        if self.groups is not None:  # Dealing out the largest first evens the folds' sizes.
+            order = order[np.argsort(-np.bincount(unit)[order], kind="stable")]
+        if self.strata is not None:
+            order = order[np.argsort(self.strata[rows[first[order]]], kind="stable")]
+        fold[order] = np.arange(len(first)) % count
+        return Splits.from_labels(rows, fold[unit])
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """A fold code for every row of the data."""
+
+    labels: Ints
+    groups: Ints | None = None
+
+    def split(self, rows: Ints) -> Splits:
+        """Split `rows` by label or, if they all have the same one, into contiguous blocks."""
+        splits = Splits.from_labels(rows, self.labels[rows])
+        return splits if len(splits) > 1 else Counted(DEFAULT_COUNT, None, self.groups).split(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Listed:
+    """Any pairs of training and test rows."""
+
+    pairs: list[tuple[Ints, Ints]]
+    groups: Ints | None = None
+
+    def split(self, rows: Ints) -> Splits:
+        """Keep the part of each pair that lies in `rows`, or use blocks if no pair is left."""
+        pairs = [(np.intersect1d(a, rows), np.intersect1d(b, rows)) for a, b in self.pairs]
+        pairs = [(train, test) for train, test in pairs if len(train) > 1 and len(test)]
+        if not pairs:
+            return Counted(DEFAULT_COUNT, None, self.groups).split(rows)
+        return Splits(rows, [test for _, test in pairs], [train for train, _ in pairs])

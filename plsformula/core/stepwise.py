@@ -1,0 +1,318 @@
+"""Stepwise regression on whole terms, by partial F-tests or an information criterion."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from plsformula.core.arrays import Bools, Floats, Ints, assign, dot, helper, kernel
+from plsformula.core.basis import Basis, append, column_norm, empty_basis, expand, project, remove
+from plsformula.core.ftest import log_p_value
+from plsformula.core.terms import Terms
+
+#: A residual sum of squares below this share of the total is an exact fit.
+EXACT_FIT = 1e-20
+#: With less than this share of a column unexplained, the running totals have too few digits.
+_RUNNING_FLOOR = 1e-5
+_TIE = 1e-10
+_STEPS_PER_TERM = 20
+
+
+class Rules(NamedTuple):
+    """When a term enters or leaves. A `penalty` per coefficient replaces the two levels."""
+
+    enter: float
+    leave: float
+    penalty: float
+    forward: bool
+    backward: bool
+
+
+class _Scope(NamedTuple):
+    """Term t owns ``columns[starts[t]:starts[t + 1]]`` of `x`."""
+
+    x: Floats
+    y: Floats
+    n: int
+    columns: Ints
+    starts: Ints
+    owner: Ints
+    margins: Ints
+    forced: Bools
+
+
+class _State(NamedTuple):
+    """The model: its terms, basis and fit, and what each column would add to it."""
+
+    active: Bools
+    basis: Basis
+    resid: Floats
+    overlaps: Floats
+    unexplained: Floats
+    pull: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class StepwisePath:
+    """The final model and the way to it.
+
+    Attributes
+    ----------
+    active : (terms,) bool array
+    columns, coef : (k,) arrays
+        The unit-length columns in the fit, in ascending order, and their coefficients.
+    steps : (steps, 5) array
+        Rows (term, change in rank, change in explained sum of squares, and the larger model's
+        residual sum of squares and degrees of freedom).
+    closest : float
+        The largest p-value of a term that entered or stayed. Any level between this and the one
+        used gives the same path.
+    """
+
+    active: Bools
+    columns: Ints
+    coef: Floats
+    steps: Floats
+    closest: float
+
+
+def stepwise_path(
+    x: Floats, y: Floats, n: int, terms: Terms, forced: Bools, rules: Rules
+) -> StepwisePath:
+    """Search from the `forced` terms or, if the rules are backward only, from all terms."""
+    p, m = x.shape
+    columns = np.flatnonzero(~terms.reference)
+    starts = np.searchsorted(terms.owner[columns], np.arange(len(terms) + 1))
+    scope = _Scope(x, y, n, columns, starts, terms.owner, terms.margins, forced)
+    capacity = min(len(columns), m, n - 1)
+    active = forced.copy() if rules.forward else np.ones(len(terms), dtype=bool)
+    state, trial = (
+        _State(chosen, empty_basis(capacity, m), np.zeros(m), np.zeros(capacity), *np.zeros((2, k)))
+        for chosen, k in ((active, p), (active.copy(), 0))
+    )
+    steps = np.zeros((_STEPS_PER_TERM * min(len(terms), n) + len(terms) * (not rules.forward), 5))
+    coef = np.zeros(capacity)
+    k, count, closest = _search(scope, rules, state, trial, steps, coef)
+    order = np.argsort(state.basis.members[:k])
+    return StepwisePath(active, state.basis.members[order], coef[order], steps[:count], closest)
+
+
+@kernel
+def _search(
+    scope: _Scope, rules: Rules, state: _State, trial: _State, steps: Floats, coef: Floats
+) -> tuple[int, int, float]:
+    x, y, active, terms = scope.x, scope.y, state.active, len(scope.forced)
+    for j in range(len(x)):
+        state.unexplained[j], state.pull[j] = dot(x[j], x[j]), dot(x[j], y)
+    k = _complete(scope, state, np.int64(0))
+    floor = EXACT_FIT * dot(y, y)
+    allowed, visited = np.zeros(terms, np.bool_), np.zeros(len(steps) + 1, np.uint64)
+    count, closest = 0, -np.inf
+    while count < len(steps):
+        rss = _fit(scope, state, k)
+        expand(state.basis.v, k, state.overlaps, coef)
+        if floor == 0:
+            break
+        _movable(scope, active, allowed)
+        weakest, out_score = -1, -np.inf
+        if rules.backward:
+            weakest, out_score = _weakest(scope, rules, state, trial, k, rss, coef, allowed)
+        leaves = weakest >= 0 and out_score > (0.0 if rules.penalty else math.log(rules.leave))
+        term = weakest if leaves else -1
+        if not leaves:
+            closest = max(closest, out_score)
+        if rules.forward and rss > floor and (rules.penalty or not leaves):
+            strongest, in_score = _strongest(scope, rules, state, trial, k, rss, allowed)
+            bar = -max(out_score, 0.0) if rules.penalty else math.log(rules.enter)
+            if strongest >= 0 and (in_score < bar or bar == 0 == rules.penalty):
+                term, closest = strongest, max(closest, in_score)
+        if term < 0 or _revisits(visited, count, term):
+            break
+        before = k
+        k = _leave(scope, state, k, term) if active[term] else _enter(scope, state, k, term)
+        active[term] = not active[term]
+        after = _fit(scope, state, k)
+        steps[count, 0], steps[count, 1], steps[count, 2] = term, k - before, rss - after
+        steps[count, 3], steps[count, 4] = min(rss, after), scope.n - 1 - max(k, before)
+        count += 1
+    _fit(scope, state, k)
+    expand(state.basis.v, k, state.overlaps, coef)
+    return k, count, math.exp(closest)
+
+
+@helper
+def _score(scope: _Scope, rules: Rules, gain: float, rss: float, df: int, k: int) -> float:
+    """Rate a term within the larger model, which has `k` columns and `rss`. Lower is stronger."""
+    floor = EXACT_FIT * dot(scope.y, scope.y)
+    gain, rss = (gain if gain > floor else 0.0), max(rss, floor)
+    if df == 0:
+        return np.inf
+    if rules.penalty:
+        return rules.penalty * df - scope.n * math.log1p(gain / rss)
+    return log_p_value(gain, rss, df, scope.n - 1 - k)
+
+
+@helper
+def _strongest(
+    scope: _Scope, rules: Rules, state: _State, trial: _State, k: int, rss: float, allowed: Bools
+) -> tuple[int, float]:
+    """Find the best term to add. Single columns compete on their gain, which is cheaper."""
+    best, best_score, single, single_gain, single_rss = -1, np.inf, -1, -1.0, rss
+    # The trial shares the basis, since adding to it leaves its first k rows as they are.
+    probe = _State(
+        state.active, state.basis, trial.resid, trial.overlaps, trial.unexplained, trial.pull
+    )
+    for term in range(len(allowed)):
+        if state.active[term] or not allowed[term]:
+            continue
+        first, width = scope.starts[term], scope.starts[term + 1] - scope.starts[term]
+        if width == 1 and state.unexplained[scope.columns[first]] > _RUNNING_FLOOR:
+            j = scope.columns[first]
+            df, gain = 1, state.pull[j] ** 2 / state.unexplained[j]
+        else:
+            df, gain = _enter(scope, probe, k, term) - k, 0.0
+            for a in range(k, k + df):
+                gain += dot(state.basis.q[a], state.resid) ** 2
+        if df == 0 or k + df > scope.n - 2:
+            continue
+        if df > 1:
+            score = _score(scope, rules, gain, rss - gain, df, k + df)
+            if score < best_score - _TIE * abs(score):
+                best, best_score = term, score
+        elif gain > single_gain * (1 + _TIE):
+            single, single_gain, single_rss = term, gain, rss - gain
+    if single >= 0:
+        score = _score(scope, rules, single_gain, single_rss, np.int64(1), k + 1)
+        if score <= best_score:
+            return single, score
+    return best, best_score
+
+
+@helper
+def _weakest(
+    scope: _Scope,
+    rules: Rules,
+    state: _State,
+    trial: _State,
+    k: int,
+    rss: float,
+    coef: Floats,
+    allowed: Bools,
+) -> tuple[int, float]:
+    """Find the term whose loss matters least. Of equals, the last goes."""
+    best, best_score, single, single_loss = -1, -np.inf, -1, np.inf
+    wanted = 0
+    for term in range(len(allowed)):
+        if state.active[term]:
+            wanted += scope.starts[term + 1] - scope.starts[term]
+    for term in range(len(allowed)):
+        if not (state.active[term] and allowed[term]):
+            continue
+        first, width = scope.starts[term], scope.starts[term + 1] - scope.starts[term]
+        if width == 1 and wanted == k:
+            i = _position(state.basis.members, k, scope.columns[first])
+            df, loss = 1, (coef[i] / column_norm(state.basis.v, k, i)) ** 2
+        else:  # Columns that were aliased may take the term's place.
+            for a in range(k):
+                assign(1.0, state.basis.q[a], trial.basis.q[a])
+                assign(1.0, state.basis.v[a, :k], trial.basis.v[a])
+                trial.basis.members[a] = state.basis.members[a]
+            for other in range(len(allowed)):
+                trial.active[other] = state.active[other]
+            rank = _leave(scope, trial, k, term)
+            df, loss = k - rank, _fit(scope, trial, rank) - rss
+        if df != 1:
+            score = _score(scope, rules, loss, rss, df, k)
+            if score >= best_score:
+                best, best_score = term, score
+        elif loss <= single_loss * (1 + _TIE):
+            single, single_loss = term, loss
+    if single >= 0:
+        score = _score(scope, rules, single_loss, rss, np.int64(1), k)
+        if score > best_score:
+            return single, score
+    return best, best_score
+
+
+@helper
+def _movable(scope: _Scope, active: Bools, allowed: Bools) -> None:
+    """As in R, an interaction needs the terms that it contains, and holds them in the model."""
+    for term in range(len(allowed)):
+        allowed[term] = not scope.forced[term]
+    for pair in range(len(scope.margins)):
+        interaction, part = scope.margins[pair, 0], scope.margins[pair, 1]
+        if active[interaction]:
+            allowed[part] = False
+        elif not active[part]:
+            allowed[interaction] = False
+
+
+@helper
+def _revisits(visited: "np.typing.NDArray[np.uint64]", count: int, term: int) -> bool:
+    """Record a hash of the model that moving `term` gives, and tell if it was met before."""
+    code = np.uint64(term + 1) * np.uint64(0x9E3779B97F4A7C15)
+    code = (code ^ (code >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+    visited[count + 1] = visited[count] ^ code ^ (code >> np.uint64(29))
+    return _position(visited, count + 1, visited[count + 1]) <= count
+
+
+@helper
+def _fit(scope: _Scope, state: _State, k: int) -> float:
+    return project(state.basis.q, k, scope.y, state.resid, state.overlaps) ** 2
+
+
+@helper
+def _enter(scope: _Scope, state: _State, k: int, term: int) -> int:
+    """Add those of a term's columns that are new to the span, and return the rank."""
+    for i in range(scope.starts[term], scope.starts[term + 1]):
+        column = scope.columns[i]
+        if _position(state.basis.members, k, column) == k and append(
+            state.basis, k, scope.x, column
+        ):
+            _track(scope, state, state.basis.q[k], -1.0)
+            k += 1
+    return k
+
+
+@helper
+def _leave(scope: _Scope, state: _State, k: int, term: int) -> int:
+    """Remove a term's columns, let in any that they had aliased, and return the rank."""
+    for i in range(k - 1, -1, -1):
+        if scope.owner[state.basis.members[i]] == term:
+            remove(state.basis, k, i)
+            k -= 1
+            _track(scope, state, state.basis.q[k], 1.0)
+    state.active[term] = False
+    k = _complete(scope, state, k)
+    state.active[term] = True
+    return k
+
+
+@helper
+def _complete(scope: _Scope, state: _State, k: int) -> int:
+    """Extend the basis to span every active term, the forced ones first."""
+    for term in range(2 * len(state.active)):
+        second, index = divmod(term, len(state.active))
+        if state.active[index] and scope.forced[index] != second:
+            k = _enter(scope, state, k, index)
+    return k
+
+
+@helper
+def _track(scope: _Scope, state: _State, direction: Floats, sign: float) -> None:
+    """Update the running totals for a direction that joined (-1) or left (+1) the span."""
+    response = dot(direction, scope.y)
+    for j in range(len(state.pull)):
+        overlap = dot(scope.x[j], direction)
+        state.unexplained[j] += sign * overlap * overlap
+        state.pull[j] += sign * overlap * response
+
+
+@helper
+def _position(values: "np.typing.NDArray[np.integer]", count: int, wanted: int) -> int:
+    """Return where `wanted` is among the first `count` values, or `count`."""
+    for i in range(count):
+        if values[i] == wanted:
+            return i
+    return count

@@ -1,0 +1,54 @@
+"""How columns group into terms, which are selected whole."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from plsformula.core.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The terms of a design.
+
+    Attributes
+    ----------
+    owner : (p,) int array
+        The term of each column, in ascending order.
+    reference : (p,) bool array
+        Indicators of a factor's first level, which least squares leaves out.
+    margins : (pairs, 2) int array
+        Rows (interaction, term that it contains).
+    """
+
+    owner: Ints
+    reference: Bools
+    margins: Ints
+
+    @classmethod
+    def plain(cls, p: int) -> "Terms":
+        """Return `p` terms of one column each."""
+        return cls(np.arange(p), np.zeros(p, dtype=bool), np.empty((0, 2), dtype=np.int64))
+
+    @cached_property
+    def sizes(self) -> Ints:
+        """The number of columns in each term."""
+        return np.bincount(self.owner)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def sum(self, values: Floats | Bools) -> Floats:
+        """Add up a value per column within each term."""
+        return np.asarray(np.bincount(self.owner, weights=values), dtype=np.float64)
+
+    def columns(self, chosen: Bools) -> Ints:
+        """Return the columns of the chosen terms."""
+        return np.flatnonzero(chosen[self.owner])
+
+    def touched(self, columns: Ints) -> Bools:
+        """Return which terms own any of the columns."""
+        chosen = np.zeros(len(self), dtype=bool)
+        chosen[self.owner[columns]] = True
+        return chosen

@@ -1,0 +1,161 @@
+"""PLS on all the columns, with the number of components tuned."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plsformula.core.arrays import Floats, Ints
+from plsformula.core.collinearity import NEAR_COPY, Clusters, find_clusters
+from plsformula.core.pls import PLSPath, pls_path
+from plsformula.core.scaling import Fold, Training
+from plsformula.methods.base import Fit, check_choice, check_count, check_number
+from plsformula.methods.sample import Sample
+from plsformula.methods.tuning import RULES, Curve
+
+
+@dataclass(frozen=True, eq=False)
+class PLSFit(Fit):
+    """A PLS model.
+
+    Attributes
+    ----------
+    vip : (p,) array
+    loadings : (ncomp, k) array
+        Products of the unit-length scores with the scaled columns.
+    rmse_adj : array or None
+        The bias-corrected error along the curve.
+    """
+
+    path: PLSPath
+    loadings: Floats
+    vip: Floats
+    rmse_adj: Floats | None
+
+
+@dataclass(frozen=True)
+class PLSProcedure:
+    """Options of PLS. See `plsformula.PLS.fit`."""
+
+    ncomp: int | None = None
+    max_ncomp: int = 20
+    scale: bool | str = True
+    balance: bool | float = False
+    rule: str = "min"
+
+    def __post_init__(self) -> None:
+        check_count("ncomp", self.ncomp, 0, optional=True)
+        check_count("max_ncomp", self.max_ncomp, 1)
+        check_choice("scale", self.scale, (True, False, "pareto"))
+        if not isinstance(self.balance, bool | np.bool_):
+            check_number("balance", self.balance, 0, 1, above=True)
+        check_choice("rule", self.rule, RULES)
+
+    @property
+    def tunes(self) -> bool:
+        """Whether the number of components is left to choose."""
+        return self.ncomp is None
+
+    @property
+    def autoscales(self) -> bool:
+        """Whether every variable is given unit variance."""
+        return self.scale != "pareto" and bool(self.scale)
+
+    @property
+    def threshold(self) -> float:
+        """The correlation from which columns count as one variable."""
+        flag = isinstance(self.balance, bool | np.bool_)
+        return NEAR_COPY if flag else float(self.balance)
+
+    def clusters(self, train: Training) -> Clusters:
+        """Return the sets of columns that count as one variable."""
+        if not self.balance:
+            return Clusters(np.arange(len(train.x)), np.ones(len(train.x)))
+        key = ("clusters", self.threshold)
+        if key not in train.memo:
+            train.memo[key] = find_clusters(train.x, self.threshold)
+        clusters: Clusters = train.memo[key]
+        return clusters
+
+    def path(self, train: Training, ncomp: int, columns: Ints | None = None) -> PLSPath:
+        """Extract components from some of the columns, or from all that vary."""
+        p = len(train.x)
+        columns = np.flatnonzero(train.varies) if columns is None else columns
+        power = 0.5 if self.scale == "pareto" else 0.0 if self.scale else 1.0
+        scale = np.sqrt(train.n - 1) * train.sd[columns] ** power
+        if self.balance:
+            scale /= np.sqrt(self.clusters(train).sizes[columns])
+        y_scale = np.ones(len(train.y))
+        if self.autoscales and len(train.y) > 1:
+            y_scale /= np.where(train.sd[p:] > 0, train.sd[p:], 1.0)
+        return pls_path(train.x, train.y, columns, scale, y_scale, min(ncomp, train.n - 1))
+
+    def vip(self, train: Training, path: PLSPath) -> Floats:
+        """Return every column's VIP: 0 if it is constant, and its cluster's under `balance`."""
+        clusters = self.clusters(train)
+        shares = np.zeros(len(train.x))
+        shares[path.columns] = path.shares()
+        variables = (1 / clusters.sizes[path.columns]).sum()
+        return np.sqrt(variables * clusters.pool(shares))
+
+    def limit(self, sample: Sample) -> int:
+        """Return the most components to cross-validate."""
+        p = len(sample.data.x)
+        if self.ncomp is not None:
+            return min(self.ncomp, p, len(sample.rows) - 1)
+        return min(self.max_ncomp, p, sample.splits.smallest_train - 1)
+
+    def fit(self, sample: Sample) -> PLSFit:
+        """Tune and fit, or return the fit that the sample already has."""
+        if self not in sample.memo:
+            sample.memo[self] = self._fit(sample)
+        fit: PLSFit = sample.memo[self]
+        return fit
+
+    def _fit(self, sample: Sample) -> PLSFit:
+        limit = ncomp = self.limit(sample)
+        curve, adjusted = None, None
+        if sample.plan is not None:
+            curve, on_all_rows = self._cross_validate(sample, limit)
+            ncomp = curve.choose(self.rule) if self.tunes else limit
+        train = sample.whole()
+        path = self.path(train, limit)
+        if curve is not None:
+            squares = curve.press / curve.counts.sum() - on_all_rows
+            squares += _residual_squares(train, path, limit) / train.n
+            adjusted = np.sqrt(np.maximum(squares * curve.weights**2, 0).mean(axis=1))
+        path = path.first(ncomp)
+        return PLSFit(
+            linear=train.linear(path.columns, path.coef()),
+            support=sample.data.terms.touched(path.columns) & (path.ncomp > 0),
+            curve=curve,
+            chosen=ncomp,
+            path=path,
+            loadings=loadings(train, path),
+            vip=self.vip(train, path),
+            rmse_adj=adjusted,
+        )
+
+    def _cross_validate(self, sample: Sample, limit: int) -> tuple[Curve, Floats]:
+        """Return the curve, and the folds' models' average error on all the rows."""
+
+        def evaluate(fold: Fold) -> tuple[Floats, Floats]:
+            path = self.path(fold.train, limit)
+            score = fold.score(path.columns, path.coefs(limit))
+            squares = _residual_squares(fold.train, path, limit) + score[1]
+            return score, squares / (fold.train.n + fold.n)
+
+        scores, errors = zip(*sample.map_folds(evaluate), strict=True)
+        curve = Curve.pool(sample, "ncomp", np.arange(limit + 1), scores, self.autoscales)
+        return curve, np.average(errors, axis=0, weights=curve.counts)
+
+
+def loadings(train: Training, path: PLSPath) -> Floats:
+    """Return the products (ncomp, k) of the unit-length scores with the scaled columns."""
+    return (path.scores @ train.x.T)[:, path.columns] * path.scale
+
+
+def _residual_squares(train: Training, path: PLSPath, limit: int) -> Floats:
+    """Return the training residuals' sum of squares (limit + 1, q) at each component count."""
+    drops = np.zeros((limit + 1, len(train.y)))
+    drops[1 : path.ncomp + 1] = (path.effects / path.y_scale) ** 2
+    return np.asarray((train.y**2).sum(axis=1) - drops.cumsum(axis=0))

@@ -1,0 +1,172 @@
+"""Selection by a PLS model's VIP or coefficients, then PLS again on the terms kept."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.core.pls import PLSPath
+from plsformula.core.scaling import Fold, Training, reciprocal
+from plsformula.core.terms import Terms
+from plsformula.errors import OptionError
+from plsformula.methods.base import check_choice, check_count, check_number
+from plsformula.methods.pls import PLSFit, PLSProcedure, loadings
+from plsformula.methods.sample import Sample
+from plsformula.methods.tuning import Curve
+
+METHODS = ("vip", "beta", "wold")
+#: The cutoffs that cross-validation tries, the strictest first.
+CUTOFFS = np.arange(20, 4, -1) / 10
+_EVERY_COUNT_UP_TO = 20
+_MORE_COUNTS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class SelectionFit(PLSFit):
+    """PLS on the terms kept. `vip` is that of `base`, and `value` is the cutoff or the count."""
+
+    base: PLSFit
+    value: float
+
+
+@dataclass(frozen=True)
+class PLSSelection:
+    """Options of a selection from PLS. See `plsformula.PLSResults.select`."""
+
+    pls: PLSProcedure = PLSProcedure()
+    method: str = "vip"
+    cutoff: float | str | None = None
+    n_select: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, METHODS)
+        check_count("n_select", self.n_select, 0, optional=True)
+        if self.cutoff != "cv":
+            check_number("cutoff", self.cutoff, 0)
+        used, unused = ("n_select", "cutoff") if self.method == "beta" else ("cutoff", "n_select")
+        if getattr(self, unused) is not None:
+            raise OptionError(f"{unused} does not apply to {self.method!r}. Use {used}.")
+
+    @property
+    def given(self) -> float | None:
+        """The cutoff or the count, unless it is to be tuned."""
+        if self.method == "beta":
+            return self.n_select
+        return None if self.cutoff == "cv" else 1.0 if self.cutoff is None else float(self.cutoff)
+
+    @property
+    def tunes(self) -> bool:
+        """Whether the components, the cutoff or the count are left to choose."""
+        return self.pls.tunes or self.given is None
+
+    def fit(self, sample: Sample) -> SelectionFit:
+        """Fit PLS on all terms, select, and fit PLS on those kept."""
+        terms = sample.data.terms
+        if self.n_select is not None and self.n_select > len(terms):
+            raise OptionError(
+                f"n_select={self.n_select} is more than the {len(terms)} candidate terms. Lower it."
+            )
+        base = self.pls.fit(sample)
+        values = self._grid(len(terms))
+        value, ncomp, curve, chosen = values[0], self.pls.limit(sample), None, 0
+        if self.tunes or sample.plan is not None:
+            curve, chosen, value, ncomp = self._tune(sample, base, values)
+        train = sample.whole()
+        if base.path.ncomp == 0 and self.method == "beta":
+            value = 0
+        support = self._keep(self._strength(train, terms, base.path), value)
+        path = self._refit(train, terms, support, ncomp)
+        return SelectionFit(
+            linear=train.linear(path.columns, path.coef()),
+            support=support,
+            curve=curve,
+            chosen=chosen,
+            path=path,
+            loadings=loadings(train, path),
+            vip=base.vip,
+            rmse_adj=None,
+            base=base,
+            value=float(value),
+        )
+
+    def repeat(self, train: Training, terms: Terms, fit: SelectionFit) -> PLSPath:
+        """Select and refit on other rows, at the tuning values of `fit`."""
+        strength = self._strength(train, terms, self.pls.path(train, fit.base.path.ncomp))
+        return self._refit(train, terms, self._keep(strength, fit.value), fit.path.ncomp)
+
+    def _grid(self, count: int) -> Floats | Ints:
+        if self.given is not None:
+            return np.array([self.given])
+        if self.method != "beta":
+            return CUTOFFS
+        few = min(count, _EVERY_COUNT_UP_TO)
+        more = np.geomspace(few, count, _MORE_COUNTS + 1).round().astype(np.int64)
+        return np.union1d(np.arange(1, few + 1), more)
+
+    def _tune(
+        self, sample: Sample, base: PLSFit, values: Floats | Ints
+    ) -> tuple[Curve, int, float, int]:
+        """Score every value with every number of components, ranking afresh in each fold."""
+        terms, limit = sample.data.terms, self.pls.limit(sample)
+
+        def evaluate(fold: Fold) -> Floats:
+            strength = self._strength(fold.train, terms, self.pls.path(fold.train, base.path.ncomp))
+            paths = (self._refit(fold.train, terms, self._keep(strength, v), limit) for v in values)
+            scores = [fold.score(path.columns, path.coefs(limit)) for path in paths]
+            return np.concatenate(scores, axis=1)
+
+        counts = np.arange(limit + 1)
+        scores = sample.map_folds(evaluate)
+        grid = Curve.pool(
+            sample, "ncomp", np.tile(counts, len(values)), scores, self.pls.autoscales
+        )
+        # Terms that are kept get at least one component.
+        allowed = counts[min(base.path.ncomp, 1) :] if self.pls.tunes else counts[-1:]
+
+        def components(position: int, rule: str) -> int:
+            row = grid.take(position * len(counts) + allowed, "ncomp", allowed)
+            return int(allowed[row.choose(rule)])
+
+        if self.given is not None:
+            ncomp = components(0, self.pls.rule)
+            return grid, ncomp, values[0], ncomp
+        best = np.array([components(position, "min") for position in range(len(values))])
+        name = "n_select" if self.method == "beta" else "cutoff"
+        curve = grid.take(np.arange(len(values)) * len(counts) + best, name, values)
+        chosen = curve.choose(self.pls.rule)
+        return curve, chosen, values[chosen], int(best[chosen])
+
+    def _strength(self, train: Training, terms: Terms, path: PLSPath) -> Floats:
+        """Rate each term: by VIP, by minus its rank, or -inf if it cannot be selected."""
+        usable = terms.sum(train.varies)
+        if path.ncomp == 0:
+            return np.full(len(terms), -np.inf)
+        strength = np.sqrt(terms.sum(self.pls.vip(train, path) ** 2) * reciprocal(usable))
+        if self.method != "vip":
+            size, unit = self._coefficient_sizes(train, terms, path)
+            _, first, unit = np.unique(unit, return_index=True, return_inverse=True)
+            if self.method == "wold":
+                typical = np.sqrt(np.mean(size[first][usable[first] > 0] ** 2))
+                strength = np.maximum(strength, size / typical)
+            else:
+                merit = np.where(usable > 0, (size / size.max()).round(11), -1.0)[first]
+                strength = -1.0 - np.argsort(np.argsort(-merit, kind="stable"))[unit]
+        return np.where(usable > 0, strength, -np.inf)
+
+    def _coefficient_sizes(
+        self, train: Training, terms: Terms, path: PLSPath
+    ) -> tuple[Floats, Ints]:
+        """Return each term's standardised coefficient size, and a code for what counts as one."""
+        clusters = self.pls.clusters(train)
+        std_coef = train.linear(path.columns, path.coef()).std_coef
+        squares = np.sum([clusters.pool(row * clusters.signs) ** 2 for row in std_coef], axis=0)
+        own = len(train.x) + np.arange(len(terms))
+        unit = np.where(terms.sizes == 1, clusters.labels[terms.sizes.cumsum() - 1], own)
+        return np.sqrt(terms.sum(squares)), unit
+
+    def _keep(self, strength: Floats, value: float) -> Bools:
+        # A VIP that equals the cutoff but for rounding passes, as a lone predictor's must.
+        return strength >= (-value if self.method == "beta" else value) - 1e-9
+
+    def _refit(self, train: Training, terms: Terms, support: Bools, ncomp: int) -> PLSPath:
+        return self.pls.path(train, ncomp, np.flatnonzero(support[terms.owner] & train.varies))
