@@ -1,0 +1,153 @@
+"""What the cells of one column hold: numbers, categories, or nothing of use."""
+
+import datetime
+import re
+import warnings
+from collections.abc import Hashable
+from enum import Enum
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from plsformula.core.arrays import Bools, Floats
+from plsformula.errors import DataError
+
+#: Larger values would overflow when squared and summed.
+LARGEST = 1e100
+_MANY_LEVELS = 20
+_NUMBER_LIKE = re.compile(r"[-+\u2212(<>$€£]{0,2} ?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%)€$£-]?")
+_DATE_LIKE = re.compile(
+    r"(?i).*(\d[-/.]\d\d?[-/.]\d|\d\d?:\d\d|\b\d{4}[-/]\d\d\b|"
+    r"\d.*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)|"
+    r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d).*"
+)
+
+
+class Kind(Enum):
+    """What a column is. The value completes the sentence "It was left out because it ..."."""
+
+    NUMBERS = "holds numbers"
+    CATEGORIES = "holds categories"
+    DATES = "holds dates or times"
+    IDENTIFIERS = "holds a different text in (almost) every row"
+    EMPTY = "is empty"
+
+
+def tidy(column: pd.Series) -> pd.Series:
+    """Return the cells as objects, with text trimmed, and None for missing and blank cells."""
+    cells = column.to_numpy(dtype=object, copy=True)
+    cells[column.isna().to_numpy()] = None
+    cells[:] = [(cell.strip() or None) if isinstance(cell, str) else cell for cell in cells]
+    return pd.Series(cells, index=column.index, name=column.name, dtype=object)
+
+
+def is_missing(column: pd.Series) -> Bools:
+    """Tell which cells are missing or blank."""
+    return np.asarray((column if column.dtype.kind in "fiub" else tidy(column)).isna())
+
+
+def classify(column: pd.Series) -> Kind:
+    """Tell what a column holds. One that is mostly numbers counts as numbers."""
+    counts = tidy(column).value_counts()
+    if counts.empty:
+        return Kind.EMPTY
+    if column.dtype.kind in "fiubc":
+        return Kind.NUMBERS
+    values, total = pd.Series(counts.index, dtype=object), counts.sum()
+    if column.dtype.kind in "mM" or _are_dates(values, counts.to_numpy()):
+        return Kind.DATES
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        numeric = ~np.isnan(_parse(values))
+        numeric |= [isinstance(v, str) and bool(_NUMBER_LIKE.fullmatch(v)) for v in values]
+        if counts[numeric].sum() >= total / 2 or numeric.sum() > 2 * (~numeric).sum():
+            return Kind.NUMBERS
+    if len(counts) == total > 2 or len(counts) > max(total / 2, _MANY_LEVELS):
+        return Kind.IDENTIFIERS
+    return Kind.CATEGORIES
+
+
+def numbers(column: pd.Series) -> Floats:
+    """Read a column as numbers, with NaN for missing cells."""
+    if column.dtype.kind in "fiub":
+        return np.asarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
+    cells = tidy(column)
+    values = _parse(cells)
+    bad = np.flatnonzero(np.isnan(values) & cells.notna().to_numpy())
+    if len(bad):
+        value = cells.iloc[bad[0]]
+        others = f" (and in {len(bad) - 1} more)" if len(bad) > 1 else ""
+        remedy = (
+            "Check the decimal mark, thousands separator and units that the file was read with"
+            if _NUMBER_LIKE.fullmatch(str(value))
+            else "Replace it with a number, or mark it as missing when you read the file "
+            f"(na_values=[{value!r}] in pandas, --na on the command line)"
+        )
+        raise DataError(
+            f"Column {column.name!r} should hold numbers, but has {value!r} in "
+            f"{row_name(column.index, bad[0])}{others}. {remedy}. "
+            "If the column holds categories, wrap it in C() in the formula."
+        )
+    return values
+
+
+def irregular(slab: Floats) -> Bools:
+    """Tell which columns of a (k, n) array may have a missing or overflowing cell."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return ~(np.einsum("ij,ij->i", slab, slab) <= LARGEST**2)
+
+
+def check_finite(values: Floats, name: Hashable, index: pd.Index) -> None:
+    """Refuse infinite or overflowing values. NaN, a missing cell, passes."""
+    bad = np.flatnonzero(np.abs(values) > LARGEST)
+    if len(bad):
+        raise DataError(
+            f"Column {name!r} has {values[bad[0]]} in {row_name(index, bad[0])}. Values must be "
+            f"finite and below {LARGEST:g} in size. Correct it, or mark it as missing."
+        )
+
+
+def level_name(value: object) -> str:
+    """Spell a category so that 2, 2.0 and "2" are the same."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def levels_of(column: pd.Series) -> list[object]:
+    """List the categories that occur: in a categorical's own order, or else sorted."""
+    found = {level_name(value): value for value in tidy(column).dropna().unique()}
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        declared = dict.fromkeys(map(level_name, tidy(pd.Series(column.cat.categories))))
+        return [found[name] for name in declared if name in found]
+    numeric = all(isinstance(value, Real) for value in found.values())
+    return sorted(found.values(), key=float if numeric else str)
+
+
+def row_name(index: pd.Index, position: int | np.integer) -> str:
+    """Name a row as its owner would."""
+    label = index[position : position + 1].tolist()[0]
+    return f"{index.name if index.name == 'line' else 'row'} {label!r}"
+
+
+def _parse(cells: pd.Series) -> Floats:
+    def number(cell: object) -> float:
+        try:
+            return np.nan if isinstance(cell, str) and "_" in cell else float(cell)  # type: ignore[arg-type]
+        except (TypeError, ValueError):
+            return np.nan
+
+    return np.fromiter(map(number, cells), np.float64, len(cells))
+
+
+def _are_dates(values: pd.Series, counts: Floats) -> bool:
+    """Tell whether most cells are dates or times, judging by the commonest values."""
+    values, counts = values[:50], counts[:50]
+    stamps = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
+    dated = np.array([isinstance(value, stamps) for value in values])
+    worded = np.array([isinstance(v, str) and bool(_DATE_LIKE.fullmatch(v)) for v in values])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Whether day or month comes first does not matter here.
+        parsed = pd.to_datetime(values[worded], errors="coerce", format="mixed", utc=True)
+    dated[worded] = parsed.notna()
+    return bool(counts[dated].sum() > counts.sum() / 2)

@@ -1,0 +1,303 @@
+"""A table and a formula to the arrays of a model, with an account of all that was left out."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.core.blocks import Data
+from plsformula.design import cells
+from plsformula.design.cells import Kind
+from plsformula.design.design import Design
+from plsformula.design.formula import Formula, Term, Variable, columns_of, parse
+from plsformula.design.rows import label_codes, subset_rows
+from plsformula.design.table import Table
+from plsformula.design.variables import Encoder, learn
+from plsformula.errors import DataError, FormulaError, OptionError
+from plsformula.methods.base import check_choice
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The rows that a model uses.
+
+    Attributes
+    ----------
+    source : Index
+        The index of the whole table, in which `rows` are positions.
+    classes : list or None
+        The two values of a two-class response, coded 0 and 1.
+    left_out : dict
+        Columns that ``.`` passed over, with the reason.
+    dropped, imputed : dict
+        Counts of missing cells by column: those that cost rows, and those to be imputed.
+    exog_labels : list or None
+        The columns of `exog`, for a model built without a formula.
+    """
+
+    data: Data
+    design: Design
+    response_names: list[Hashable]
+    source: pd.Index
+    rows: Ints
+    groups: Ints | None
+    classes: list[Any] | None
+    missing: str
+    left_out: dict[Hashable, str]
+    dropped: dict[Hashable, int]
+    imputed: dict[Hashable, int]
+    n_dropped: int
+    n_outside_subset: int
+    exog_labels: list[Hashable] | None = None
+
+    @property
+    def index(self) -> pd.Index:
+        """The labels of the rows used."""
+        return self.source if len(self.rows) == len(self.source) else self.source[self.rows]
+
+    @cached_property
+    def columns(self) -> pd.Index:
+        """The candidate columns' names."""
+        return pd.Index(self.design.column_names, tupleize_cols=False)
+
+    @cached_property
+    def terms(self) -> pd.Index:
+        """The candidate terms' names."""
+        return pd.Index(self.design.term_names, tupleize_cols=False)
+
+    def new_rows(self, data: Any, wanted: Bools) -> tuple[Floats, Bools, pd.Index]:
+        """Compute the `wanted` terms' columns for new rows.
+
+        Return them, which rows have a gap that the model does not impute, and the rows' labels.
+        """
+        if isinstance(data, pd.Series) and self.exog_labels != [data.name]:
+            data = data.to_frame().T
+        elif isinstance(data, dict) and all(map(np.isscalar, data.values())):
+            data = pd.DataFrame([data])
+        elif self.exog_labels is not None and not isinstance(data, pd.DataFrame | dict):
+            data = _label_array(data, self.exog_labels)
+        table = Table(data)
+        x = self.design.matrix(table, np.arange(len(table.frame)), wanted)
+        return x, np.isnan(x).any(axis=0) & (self.missing != "mean"), table.frame.index
+
+
+def from_formula(
+    text: str, data: object, namespace: Mapping[str, Any], subset: object, missing: str, groups: Any
+) -> Dataset:
+    """Read the rows and columns that a formula asks for."""
+    table = Table(data)
+    skip, groups = _group_column(table, groups)
+    return _build(parse(text, table, namespace, skip), table, namespace, subset, missing, groups)
+
+
+def from_arrays(endog: Any, exog: Any, missing: str, groups: Any) -> Dataset:
+    """Read responses and predictors that are given apart. `exog` is treated as ``.`` is."""
+    if isinstance(endog, str):
+        raise OptionError("To use a formula, call from_formula(formula, data).")
+    x, y = as_frame(exog, "x", "exog"), as_frame(endog, "y", "endog")
+    if len(x) != len(y):
+        raise DataError(f"endog has {len(y)} rows and exog has {len(x)}. They must match.")
+    labelled = [isinstance(part, pd.Series | pd.DataFrame) for part in (endog, exog)]
+    if all(labelled) and not x.index.equals(y.index):
+        raise DataError(
+            "endog and exog have different indexes, so their rows may not match. "
+            "Align them, or pass arrays to match rows by position."
+        )
+    predictors = Table(x)
+    if not isinstance(endog, pd.DataFrame) and getattr(endog, "name", None) is None:
+        y.columns = [f"{name}_" if name in predictors.positions else name for name in y.columns]
+    responses = list(map(str, y.columns))
+    for name in filter(predictors.positions.__contains__, responses):
+        raise DataError(f"The response {name!r} is also among the predictors. Drop it from exog.")
+    index = x.index if labelled[1] else y.index
+    table = Table(pd.concat([y.set_axis(index), x.set_axis(index)], axis=1))
+    skip, groups = _group_column(table, groups)
+    terms: list[Term] = [(name,) for name in predictors.names if name not in skip]
+    formula = Formula([(name,) for name in responses], terms, frozenset())
+    return replace(_build(formula, table, {}, None, missing, groups), exog_labels=predictors.labels)
+
+
+def as_frame(values: Any, prefix: str, role: str) -> pd.DataFrame:
+    """Return a DataFrame, naming unnamed columns ``x1``, ``x2``... or just ``y``."""
+    if isinstance(values, pd.DataFrame):
+        return values
+    if isinstance(values, pd.Series) and values.name is not None:
+        return values.to_frame()
+    if np.ndim(values) not in (1, 2):
+        raise DataError(f"{role} must have one or two dimensions, not {np.ndim(values)}.")
+    frame = pd.DataFrame(values, copy=False)
+    alone = prefix == "y" and frame.shape[1] == 1
+    return frame.set_axis(
+        ["y"] if alone else [f"{prefix}{j + 1}" for j in range(frame.shape[1])], axis=1
+    )
+
+
+def _label_array(values: Any, labels: list[Hashable]) -> pd.DataFrame:
+    one_row = np.ndim(values) == 1 and len(labels) > 1
+    frame = as_frame([list(values)] if one_row else values, "x", "data")
+    if frame.shape[1] != len(labels):
+        raise DataError(
+            f"The new rows have {frame.shape[1]} columns, and exog had {len(labels)}. "
+            "Give the same columns in the same order, or a DataFrame with their names."
+        )
+    return frame.set_axis(labels, axis=1)
+
+
+def _group_column(table: Table, groups: Any) -> tuple[list[str], Any]:
+    if groups is None or pd.api.types.is_list_like(groups):
+        return [], groups
+    name = table.require(groups, "groups names")
+    return [name], table.column(name)
+
+
+def _build(
+    formula: Formula,
+    table: Table,
+    namespace: Mapping[str, Any],
+    subset: object,
+    missing: str,
+    groups: Any,
+) -> Dataset:
+    check_choice("missing", missing, ("drop", "mean", "raise"))
+    index = table.frame.index
+    rows = subset_rows(subset, index)
+    if not len(rows):
+        raise DataError("No rows are left: the data, or the subset of it, is empty.")
+    responses = columns_of(formula.responses)
+    kinds, gaps = _survey(table, responses + columns_of(formula.terms), rows)
+    terms, left_out = _usable_terms(formula, responses, kinds, table)
+    if left_out:
+        used = {*responses, *columns_of(terms)}
+        gaps = {name: gap for name, gap in gaps.items() if name in used}
+    fatal = {name: gap for name, gap in gaps.items() if missing != "mean" or name in responses}
+    complete = _complete_rows(fatal, missing, table, rows)
+    kept = rows[complete]
+    imputed = {name: gap[complete] for name, gap in gaps.items() if gap[complete].any()}
+
+    def encoders(terms: list[Term]) -> dict[Variable, Encoder]:
+        special = {name for name, kind in kinds.items() if kind is not Kind.NUMBERS}
+        variables = dict.fromkeys(v for t in terms for v in t if v in special or type(v) is not str)
+        return {v: learn(v, table, kept, kinds, namespace) for v in variables}
+
+    def counts(gaps: Mapping[str, Bools]) -> dict[Hashable, int]:
+        ordered = sorted(gaps.items(), key=lambda item: -item[1].sum())
+        return {table.labels[table.positions[name]]: int(gap.sum()) for name, gap in ordered}
+
+    y, names, classes = _responses(formula.responses, encoders(formula.responses), table, kept)
+    design = Design(terms, encoders(terms), table, len(kept))
+    return Dataset(
+        data=Data(design.matrix(table, kept), y, design.terms, bool(imputed)),
+        design=design,
+        response_names=names,
+        source=index,
+        rows=kept,
+        groups=None if groups is None else label_codes(groups, index, kept, "groups"),
+        classes=classes,
+        missing=missing,
+        left_out=left_out,
+        dropped=counts(fatal),
+        imputed=counts(imputed),
+        n_dropped=len(rows) - len(kept),
+        n_outside_subset=len(index) - len(rows),
+    )
+
+
+def _survey(table: Table, names: list[str], rows: Ints) -> tuple[dict[str, Kind], dict[str, Bools]]:
+    """Classify the columns that are not plainly numeric, and find the missing cells."""
+    positions = table.locate(names)
+    numeric = positions[table.numeric[positions]]
+    kinds, gaps = {}, {}
+    for part, slab in table.slabs(numeric, rows):
+        for i in np.flatnonzero(cells.irregular(slab)):
+            gaps[table.names[numeric[part][i]]] = np.isnan(slab[i])
+    for position in positions[~table.numeric[positions]]:
+        column = table.frame.iloc[rows, position]
+        kinds[table.names[position]] = cells.classify(column)
+        gaps[table.names[position]] = cells.is_missing(column)
+    kinds.update({name: Kind.EMPTY for name, gap in gaps.items() if gap.all()})
+    return kinds, {name: gap for name, gap in gaps.items() if gap.any()}
+
+
+def _usable_terms(
+    formula: Formula, responses: list[str], kinds: Mapping[str, Kind], table: Table
+) -> tuple[list[Term], dict[Hashable, str]]:
+    """Leave out what ``.`` should pass over, and refuse it where it was asked for by name."""
+    plain = {v for term in formula.terms + formula.responses for v in term} if kinds else set()
+    unusable = {}
+    for name, kind in kinds.items():
+        if name not in formula.named and name not in responses:
+            if kind not in (Kind.NUMBERS, Kind.CATEGORIES):
+                unusable[name] = kind.value
+        elif kind is Kind.EMPTY:
+            raise DataError(f"Column {name!r} is empty, so no rows are left. Fill or remove it.")
+        elif kind is Kind.DATES and name in plain:
+            raise DataError(
+                f"Column {name!r} {kind.value}. Convert it to a number, such as days since the "
+                "start, or wrap it in C() to treat each value as a category."
+            )
+    terms = formula.terms
+    if "Intercept" in table.positions and ("Intercept",) in terms:
+        if table.column("Intercept").nunique() > 1:
+            raise DataError("A column named 'Intercept' clashes with the intercept. Rename it.")
+        unusable["Intercept"] = "is the intercept, which is always fitted"
+    if unusable:
+        terms = [term for term in terms if unusable.keys().isdisjoint(term)]
+    if not terms:
+        reasons = "".join(f" Column {name!r} {why}." for name, why in unusable.items())
+        raise FormulaError(f"There are no predictors to select from.{reasons} Add at least one.")
+    return terms, {table.labels[table.positions[name]]: why for name, why in unusable.items()}
+
+
+def _complete_rows(gaps: Mapping[str, Bools], missing: str, table: Table, rows: Ints) -> Bools:
+    complete = np.ones(len(rows), dtype=bool)
+    for name, gap in gaps.items():
+        if missing == "raise":
+            row = cells.row_name(table.frame.index, rows[np.argmax(gap)])
+            raise DataError(
+                f"Column {name!r} has a missing cell in {row} ({gap.sum()} in all). "
+                "Fill it, or use missing='drop' or missing='mean'."
+            )
+        complete &= ~gap
+    if complete.sum() < 2:
+        worst = sorted(gaps, key=lambda name: -gaps[name].sum())[:5]
+        blame = ", ".join(f"{name!r} ({gaps[name].sum()})" for name in worst)
+        raise DataError(
+            ("Only one row is left" if complete.any() else "No rows are left")
+            + (f" without missing cells. Most are in {blame}." if gaps else ".")
+            + (" Remove those columns, or use missing='mean'." if gaps else " Add more.")
+        )
+    return complete
+
+
+def _responses(
+    terms: list[Term], encoders: Mapping[Variable, Encoder], table: Table, rows: Ints
+) -> tuple[Floats, list[Hashable], list[Any] | None]:
+    """Return the responses (q, n), their names, and the classes of a two-class response."""
+    classes = None
+    for (variable,) in terms:
+        encoder = encoders.get(variable)
+        if encoder is not None and encoder.levels is not None and encoder.width > 1:
+            if encoder.width > 2 or len(terms) > 1:
+                shown = ", ".join(map(repr, encoder.levels[:5]))
+                raise DataError(
+                    f"The response {encoder.label!r} has {encoder.width} classes ({shown}). A "
+                    "response must be numbers or, on its own, two classes. Use subset to compare "
+                    "two, or recode it as one class against the rest."
+                )
+            classes = encoder.categories
+        elif isinstance(variable, str) and len(terms) == 1:
+            is_flag = pd.api.types.infer_dtype(table.column(variable).iloc[rows]) == "boolean"
+            classes = [False, True] if is_flag else None
+    design = Design(terms, encoders, table, len(rows))
+    y, names = design.matrix(table, rows), design.term_names if classes else design.column_names
+    for t, values in zip(design.terms.owner, y, strict=True):
+        if np.ptp(values) <= 1e-14 * np.abs(values).max():
+            raise DataError(
+                f"The response {design.term_names[t]!r} is constant over the {len(rows)} rows "
+                "used, so there is nothing to explain. Check the column and the subset."
+            )
+    return y, names, classes

@@ -1,0 +1,165 @@
+"""The columns that a list of terms stands for, and how to compute them from a table."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+from math import prod
+
+import numpy as np
+
+from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.core.terms import Terms
+from plsformula.design import cells
+from plsformula.design.formula import MAX_COLUMNS, Term, Variable
+from plsformula.design.table import Table
+from plsformula.design.variables import Encoder
+from plsformula.errors import FormulaError
+
+MAX_CELLS = 1_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """A variable's columns within one term.
+
+    A factor has a `contrast` (columns, levels), or else indicators of its levels from `first` on.
+    """
+
+    encoder: Encoder
+    suffixes: list[str]
+    has_reference: bool = False
+    first: int = 0
+    contrast: Floats | None = None
+
+    def code(self, values: Floats) -> Floats:
+        if self.encoder.levels is None:
+            return values
+        missing = np.isnan(values[0])
+        codes = np.where(missing, 0, values[0]).astype(np.int64)
+        if self.contrast is None:
+            return np.where(
+                missing, np.nan, codes == np.arange(self.first, self.encoder.width)[:, None]
+            )
+        return np.where(missing, np.nan, self.contrast[:, codes])
+
+
+class Design:
+    """Names and recipes for the columns of a model. It holds none of the table.
+
+    A term that is one numeric column has no entry in `encoders`, and is copied in bulk.
+    """
+
+    def __init__(
+        self, terms: Sequence[Term], encoders: Mapping[Variable, Encoder], table: Table, n: int
+    ) -> None:
+        self._sources: list[Variable] = [term[0] for term in terms]
+        coded = [t for t, term in enumerate(terms) if len(term) > 1 or term[0] in encoders]
+        numbers = {frozenset(term): t for t, term in enumerate(terms)} if coded else {}
+        self._parts = {t: _parts(terms[t], encoders, numbers) for t in coded}
+        sizes = {t: prod(len(p.suffixes) for p in parts) for t, parts in self._parts.items()}
+        _check_size(len(terms) + sum(sizes.values()) - len(sizes), n)
+        widths = np.ones(len(terms), dtype=np.int64)
+        widths[coded] = list(sizes.values())
+        self._starts = widths.cumsum() - widths
+        owner = np.repeat(np.arange(len(terms)), widths)
+
+        #: A plain column's own label, or the text of a transform or interaction.
+        self.term_names: list[Hashable] = [
+            table.labels[table.positions[name]] if isinstance(name, str) else name.label
+            for name in self._sources
+        ]
+        self.column_names = [self.term_names[t] for t in owner] if coded else list(self.term_names)
+        reference, margins = np.zeros(len(owner), dtype=bool), []
+        for t, parts in self._parts.items():
+            span = slice(self._starts[t], self._starts[t] + widths[t])
+            self._name(t, span, terms[t], table)
+            reference[span] = [
+                any(part.has_reference and i == 0 for part, i in zip(parts, cell, strict=True))
+                for cell in product(*(range(len(part.suffixes)) for part in parts))
+            ]
+            inner = (c for k in range(1, len(terms[t])) for c in combinations(terms[t], k))
+            margins += [(t, numbers[key]) for key in map(frozenset, inner) if key in numbers]
+        self.terms = Terms(owner, reference, np.array(margins, dtype=np.int64).reshape(-1, 2))
+
+    def _name(self, t: int, span: slice, term: Term, table: Table) -> None:
+        def distinct(name: str) -> str:
+            return distinct(f"({name})") if name in table.positions else name
+
+        parts = self._parts[t]
+        if len(term) > 1 or not isinstance(term[0], str):
+            self.term_names[t] = distinct(":".join(part.encoder.label for part in parts))
+        pieces = ([part.encoder.label + suffix for suffix in part.suffixes] for part in parts)
+        plain = len(parts) == 1 and parts[0].suffixes == [""]
+        names = [distinct(":".join(cell)) for cell in product(*pieces)]
+        self.column_names[span] = [self.term_names[t]] if plain else names
+
+    def matrix(self, table: Table, rows: Ints, wanted: Bools | None = None) -> Floats:
+        """Compute the columns (p, rows) of the `wanted` terms. Other terms are not looked at."""
+        wanted = np.ones(len(self.terms), dtype=bool) if wanted is None else wanted
+        sizes = self.terms.sizes * wanted
+        starts = sizes.cumsum() - sizes
+        out = np.empty((sizes.sum(), len(rows)))
+        plain = wanted.copy()
+        plain[list(self._parts)] = False
+        names = [str(self._sources[t]) for t in np.flatnonzero(plain).tolist()]
+        _copy_plain(table, names, rows, starts[plain], out)
+        values: dict[Encoder, Floats] = {}
+        for t, parts in self._parts.items():
+            if wanted[t]:
+                block = np.ones((1, len(rows)))
+                for part in parts:
+                    if part.encoder not in values:
+                        values[part.encoder] = part.encoder.read(table, rows)
+                    coded = part.code(values[part.encoder])
+                    block = (block[:, None] * coded).reshape(len(block) * len(coded), len(rows))
+                out[starts[t] : starts[t] + sizes[t]] = block
+        return out
+
+
+def _copy_plain(table: Table, names: list[str], rows: Ints, targets: Ints, out: Floats) -> None:
+    if not all(map(table.positions.__contains__, names)):
+        names = [table.require(name, "the model needs") for name in names]
+    positions = table.locate(names)
+    numeric = table.numeric[positions]
+    for position, target in zip(positions[~numeric], targets[~numeric], strict=True):
+        column = table.frame.iloc[rows, position]
+        out[target] = cells.numbers(column)
+        cells.check_finite(out[target], column.name, column.index)
+    positions, targets = positions[numeric], targets[numeric]
+    for part, slab in table.slabs(positions, rows):
+        out[targets[part]] = slab
+        for i in np.flatnonzero(cells.irregular(slab)):
+            cells.check_finite(slab[i], table.labels[positions[part][i]], table.frame.index[rows])
+
+
+def _parts(
+    term: Term, encoders: Mapping[Variable, Encoder], present: Mapping[frozenset[Variable], int]
+) -> list[_Part]:
+    """Code a term's variables so that the fit does not depend on which level sorts first."""
+    parts = []
+    for variable in term:
+        encoder = encoders.get(variable) or Encoder.plain(str(variable))
+        levels = encoder.levels
+        if levels is None:
+            numbered = [f"[{i + 1}]" for i in range(encoder.width)]
+            parts.append(_Part(encoder, numbered if encoder.width > 1 else [""]))
+            continue
+        # R's rule: a level is redundant if the term without this factor is in the model.
+        rest = frozenset(term) - {variable}
+        redundant = len(levels) > 1 and (not rest or rest in present)
+        if redundant and encoder.contrast is not None:
+            contrast = encoder.contrast
+            parts.append(_Part(encoder, contrast.column_suffixes, contrast=contrast.matrix.T))
+        elif len(levels) == 2 and not rest:
+            parts.append(_Part(encoder, [f"[T.{levels[1]}]"], first=1))
+        else:
+            parts.append(_Part(encoder, [f"[{level}]" for level in levels], redundant))
+    return parts
+
+
+def _check_size(p: int, n: int) -> None:
+    if p > MAX_COLUMNS or p * n > MAX_CELLS:
+        raise FormulaError(
+            f"The formula gives {p:,} columns for {n:,} rows, or {8e-9 * p * n:,.1f} GB. The limit "
+            f"is {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Use fewer terms, levels or rows."
+        )

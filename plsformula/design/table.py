@@ -1,0 +1,80 @@
+"""A user's DataFrame, read by column name and never changed."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.errors import DataError, suggest
+
+_SLAB_CELLS = 1 << 20
+
+
+class Table:
+    """Columns are known by their label as text, so that the integer 900 is ``"900"``."""
+
+    def __init__(self, data: object) -> None:
+        if isinstance(data, dict):
+            data = pd.DataFrame(data)
+        if not isinstance(data, pd.DataFrame):
+            raise DataError(f"data must be a pandas DataFrame, not {type(data).__name__}.")
+        self.frame: pd.DataFrame = data
+        self.labels: list[Hashable] = data.columns.tolist()
+        self.names = list(map(str, self.labels))
+        self.positions = dict(zip(self.names, range(len(self.names)), strict=True))
+
+    @cached_property
+    def _trimmed(self) -> dict[str, str]:
+        counts = Counter(name.strip() for name in self.positions)
+        return {name.strip(): name for name in self.positions if counts[name.strip()] == 1}
+
+    def find(self, name: str) -> str | None:
+        """Return the column with this name, give or take spaces around it."""
+        return name if name in self.positions else self._trimmed.get(name.strip())
+
+    def require(self, name: object, role: str) -> str:
+        """Return the column with this name, or explain that there is none."""
+        found = self.find(str(name))
+        if found is None:
+            raise DataError(
+                f"The data has no column {name!r}, which {role}.{suggest(name, self.labels)}"
+            )
+        return found
+
+    def matrix(self, name: str) -> list[str]:
+        """Return the columns ``name.something``, which is how R flattens a matrix column."""
+        return [other for other in self.names if other.startswith(f"{name}.")]
+
+    def locate(self, names: Sequence[str]) -> Ints:
+        """Return the positions of columns, which must each have a name of their own."""
+        if len(self.positions) < len(self.names):
+            counts = Counter(self.names)
+            for name in names:
+                if counts[name] > 1:
+                    raise DataError(
+                        f"{counts[name]} columns are named {name!r}: duplicate names are "
+                        "ambiguous. Rename or drop all but one."
+                    )
+        return np.fromiter(map(self.positions.__getitem__, names), np.int64, len(names))
+
+    def column(self, name: str) -> pd.Series:
+        """Return one column."""
+        return self.frame.iloc[:, int(self.locate([name])[0])]
+
+    @cached_property
+    def numeric(self) -> Bools:
+        """Which columns have a real or boolean type, and so need no reading cell by cell."""
+        return np.array([dtype.kind in "fiub" for dtype in self.frame.dtypes.tolist()], dtype=bool)
+
+    def slabs(self, positions: Ints, rows: Ints) -> Iterator[tuple[slice, Floats]]:
+        """Yield numeric columns a few at a time, as a part of `positions` and a (k, rows) array."""
+        step = max(_SLAB_CELLS // max(len(self.frame), 1), 1)
+        for start in range(0, len(positions), step):
+            part = positions[start : start + step]
+            chosen = slice(part[0], part[-1] + 1) if (np.diff(part) == 1).all() else part
+            slab = self.frame.iloc[:, chosen].astype(np.float64).to_numpy().T
+            whole = len(rows) == len(self.frame)
+            yield slice(start, start + len(part)), slab if whole else slab[:, rows]

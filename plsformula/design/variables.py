@@ -1,0 +1,137 @@
+"""One variable of a formula as columns of numbers, for the training rows or for new ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+from patsy.contrasts import code_contrast_matrix
+
+from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.design import cells
+from plsformula.design.expression import Transform
+from plsformula.design.formula import Variable, columns_of
+from plsformula.design.functions import Categories
+from plsformula.design.table import Table
+from plsformula.errors import DataError, FormulaError
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """What was learnt about a variable.
+
+    Attributes
+    ----------
+    inputs : dict
+        For each column that it reads, whether that holds numbers.
+    categories : list or None
+        A factor's levels. `contrast` is its coding, if the formula gave one.
+    width : int
+        The columns of a numeric variable, or the levels of a factor.
+    """
+
+    label: str
+    inputs: dict[str, bool]
+    transform: Transform | None
+    categories: list[Any] | None
+    contrast: patsy.ContrastMatrix | None
+    width: int
+
+    @classmethod
+    def plain(cls, name: str) -> "Encoder":
+        """Return the encoder of a numeric column."""
+        return cls(name, {name: True}, None, None, None, 1)
+
+    @cached_property
+    def levels(self) -> list[str] | None:
+        """A factor's levels as text."""
+        return self.categories and list(map(cells.level_name, self.categories))
+
+    def read(self, table: Table, rows: Ints) -> Floats:
+        """Return the values (width, rows), or a factor's level numbers (1, rows). NaN is missing."""
+        inputs, present = _inputs(self.inputs, table, rows)
+        out = np.full((1 if self.levels else self.width, len(rows)), np.nan)
+        if present.any():
+            values = _evaluate(self.transform, inputs).values
+            out[:, present] = self._codes(values) if self.levels else self._finite(values, inputs).T
+        return out
+
+    def _codes(self, values: pd.Series) -> Ints:
+        names = cells.tidy(values).map(cells.level_name)
+        codes = pd.Index(self.levels).get_indexer(names)
+        if (codes < 0).any():
+            row = np.argmax(codes < 0)
+            known = ", ".join(map(repr, (self.levels or [])[:12]))
+            raise DataError(
+                f"{self.label!r} has the level {names.iloc[row]!r} in "
+                f"{cells.row_name(values.index, row)}, which the model has not seen. It knows "
+                f"{known}. Correct the cell, leave out the row, or refit with that level."
+            )
+        return np.asarray(codes)
+
+    def _finite(self, values: Floats, inputs: list[pd.Series]) -> Floats:
+        bad = np.argwhere(~(np.abs(values) <= cells.LARGEST))
+        if len(bad):
+            row, column = bad[0]
+            given = " and ".join(f"column {c.name!r} is {c.iloc[row]}" for c in inputs)
+            raise DataError(
+                f"{self.label} is {values[row, column]} in {cells.row_name(inputs[0].index, row)}, "
+                f"where {given}. Correct the value, leave out the row, or use another transform."
+            )
+        return values
+
+
+def learn(
+    variable: Variable,
+    table: Table,
+    rows: Ints,
+    kinds: Mapping[str, cells.Kind],
+    namespace: Mapping[str, Any],
+) -> Encoder:
+    """Learn a variable's levels or transform. Columns not in `kinds` hold numbers."""
+    names = columns_of([(variable,)])
+    is_numeric = {name: kinds.get(name, cells.Kind.NUMBERS) is cells.Kind.NUMBERS for name in names}
+    label, transform = (variable if isinstance(variable, str) else variable.label), None
+    if not isinstance(variable, str) and variable.marks_categories:
+        is_numeric[names[0]] = False
+    inputs, _ = _inputs(is_numeric, table, rows)
+    if not isinstance(variable, str):
+        transform = Transform(variable, inputs, namespace)
+    result = _evaluate(transform, inputs)
+    if not isinstance(result.values, pd.Series):
+        return Encoder(label, is_numeric, transform, None, None, result.values.shape[1])
+    levels = cells.levels_of(result.values) if result.levels is None else list(result.levels)
+    contrast = None
+    if result.contrast is not None:
+        try:
+            contrast = code_contrast_matrix(False, levels, result.contrast)
+        except (patsy.PatsyError, ValueError) as error:
+            raise FormulaError(f"{label} cannot be coded: {error}. Its levels: {levels}.") from None
+    return Encoder(label, is_numeric, transform, levels, contrast, len(levels))
+
+
+def _inputs(
+    is_numeric: Mapping[str, bool], table: Table, rows: Ints
+) -> tuple[list[pd.Series], Bools]:
+    """Read some columns. Return their complete rows, and which rows those are."""
+    inputs = []
+    for name, numeric in is_numeric.items():
+        column = table.column(table.require(name, "the model needs")).iloc[rows]
+        if numeric:
+            column = pd.Series(cells.numbers(column), column.index, name=column.name)
+            cells.check_finite(column.to_numpy(), column.name, column.index)
+        elif not isinstance(column.dtype, pd.CategoricalDtype):
+            column = cells.tidy(column)
+        inputs.append(column)
+    present = np.logical_and.reduce([~cells.is_missing(column) for column in inputs])
+    return [column[present] for column in inputs], present
+
+
+def _evaluate(transform: Transform | None, inputs: list[pd.Series]) -> Categories:
+    if transform is not None:
+        return transform(inputs)
+    (column,) = inputs
+    return Categories(column.to_numpy()[:, None] if column.dtype == np.float64 else column)
