@@ -1,13 +1,14 @@
 """Variance inflation and clusters of near-copies, from unit-length columns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from plsformula.core.arrays import RANK_TOLERANCE, Floats, Ints
+from plsformula.core.arrays import RANK_TOLERANCE, Bools, Floats, Ints
 
 #: The absolute correlation from which two columns count as near-copies.
-NEAR_COPY = 0.95
+NEAR_COPY = 0.98
 _BLOCK_CELLS = 1 << 20
 _BATCH = 256
 
@@ -19,14 +20,18 @@ class Clusters:
     labels: Ints
     signs: Floats
 
-    @property
+    @cached_property
     def sizes(self) -> Ints:
         """The size of each column's cluster."""
         return np.bincount(self.labels)[self.labels]
 
-    def pool(self, values: Floats) -> Floats:
+    def pool(self, values: Floats | Bools) -> Floats:
         """Give each column the sum of `values` over its cluster."""
         return np.asarray(np.bincount(self.labels, weights=values)[self.labels], dtype=np.float64)
+
+    def vip(self, shares: Floats, columns: Ints) -> Floats:
+        """Turn shares of the response into VIPs, counting each cluster of `columns` as one."""
+        return np.sqrt((1 / self.sizes[columns]).sum() * self.pool(shares))
 
     def members(self) -> list[Ints]:
         """List the columns of each cluster that has more than one, in column order."""

@@ -73,12 +73,12 @@ class PLSPath:
         """Return the coefficients (q, k) of unit-length columns with all the components."""
         return (self.effects / self.y_scale).T @ self.rotations * self.scale
 
-    def shares(self) -> Floats:
-        """Return each column's share of the explained response: its squared VIP over p."""
-        explained = (self.effects**2).sum(axis=1)
-        if not explained.any():
-            return np.zeros(len(self.columns))
-        return np.asarray(explained @ self.weights**2 / explained.sum())
+    def shares(self, p: int) -> Floats:
+        """Return each of `p` columns' share of the explained response, as VIP counts it."""
+        explained, shares = (self.effects**2).sum(axis=1), np.zeros(p)
+        if explained.any():
+            shares[self.columns] = explained @ self.weights**2 / explained.sum()
+        return shares
 
 
 def pls_path(

@@ -35,6 +35,11 @@ class Procedure(Protocol):
         """Tune and fit on the sample."""
 
 
+def refit(procedure: Procedure, sample: Sample) -> Fit:
+    """Fit, skipping cross-validation that would only report an error and choose nothing."""
+    return procedure.fit(sample if procedure.tunes else sample.without_folds)
+
+
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     """Refuse a value that is not one of the choices."""
     if not (np.isscalar(value) and value in choices):

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plsformula.core.arrays import Floats, Ints
+from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.collinearity import NEAR_COPY, Clusters, find_clusters
 from plsformula.core.pls import PLSPath, pls_path
-from plsformula.core.scaling import Fold, Training
+from plsformula.core.scaling import Fold, Training, reciprocal
+from plsformula.core.terms import Terms
 from plsformula.methods.base import Fit, check_choice, check_count, check_number
 from plsformula.methods.sample import Sample
 from plsformula.methods.tuning import RULES, Curve
@@ -30,6 +31,10 @@ class PLSFit(Fit):
     loadings: Floats
     vip: Floats
     rmse_adj: Floats | None
+
+    def term_vip(self, terms: Terms) -> Floats:
+        """Return each term's VIP."""
+        return term_vip(self.vip, terms, self.linear.x_sd > 0)
 
 
 @dataclass(frozen=True)
@@ -91,11 +96,7 @@ class PLSProcedure:
 
     def vip(self, train: Training, path: PLSPath) -> Floats:
         """Return every column's VIP: 0 if it is constant, and its cluster's under `balance`."""
-        clusters = self.clusters(train)
-        shares = np.zeros(len(train.x))
-        shares[path.columns] = path.shares()
-        variables = (1 / clusters.sizes[path.columns]).sum()
-        return np.sqrt(variables * clusters.pool(shares))
+        return self.clusters(train).vip(path.shares(len(train.x)), path.columns)
 
     def limit(self, sample: Sample) -> int:
         """Return the most components to cross-validate."""
@@ -110,6 +111,10 @@ class PLSProcedure:
             sample.memo[self] = self._fit(sample)
         fit: PLSFit = sample.memo[self]
         return fit
+
+    def repeat(self, train: Training, terms: Terms, fit: PLSFit) -> PLSPath:
+        """Fit on other rows, with as many components as `fit` has."""
+        return self.path(train, fit.path.ncomp)
 
     def _fit(self, sample: Sample) -> PLSFit:
         limit = ncomp = self.limit(sample)
@@ -147,6 +152,16 @@ class PLSProcedure:
         scores, errors = zip(*sample.map_folds(evaluate), strict=True)
         curve = Curve.pool(sample, "ncomp", np.arange(limit + 1), scores, self.autoscales)
         return curve, np.average(errors, axis=0, weights=curve.counts)
+
+
+def term_vip(vip: Floats, terms: Terms, varies: Bools) -> Floats:
+    """Return the root mean square of the VIPs of each term's columns that vary."""
+    return np.sqrt(terms.sum(vip**2) * reciprocal(terms.sum(varies)))
+
+
+def reaches(values: Floats, cutoff: float) -> Bools:
+    """Tell which values pass a cutoff. Equal but for rounding passes, as a lone VIP of 1 must."""
+    return values >= cutoff - 1e-9
 
 
 def loadings(train: Training, path: PLSPath) -> Floats:

@@ -6,11 +6,11 @@ import numpy as np
 
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.pls import PLSPath
-from plsformula.core.scaling import Fold, Training, reciprocal
+from plsformula.core.scaling import Fold, Training
 from plsformula.core.terms import Terms
 from plsformula.errors import OptionError
 from plsformula.methods.base import check_choice, check_count, check_number
-from plsformula.methods.pls import PLSFit, PLSProcedure, loadings
+from plsformula.methods.pls import PLSFit, PLSProcedure, loadings, reaches, term_vip
 from plsformula.methods.sample import Sample
 from plsformula.methods.tuning import Curve
 
@@ -141,7 +141,7 @@ class PLSSelection:
         usable = terms.sum(train.varies)
         if path.ncomp == 0:
             return np.full(len(terms), -np.inf)
-        strength = np.sqrt(terms.sum(self.pls.vip(train, path) ** 2) * reciprocal(usable))
+        strength = term_vip(self.pls.vip(train, path), terms, train.varies)
         if self.method != "vip":
             size, unit = self._coefficient_sizes(train, terms, path)
             _, first, unit = np.unique(unit, return_index=True, return_inverse=True)
@@ -165,8 +165,7 @@ class PLSSelection:
         return np.sqrt(terms.sum(squares)), unit
 
     def _keep(self, strength: Floats, value: float) -> Bools:
-        # A VIP that equals the cutoff but for rounding passes, as a lone predictor's must.
-        return strength >= (-value if self.method == "beta" else value) - 1e-9
+        return reaches(strength, -value if self.method == "beta" else value)
 
     def _refit(self, train: Training, terms: Terms, support: Bools, ncomp: int) -> PLSPath:
         return self.pls.path(train, ncomp, np.flatnonzero(support[terms.owner] & train.varies))

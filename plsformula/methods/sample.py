@@ -32,9 +32,12 @@ class Sample:
         self._whole: Training | None = None
         self._folds: list[Fold] | None = None
 
-    def subset(self, rows: Ints) -> "Sample":
-        """Return a sample of other rows, which makes its own folds by the same plan."""
-        return Sample(self.data, self.plan, rows)
+    @cached_property
+    def without_folds(self) -> "Sample":
+        """The same rows, for procedures that have nothing to tune."""
+        sample = Sample(self.data, None, self.rows)
+        sample._whole = self._whole
+        return sample
 
     @cached_property
     def splits(self) -> Splits:

@@ -1,0 +1,99 @@
+"""Statistics of a fitted PLS model: outlying rows, and other measures of importance."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import betaincinv, chdtri, fdtri, stdtr
+
+from plsformula.core.arrays import Floats, Ints
+from plsformula.core.scaling import Training, combine, reciprocal
+from plsformula.methods.pls import PLSFit
+
+_CHUNK_CELLS = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """The map from rows to a PLS model's components. Z is the centred and scaled columns."""
+
+    fit: PLSFit
+    n: int
+
+    @cached_property
+    def factor(self) -> Floats:
+        """What each of the model's centred columns is multiplied by to give Z."""
+        path = self.fit.path
+        return path.scale / (self.fit.linear.x_sd[path.columns] * np.sqrt(self.n - 1))
+
+    @property
+    def z_coef(self) -> Floats:
+        """The coefficients (q, k) of Z."""
+        return self.fit.linear.coef[:, self.fit.path.columns] / self.factor
+
+    def scaled(self, x: Floats, rows: Ints, columns: Ints) -> Floats:
+        """Return Z (rows, k) from `x`, whose `columns` are the model's. NaN counts as the mean."""
+        centred = x[np.ix_(columns, rows)].T - self.fit.linear.x_mean[self.fit.path.columns]
+        return np.nan_to_num(centred * self.factor)
+
+    def scores(self, x: Floats) -> Floats:
+        """Return NIPALS's scores (n, ncomp) of the training matrix."""
+        path, linear = self.fit.path, self.fit.linear
+        coef = np.zeros((path.ncomp, len(x)))
+        coef[:, path.columns] = path.rotations * self.factor * path.lengths[:, None]
+        return combine(x, np.arange(x.shape[1]), linear.x_mean, coef).T
+
+    def contributions(self, z: Floats) -> tuple[Floats, Floats]:
+        """Return each column's part (rows, k) of T2 and of Q. A part of T2 may be negative."""
+        rotations = self.fit.path.rotations
+        unit_scores = z @ rotations.T
+        resid = z - unit_scores @ self.fit.loadings
+        exact = np.abs(resid) <= 1e-9 * np.abs(z).max(axis=1, keepdims=True, initial=0)
+        return (self.n - 1) * (unit_scores @ rotations) * z, np.where(exact, 0.0, resid**2)
+
+    def distances(self, x: Floats, columns: Ints) -> Floats:
+        """Return T2 and Q, (2, rows), for every row of `x`."""
+        rows = np.arange(x.shape[1])
+        chunks = np.array_split(rows, 1 + len(rows) * len(columns) // _CHUNK_CELLS)
+        parts = (np.sum(self.contributions(self.scaled(x, c, columns)), axis=2) for c in chunks)
+        return np.concatenate(list(parts), axis=1)
+
+    def t2_limit(self, alpha: float, new: bool, ncomp: int) -> float:
+        """Return the T2 that a share `alpha` of training rows, or of new rows, should exceed."""
+        n, a = self.n, ncomp
+        if new:
+            return float(a * (n * n - 1) / (n * (n - a)) * fdtri(a, n - a, 1 - alpha))
+        share = betaincinv(a / 2, (n - a - 1) / 2, 1 - alpha) if a < n - 1 else 1.0
+        return float((n - 1) ** 2 / n * share)
+
+
+def q_limit(training_q: Floats, alpha: float) -> float:
+    """Return the limit from a scaled chi-squared with the training Q's mean and variance."""
+    mean, variance = training_q.mean(), training_q.var(ddof=1)
+    if variance <= 1e-20 * mean**2:
+        return float(mean)
+    return float(variance / (2 * mean) * chdtri(2 * mean**2 / variance, alpha))
+
+
+def target_ratios(projection: Projection, whole: Training) -> tuple[Floats, Floats]:
+    """Return the selectivity ratio and the sMC F statistic, each (q, k)."""
+    path, b = projection.fit.path, projection.z_coef
+    z = whole.x[path.columns] * path.scale[:, None]
+    ratios = np.zeros((2, *b.shape))
+    for c in np.flatnonzero(b.any(axis=1)):
+        fitted = b[c] @ z
+        for out, loading in zip(
+            ratios[:, c], (z @ fitted / (fitted @ fitted), b[c] / (b[c] @ b[c])), strict=True
+        ):
+            left = ((z - np.outer(loading, fitted)) ** 2).sum(axis=1)
+            with np.errstate(divide="ignore"):
+                out[:] = loading**2 * (fitted @ fitted) / left
+    return ratios[0], (whole.n - 2) * ratios[1]
+
+
+def jackknife(b: Floats, fold_b: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return standard errors, t and p for coefficients `b`, from the folds' coefficients."""
+    folds = len(fold_b)
+    se = np.sqrt((folds - 1) * fold_b.var(axis=0))
+    t = np.where((se == 0) & (b != 0), np.copysign(np.inf, b), b * reciprocal(se))
+    return se, t, 2 * stdtr(folds - 1, -np.abs(t))

@@ -1,0 +1,85 @@
+"""Known coefficients planted on real predictors, to see which method finds them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from plsformula.analysis.measures import confusion, g_by_cutoff
+from plsformula.core.arrays import Bools, Floats
+from plsformula.core.blocks import Data
+from plsformula.core.folds import Plan
+from plsformula.core.scaling import Training, combine, reciprocal
+from plsformula.methods.base import Procedure, refit
+from plsformula.methods.pls import PLSProcedure
+from plsformula.methods.sample import Sample
+
+LOCATIONS = ("scattered", "neighbours")
+SIGNS = ("random", "same")
+
+
+@dataclass(frozen=True, eq=False)
+class Planting:
+    """How to make a response from the predictors.
+
+    `coef` (p,) are fixed coefficients of standardised columns. Without them each run draws
+    `n_relevant` terms of equal strength. `k` is the noise's spread over the signal's, and
+    `serial` the noise's lag-1 autocorrelation.
+    """
+
+    n_relevant: int
+    location: str
+    signs: str
+    k: float
+    serial: float = 0.0
+    coef: Floats | None = None
+
+    def draw(self, data: Data, whole: Training, rng: np.random.Generator) -> tuple[Data, Bools]:
+        """Return the data with a planted response, and which terms are relevant."""
+        p = len(data.x)
+        coef = self._coefficients(data, whole, rng) if self.coef is None else self.coef
+        slopes = coef * reciprocal(whole.sd[:p])
+        signal = combine(data.x, np.arange(data.n), whole.mean[:p], slopes[None])
+        noise = rng.standard_normal(data.n)
+        if self.serial:
+            from scipy.signal import lfilter
+
+            noise[1:] *= np.sqrt(1 - self.serial**2)
+            noise = lfilter([1], [1, -self.serial], noise)
+        y = signal + self.k * signal.std(ddof=1) * noise
+        return replace(data, y=y), data.terms.touched(np.flatnonzero(coef))
+
+    def _coefficients(self, data: Data, whole: Training, rng: np.random.Generator) -> Floats:
+        terms = data.terms
+        usable = np.flatnonzero(whole.varies & ~terms.reference)
+        centre = rng.choice(usable)
+        corr = whole.x @ whole.x[centre]
+        if self.location == "neighbours":
+            nearest = terms.owner[usable[np.argsort(-np.abs(corr[usable]), kind="stable")]]
+            chosen = list(dict.fromkeys(nearest.tolist()))[: self.n_relevant]
+        else:
+            chosen = rng.permutation(np.unique(terms.owner[usable]))[: self.n_relevant].tolist()
+        columns = usable[np.isin(terms.owner[usable], chosen)]
+        same = np.where(corr[columns] < 0, -1.0, 1.0)
+        coef = np.zeros(len(data.x))
+        coef[columns] = same if self.signs == "same" else rng.choice([-1.0, 1.0], len(columns))
+        return coef * reciprocal(np.sqrt(terms.sum(coef**2)))[terms.owner]
+
+
+def replicate(
+    procedures: Mapping[str, Procedure],
+    pls: PLSProcedure,
+    data: Data,
+    plan: Plan,
+    planting: Planting,
+    seed: int,
+) -> tuple[Floats, Floats]:
+    """Run once. Return (G, sensitivity, specificity, count) per procedure, and G by VIP cutoff."""
+    whole = Sample(data, None).whole()
+    planted, relevant = planting.draw(data, whole, np.random.default_rng(seed))
+    sample, rows = Sample(planted, plan), []
+    for procedure in procedures.values():
+        support = refit(procedure, sample).support
+        found = confusion(relevant, support)
+        rows.append((found.g, found.sensitivity, found.specificity, support.sum()))
+    return np.array(rows), g_by_cutoff(relevant, pls.fit(sample).term_vip(data.terms))

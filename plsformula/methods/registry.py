@@ -1,0 +1,54 @@
+"""The selection methods by name."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from plsformula.errors import OptionError
+from plsformula.methods.base import Procedure, check_choice
+from plsformula.methods.lasso import LassoProcedure
+from plsformula.methods.pls import PLSProcedure
+from plsformula.methods.pls_selection import METHODS as PLS_SELECTIONS
+from plsformula.methods.pls_selection import PLSSelection
+from plsformula.methods.stepwise import StepwiseProcedure
+
+#: Each method's name in code and in print.
+TITLES = {
+    "vip": "PLS-VIP",
+    "beta": "PLS-BETA",
+    "wold": "PLS-Wold",
+    "lasso": "Lasso",
+    "stepwise": "Stepwise",
+}
+#: The four that Chong and Jun compare.
+CLASSICAL = ("vip", "beta", "lasso", "stepwise")
+#: The procedures that take several responses or two classes.
+PLS_BASED = ("pls", *PLS_SELECTIONS)
+
+_KINDS: dict[str, Any] = {
+    "pls": PLSProcedure,
+    "lasso": LassoProcedure,
+    "stepwise": StepwiseProcedure,
+}
+
+
+def method_names(methods: object) -> list[str]:
+    """Check one name or a list of names, and return each once."""
+    listed = list(methods) if isinstance(methods, list | tuple | set) else [methods]
+    for name in listed or [None]:
+        check_choice("methods", name, TITLES)
+    return list(dict.fromkeys(sorted(listed) if isinstance(methods, set) else listed))
+
+
+def make_procedure(name: str, options: Mapping[str, Any], rule: str = "min") -> Procedure:
+    """Build a method's procedure. A selection from PLS takes PLS's options beside its own."""
+    kind = PLSProcedure if name in PLS_SELECTIONS else _KINDS[name]
+    own = ("cutoff", "n_select") if name in PLS_SELECTIONS else ()
+    allowed = [field.name for field in fields(kind)] + list(own)
+    for key in options.keys() - allowed:
+        raise OptionError(f"{name!r} has no option {key!r}. It takes {', '.join(allowed)}.")
+    options = {"rule": rule, **options} if "rule" in allowed else options
+    procedure: Any = kind(**{key: value for key, value in options.items() if key not in own})
+    if own:
+        return PLSSelection(procedure, name, options.get("cutoff"), options.get("n_select"))
+    return procedure  # type: ignore[no-any-return]

@@ -1,0 +1,139 @@
+"""How far a model's predictors repeat each other."""
+
+from collections.abc import Hashable
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from plsformula.core.arrays import Floats, Ints
+from plsformula.core.collinearity import Clusters, find_clusters, inflation
+from plsformula.core.scaling import Training
+from plsformula.design.dataset import Dataset
+from plsformula.methods.base import check_number
+from plsformula.methods.sample import Sample
+from plsformula.report import words
+from plsformula.report.summary import Facts, Summary, Table
+
+#: Summaries look for near-copies among at most this many columns, to stay quick.
+NOTED_COLUMNS = 3000
+
+
+class Collinearity:
+    """Variance inflation, the condition number and clusters of near-copies.
+
+    Constant columns are ignored, and so is a factor's first level where the others imply it.
+
+    Attributes
+    ----------
+    threshold : float
+        Every two columns of a cluster have at least this absolute correlation.
+    """
+
+    def __init__(self, dataset: Dataset, threshold: float) -> None:
+        check_number("threshold", threshold, 0, 1, above=True)
+        self._dataset, self.threshold = dataset, threshold
+
+    def __repr__(self) -> str:
+        return f"<Collinearity of {len(self._dataset.data.x)} columns>"
+
+    @property
+    def vif(self) -> pd.Series:
+        """Each column's variance inflation factor: infinite if the others determine it."""
+        return pd.Series(self._inflation[0], self._dataset.columns, name="vif", copy=True)
+
+    @property
+    def condition_number(self) -> float:
+        """The ratio of the standardised columns' largest singular value to their smallest."""
+        return self._inflation[1]
+
+    @property
+    def rank(self) -> int:
+        """The number of independent directions among the centred columns."""
+        return self._inflation[2]
+
+    @property
+    def clusters(self) -> list[list[Hashable]]:
+        """The names in each set of two or more near-copies, whatever the correlation's sign."""
+        return [self._dataset.columns[members].tolist() for members in self._found.members()]
+
+    def summary(self, max_rows: int = 15) -> Summary:
+        """Return the findings, the largest clusters and the largest VIFs.
+
+        Parameters
+        ----------
+        max_rows : int
+            The most rows of each table.
+
+        Returns
+        -------
+        Summary
+        """
+        vif, n = self.vif.dropna(), self._dataset.data.n
+        members = sorted(self._found.members(), key=len, reverse=True)
+        grouped = sum(map(len, members))
+        findings = [
+            f"{grouped:,} of the {len(vif):,} columns are near-copies of another, in "
+            f"{words.count(len(members), 'cluster')}. The data can hardly tell a cluster's "
+            "members apart, so judge each cluster as a whole."
+            if members
+            else f"No two columns have a correlation of {self.threshold:g} or more."
+        ]
+        facts = Facts(
+            [("No. Observations", f"{n:,}"), ("Columns", f"{len(vif):,}")],
+            [("Condition number", words.number(self.condition_number)), ("Rank", f"{self.rank}")],
+        )
+        tables: list[Table] = [facts]
+        if members:
+            tables.append(self._cluster_table(members, max_rows))
+        if len(vif) >= n:
+            findings.append(
+                "With at least as many columns as rows, the others determine a column exactly, "
+                "so VIF and the condition number are infinite."
+            )
+        elif len(vif):
+            findings.append(f"VIF is above 10 for {words.count(int((vif > 10).sum()), 'column')}.")
+            top = vif.sort_values(ascending=False, kind="stable")[:max_rows]
+            frame = top.map(lambda value: words.fixed(value, 1)).to_frame("VIF")
+            tables.append(Table(frame, footer=words.rest(len(vif) - len(top), "column")))
+        return Summary("Collinearity", findings, tables, [])
+
+    def _cluster_table(self, members: list[Ints], max_rows: int) -> Table:
+        x, names, rows = self._whole().x, self._dataset.columns, {}
+        for part in members[:max_rows]:
+            weakest = min(np.abs(x[part] @ x[j]).min() for j in part)
+            rows[words.span(names, part)] = (len(part), f"{weakest:.3f}")
+        frame = pd.DataFrame.from_dict(rows, orient="index", columns=["Size", "Lowest |r|"])
+        title = f"Clusters of near-copies (every |r| is at least {self.threshold:g})"
+        return Table(frame, title, words.rest(len(members) - len(rows), "cluster"))
+
+    def _whole(self) -> Training:
+        return Sample(self._dataset.data, None).whole()
+
+    @cached_property
+    def _inflation(self) -> tuple[Floats, float, int]:
+        whole = self._whole()
+        used = whole.varies & ~self._dataset.data.terms.reference
+        vif = np.full(len(used), np.nan)
+        if not used.any():
+            return vif, np.nan, 0
+        vif[used], condition, rank = inflation(whole.x if used.all() else whole.x[used])
+        return vif, condition, rank
+
+    @cached_property
+    def _found(self) -> Clusters:
+        return find_clusters(self._whole().x, self.threshold)
+
+    @cached_property
+    def _noted(self) -> Clusters:
+        """The clusters or, in a very wide table, those of the columns closest to the response."""
+        p = len(self._dataset.data.x)
+        if p <= NOTED_COLUMNS:
+            return self._found
+        whole = self._whole()
+        closeness = np.abs(whole.x @ whole.y.T).max(axis=1)
+        top = np.sort(np.argsort(-closeness)[:NOTED_COLUMNS])
+        part = find_clusters(whole.x[top], self.threshold)
+        labels, signs = np.arange(p), np.ones(p)
+        labels[top], signs[top] = top[part.labels], part.signs
+        return Clusters(labels, signs)

@@ -1,0 +1,152 @@
+"""The summary of a single method, and the parts that the comparison shares with it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from plsformula.core.arrays import Floats, Ints
+from plsformula.methods.base import check_count
+from plsformula.models import clusters, notes
+from plsformula.report import words
+from plsformula.report.summary import Facts, Summary, Table
+
+if TYPE_CHECKING:
+    from plsformula.models.fitted import Fitted
+    from plsformula.models.results import Results
+
+RULE_NAMES = {"min": "minimum error", "onesigma": "one sigma"}
+#: Below this Q2, a model is described as no better than the mean.
+USELESS_Q2 = 0.05
+
+_FORMATS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "coef": ("Coefficient", words.number),
+    "std_coef": ("Standardized", words.fixed),
+    "vip": ("VIP", "{:.2f}".format),
+    "entered": ("Entered", "{:.0f}".format),
+    "se": ("Std. error", words.number),
+    "p": ("p-value", words.p_value),
+    "inclusion": ("Probability", "{:.3f}".format),
+}
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a summary says of one method: the short `tuned` value, and its own additions."""
+
+    title: str
+    tuned: str
+    rule: str | None = None
+    findings: Sequence[str] = ()
+    facts: Sequence[tuple[str, str]] = ()
+    tables: Sequence[Table] = ()
+    notes: Sequence[str] = ()
+    #: What to rank the columns by, if not the size of their standardised coefficients.
+    importance: Floats | None = field(default=None, repr=False)
+
+
+def single_summary(result: "Results[Any, Any]", max_rows: int | None) -> Summary:
+    """Assemble the summary of one method."""
+    own, dataset, fit = result._describe(), result._dataset, result._fit
+    size = np.abs(fit.linear.std_coef).max(axis=0)
+    order = np.lexsort((-(size if own.importance is None else own.importance), ~result._kept))
+    findings = [_selection_finding(result, own, order), *own.findings]
+    left, right = general_facts(result, own.rule)
+    left += [("Selected", f"{len(result.selected):,}"), ("R-squared", f"{result.rsquared:.3f}")]
+    right += [("Model", own.tuned), *own.facts]
+    remarks = list(own.notes)
+    if fit.curve is not None:
+        rmse, q2 = fit.curve.rmse[fit.chosen], fit.curve.q2[fit.chosen]
+        left.append(("CV RMSE", words.number(rmse)))
+        right.append(("CV Q2", words.fixed(q2)))
+        if q2 < USELESS_Q2 and result.selected:
+            findings.append("In cross-validation it does little or no better than the mean alone.")
+        if result._procedure.tunes and result.selected:
+            remarks.append(
+                "The CV error also tuned the model, so it is a little optimistic. The attribute "
+                "performance has errors held out from the tuning too."
+            )
+    if dataset.classes is not None and result._folding.plan is not None:
+        accuracy = result.performance["balanced_accuracy"]
+        findings.append(f"Held-out balanced accuracy is {accuracy:.1%}; guessing gives 50%.")
+    remarks += notes.about_responses(dataset, bool((result._weights != 1).any()))
+    remarks += notes.about_folds(result._folding) + notes.about_data(dataset, fit.linear)
+    remarks += clusters.shared_effects(result)
+    tables = [Facts(left, right), _variable_table(result, order, max_rows), *own.tables]
+    return Summary(own.title, findings, tables, remarks)
+
+
+def general_facts(
+    result: "Fitted", rule: str | None
+) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
+    """Return the two columns of facts that head every summary."""
+    dataset, folding = result._dataset, result._folding
+    terms, columns = len(dataset.terms), len(dataset.columns)
+    left = [
+        ("Dep. Variable", words.listing(dataset.response_names)),
+        ("No. Observations", f"{result.nobs:,}"),
+        ("Candidates", f"{terms:,}" + (f" ({columns:,} columns)" if columns != terms else "")),
+    ]
+    right = [("Folds", folding.label)]
+    right += [("Tuning rule", RULE_NAMES[rule])] if rule else []
+    return left, [*right, ("Random seed", str(folding.seed))]
+
+
+def vif(result: "Fitted") -> pd.Series | None:
+    """Return the VIFs, unless the table is so wide that all of them are infinite."""
+    wide = (~result._dataset.data.terms.reference).sum() >= result.nobs
+    return None if wide else result.model.collinearity().vif
+
+
+def shown_rows(order: Ints, max_rows: int | None) -> Ints:
+    """Return the first rows of a table, or all if only one or two would be hidden."""
+    check_count("max_rows", max_rows, 1, optional=True)
+    return order if max_rows is None or len(order) <= max_rows + 2 else order[:max_rows]
+
+
+def hidden_rows(total: int, selected: int, how: str = "selected") -> str:
+    """Count the variables that a table does not show."""
+    if not total:
+        return ""
+    return f"{words.rest(total, 'variable')[:-1]}, {selected or 'none'} of them {how}."
+
+
+def coefficient(value: float, selected: bool, write: Callable[[float], str] = words.fixed) -> str:
+    """Write a coefficient: a dot if its term is out, and "base" for a reference level."""
+    return "." if not selected else "base" if value == 0 else write(value)
+
+
+def _selection_finding(result: "Results[Any, Any]", own: Description, order: Ints) -> str:
+    dataset, count = result._dataset, len(result.selected)
+    if not count:
+        return "No variable is selected: the model is the mean alone."
+    ranked = dict.fromkeys(dataset.data.terms.owner[order[result._kept[order]]].tolist())
+    names, total = dataset.terms[list(ranked)], words.count(len(dataset.terms), "candidate")
+    if result.method == "pls":
+        return f"PLS uses {own.tuned} of {total}. By VIP, {words.listing(names[:5])} lead."
+    return f"Selected {count:,} of {total}, the strongest first: {words.listing(names)}."
+
+
+def _variable_table(result: "Results[Any, Any]", order: Ints, max_rows: int | None) -> Table:
+    rows = shown_rows(order, max_rows)
+    frame, text = result.summary_frame().iloc[rows], {}
+    kept, several = frame.pop("selected"), len(result._dataset.response_names) > 1
+    for key, values in frame.items():
+        kind, _, response = str(key).partition("[")
+        heading, write = _FORMATS[kind]
+        if kind not in ("coef", "std_coef"):
+            text[heading] = ["" if np.isnan(value) else write(value) for value in values]
+        elif kind == "std_coef" or not several:
+            cells = zip(values, kept, strict=True)
+            text[response[:-1] or heading] = [coefficient(*c, write) for c in cells]
+    if (inflation := vif(result)) is not None:
+        text["VIF"] = [words.fixed(value, 1) for value in inflation.iloc[rows]]
+    table = pd.DataFrame(text, frame.index)
+    title = "Standardized coefficients" if several else "Coefficients"
+    title += "" if kept.all() else " ( . = not selected)"
+    if not several:
+        intercept = {"Coefficient": [words.number(result._fit.linear.intercept[0])]}
+        table = pd.concat([pd.DataFrame(intercept, ["Intercept"]), table]).fillna("")
+    return Table(table, title, hidden_rows(len(order) - len(rows), result._kept.sum() - kept.sum()))

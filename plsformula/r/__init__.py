@@ -1,0 +1,1 @@
+"""R, through rpy2. Importing this does not start R."""

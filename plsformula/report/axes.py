@@ -1,0 +1,85 @@
+"""What the plots share: colours, axes, labels, and the wavelength axis of a spectrum."""
+
+import re
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from plsformula.core.arrays import Floats
+from plsformula.report.escape import plot_label
+
+#: Okabe and Ito's colours, which readers with colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+BLUE, RED = COLOURS[:2]
+GREY = "#B0B0B0"
+GUIDE = {"color": "#555555", "linewidth": 0.8, "linestyle": "--"}
+#: The most variables that get a bar or a row each.
+MOST_BARS = 30
+_LONGEST_LABEL = 32
+
+
+def prepare(ax: Axes | None, xlabel: str, ylabel: str, height: float = 4.0) -> Axes:
+    """Label the given axes, or those of a new figure."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=(6.4, height), layout="constrained")[1]
+    ax.set(xlabel=plot_label(xlabel), ylabel=plot_label(ylabel))
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def bar_height(rows: int) -> float:
+    """Return the height in inches of a figure with a row for each variable."""
+    return max(2.5, 1.2 + 0.19 * rows)
+
+
+def short(name: Hashable) -> str:
+    """Shorten a long name in the middle."""
+    text, half = str(name).strip(), _LONGEST_LABEL // 2
+    return plot_label(text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}")
+
+
+def legend(ax: Axes) -> None:
+    """Put the legend above the axes, where it hides nothing."""
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize="small")
+
+
+def annotate(ax: Axes, points: Iterable[tuple[Hashable, float, float]]) -> None:
+    """Name points, the most important first, skipping any name that would overlap another."""
+    ax.autoscale_view()
+    taken: list[tuple[float, float, float]] = []
+    for name, x, y in points:
+        text = short(name)
+        u, v = ax.transAxes.inverted().transform(ax.transData.transform((x, y)))
+        width = 0.016 * len(text) + 0.01
+        on_left = u + width > 1
+        start = u - width if on_left else u
+        if any(abs(v - w) < 0.04 and start < b and a < start + width for a, b, w in taken):
+            continue
+        taken.append((start, start + width, v))
+        ax.annotate(
+            text,
+            (x, y),
+            xytext=(-4 if on_left else 4, 2),
+            textcoords="offset points",
+            ha="right" if on_left else "left",
+            fontsize="x-small",
+        )
+
+
+def spectrum_axis(names: Sequence[Hashable]) -> tuple[Floats, str] | None:
+    """Return positions and a label if many names differ only by a rising or falling number."""
+    parts = [re.fullmatch(r"(\D*)(\d+(?:\.\d+)?)(\D*\d?)", str(name).strip()) for name in names]
+    found = [part for part in parts if part]
+    if len(found) < max(len(names), MOST_BARS + 1) or len({p.group(1, 3) for p in found}) > 1:
+        return None
+    positions = np.array([float(part[2]) for part in found])
+    if len(set(np.sign(np.diff(positions)))) > 1:
+        return None
+    unit = found[0][3].strip(" _.")
+    if unit in ("nm", "µm", "um"):
+        return positions, f"Wavelength ({unit})"
+    return positions, f"Position ({unit})" if unit else "Variable"

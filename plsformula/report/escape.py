@@ -1,0 +1,43 @@
+"""Users' text, kept as text in LaTeX and in spreadsheets."""
+
+import re
+
+import pandas as pd
+
+_LATEX = str.maketrans(
+    {
+        **{symbol: f"\\{symbol}" for symbol in "#$%&_{}"},
+        **{symbol: f"{{{symbol}}}" for symbol in "[]*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+_PLAIN_NUMBER = re.compile(r"\s*[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+
+
+def latex(text: str) -> str:
+    """Escape LaTeX's special characters."""
+    return text.translate(_LATEX)
+
+
+def spreadsheet(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if not isinstance(cell, str) or _PLAIN_NUMBER.fullmatch(cell):
+        return cell
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def to_csv(frame: pd.DataFrame, index: bool = True) -> str:
+    """Write a table as CSV in which no name or cell is a formula."""
+    safe = frame.map(spreadsheet).rename(index=spreadsheet, columns=spreadsheet)
+    label = spreadsheet(frame.index.name)
+    return str(safe.to_csv(index=index, index_label=index and label, lineterminator="\n"))
+
+
+def plot_label(text: object) -> str:
+    """Keep matplotlib from reading dollar signs as mathematics."""
+    return " ".join(str(text).split()).replace("$", r"\$")

@@ -1,0 +1,108 @@
+"""Plots of errors and of rows."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Ellipse
+from matplotlib.ticker import MaxNLocator
+
+from plsformula.core.arrays import Floats
+from plsformula.report import axes
+from plsformula.report.axes import BLUE, COLOURS, GUIDE, RED
+
+_NAMED = 8
+
+
+def cv_curve(results: pd.DataFrame, chosen: int, xlabel: str, ax: Axes | None) -> Axes:
+    """Draw the cross-validated error with its standard error, and mark the choice."""
+    ax = axes.prepare(ax, xlabel, "Cross-validated RMSE")
+    rmse, se = results["rmse"].to_numpy(), results["se"].to_numpy()
+    x = results.index.to_numpy() if results.index.dtype.kind in "if" else results.index.tolist()
+    marker = "o" if len(x) <= 40 else ""
+    ax.fill_between(x, rmse - se, rmse + se, color=BLUE, alpha=0.15, lw=0, label="± standard error")
+    ax.plot(x, rmse, marker=marker, markersize=3.5, color=BLUE)
+    value = x[chosen] if isinstance(x[chosen], str) else f"{x[chosen]:.3g}"
+    ax.plot(
+        x[chosen], rmse[chosen], "o", ms=9, mfc="none", mew=1.6, c=RED, label=f"Chosen: {value}"
+    )
+    if results.index.dtype.kind == "i":
+        if results.index.min() > 0 and results.index.max() > 60:
+            ax.set_xscale("log")
+        else:
+            ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(ax)
+    return ax
+
+
+def observed_against_predicted(
+    observed: Floats, predicted: Floats, name: str, classes: list[object] | None, ax: Axes | None
+) -> Axes:
+    """Draw each row's response against its held-out prediction."""
+    kind = "score" if classes else "prediction"
+    ax = axes.prepare(ax, f"Held-out {kind}", f"Observed {name}")
+    if classes:
+        spread = (np.arange(len(observed)) * 0.618 % 1 - 0.5) * 0.3
+        _scatter(ax, predicted, observed + spread, BLUE)
+        ax.set_yticks([0, 1], list(map(axes.short, classes)))
+    else:
+        _scatter(ax, predicted, observed, BLUE)
+        ax.axline((observed.mean(), observed.mean()), slope=1, **GUIDE)
+    return ax
+
+
+def scores(
+    frame: pd.DataFrame,
+    explained: pd.Series,
+    limit: float,
+    level: float,
+    classes: pd.Series | None,
+    ax: Axes | None,
+) -> Axes:
+    """Draw two components' scores in their T2 ellipse, or one component's by row."""
+    labels = [f"Component {c} ({explained[c]:.0%} of X)" for c in frame.columns]
+    radii, points = np.sqrt(limit) * frame.std().to_numpy(), frame.to_numpy().T
+    distance = ((points / radii[:, None]) ** 2).sum(axis=0)
+    name = f"{level:.0%} T² limit"
+    if len(points) == 1:
+        x, y = np.arange(1.0, len(frame) + 1), points[0]
+        ax = axes.prepare(ax, "Row", labels[0])
+        ax.axhline(radii[0], label=name, **GUIDE)
+        ax.axhline(-radii[0], **GUIDE)
+    else:
+        x, y = points
+        ax = axes.prepare(ax, labels[0], labels[1])
+        ax.add_patch(Ellipse((0, 0), 2 * radii[0], 2 * radii[1], fill=False, label=name, **GUIDE))
+    if classes is None:
+        _scatter(ax, x, y, BLUE)
+    else:
+        for label, colour in zip(sorted(classes.unique(), key=str), COLOURS, strict=False):
+            rows = (classes == label).to_numpy()
+            _scatter(ax, x[rows], y[rows], colour, f" {axes.short(label)}")
+    _name_outliers(ax, frame.index, x, y, distance)
+    axes.legend(ax)
+    return ax
+
+
+def t2_against_q(frame: pd.DataFrame, level: float, ax: Axes | None) -> Axes:
+    """Draw each row's distance within the model against its distance from it."""
+    ax = axes.prepare(ax, "Hotelling's T² (extreme within the model)", "Q (unlike the model)")
+    t2, q, t2_limit, q_limit = (frame[c].to_numpy() for c in ("t2", "q", "t2_limit", "q_limit"))
+    distance = np.maximum(t2 / t2_limit, q / np.where(q_limit > 0, q_limit, np.inf))
+    _scatter(ax, t2, q, np.where(distance > 1, RED, BLUE))
+    ax.axvline(t2_limit[0], label=f"{level:.0%} limits", **GUIDE)
+    ax.axhline(q_limit[0], **GUIDE)
+    _name_outliers(ax, frame.index, t2, q, distance)
+    axes.legend(ax)
+    return ax
+
+
+def _scatter(ax: Axes, x: Floats, y: Floats, colour: object, label: str = "") -> None:
+    many = len(x) > 1000
+    size, alpha = (5, 0.35) if many else (18, 0.75)
+    ax.scatter(x, y, s=size, c=colour, alpha=alpha, linewidths=0, label=label, rasterized=many)  # type: ignore[arg-type]
+
+
+def _name_outliers(ax: Axes, index: pd.Index, x: Floats, y: Floats, distance: Floats) -> None:
+    top = np.argsort(-distance)[:_NAMED]
+    top = top[distance[top] > 1]
+    axes.annotate(ax, zip(index[top], x[top], y[top], strict=True))

@@ -1,0 +1,137 @@
+"""Plots with a mark for each variable."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from plsformula.report import axes
+from plsformula.report.axes import BLUE, COLOURS, GREY, GUIDE, MOST_BARS
+
+_NAMED = 12
+
+
+def profile(
+    values: pd.Series, selected: pd.Series, label: str, cutoff: float | None, ax: Axes | None
+) -> Axes:
+    """Draw a value per variable: a line along a spectrum, or else bars for the largest."""
+    spectrum = axes.spectrum_axis(values.index.tolist())
+    chosen = selected.to_numpy()
+    if spectrum is not None:
+        ax = axes.prepare(ax, spectrum[1], label)
+        ax.plot(spectrum[0], values, color=BLUE if chosen.all() else GREY, linewidth=1)
+        if chosen.any() and not chosen.all():
+            ax.plot(spectrum[0][chosen], values[chosen], ".", color=BLUE, ms=4, label="Selected")
+        if cutoff is not None:
+            ax.axhline(cutoff, label=f"Cutoff {cutoff:g}", **GUIDE)
+    else:
+        top = np.argsort(-values.abs().to_numpy(), kind="stable")[:MOST_BARS]
+        ax = axes.prepare(ax, label + _part(len(top), len(values)), "", axes.bar_height(len(top)))
+        for side, colour, name in ((True, BLUE, "Selected"), (False, GREY, "Not selected")):
+            rows = np.flatnonzero(chosen[top] == side)
+            if len(rows):
+                name = "" if chosen.all() else name
+                ax.barh(rows, values.iloc[top[rows]], color=colour, label=name)
+        _name_rows(ax, values.index[top])
+        ax.axvline(0, color="black", linewidth=0.6)
+        if cutoff is not None:
+            ax.axvline(cutoff, label=f"Cutoff {cutoff:g}", **GUIDE)
+    axes.legend(ax)
+    return ax
+
+
+def vip_against_coefficient(
+    vip: pd.Series, coef: pd.Series, selected: pd.Series, cutoff: float, ax: Axes | None
+) -> Axes:
+    """Draw the two measures of importance against each other."""
+    ax = axes.prepare(ax, "Standardized coefficient", "VIP")
+    for side, colour, name in ((False, GREY, "Not selected"), (True, BLUE, "Selected")):
+        shown = (selected == side).to_numpy()
+        if shown.any():
+            ax.scatter(coef[shown], vip[shown], s=_size(len(vip)), color=colour, label=name)
+    ax.axhline(cutoff, **GUIDE)
+    ax.axvline(0, color="black", linewidth=0.6)
+    reach = np.maximum(vip.rank(), coef.abs().rank()).to_numpy()
+    top = np.argsort(-reach, kind="stable")[:_NAMED]
+    axes.annotate(ax, zip(vip.index[top], coef.iloc[top], vip.iloc[top], strict=True))
+    axes.legend(ax)
+    return ax
+
+
+def loadings(frame: pd.DataFrame, ax: Axes | None) -> Axes:
+    """Draw loadings: lines along a spectrum, or else one component against another."""
+    spectrum = axes.spectrum_axis(frame.index.tolist())
+    if spectrum is not None:
+        ax = axes.prepare(ax, spectrum[1], "Loading")
+        for (component, values), colour in zip(frame.items(), COLOURS, strict=False):
+            ax.plot(spectrum[0], values, color=colour, linewidth=1, label=f"Component {component}")
+        axes.legend(ax)
+    elif frame.shape[1] == 1:
+        label = f"Loading on component {frame.columns[0]}"
+        return profile(frame.iloc[:, 0], pd.Series(True, frame.index), label, None, ax)
+    else:
+        ax = axes.prepare(ax, *(f"Loading on component {c}" for c in frame.columns[:2]))  # type: ignore[arg-type]
+        x, y = frame.to_numpy().T[:2]
+        ax.scatter(x, y, s=_size(len(x)), color=BLUE)
+        ax.axvline(0, color="black", linewidth=0.6)
+        top = np.argsort(-np.hypot(x, y))[:MOST_BARS]
+        axes.annotate(ax, zip(frame.index[top], x[top], y[top], strict=True))
+    ax.axhline(0, color="black", linewidth=0.6)
+    return ax
+
+
+def lasso_path(path: pd.DataFrame, chosen: float, final: pd.Series, ax: Axes | None) -> Axes:
+    """Draw standardised coefficients by fraction, and name the largest at the chosen one."""
+    ax = axes.prepare(ax, "Fraction of the full L1 norm", "Standardized coefficient")
+    # Far beyond the choice the coefficients can be so large as to flatten the rest.
+    end = min(1.0, max(4 * chosen, float(path.index[min(5, len(path) - 1)]))) or 1.0
+    shown = np.append(path.index[path.index < end], end)
+    named = final[final != 0].abs().nlargest(len(COLOURS)).index.tolist()
+    for name, values in path.items():
+        line = np.interp(shown, path.index, values)
+        if name in named:
+            colour = COLOURS[named.index(name)]
+            ax.plot(
+                shown, line, color=colour, linewidth=1.4, label=f" {axes.short(name)}", zorder=3
+            )
+        elif line.any():
+            ax.plot(shown, line, color=GREY, linewidth=0.7)
+    ax.axvline(chosen, label=f"Chosen: {chosen:.2f}", **GUIDE)
+    axes.legend(ax)
+    return ax
+
+
+def selection_map(selection: pd.DataFrame, order: pd.Index, ax: Axes | None) -> Axes:
+    """Draw which method chose what: along a spectrum, or else for the first terms of `order`."""
+    spectrum = axes.spectrum_axis(selection.index.tolist())
+    methods = np.arange(selection.shape[1])
+    if spectrum is not None:
+        ax = axes.prepare(ax, spectrum[1], "", 1.2 + 0.4 * len(methods))
+        for i, (_, chosen) in enumerate(selection.items()):
+            ax.vlines(spectrum[0][chosen.to_numpy()], i - 0.35, i + 0.35, color=COLOURS[i], lw=1.1)
+        ax.set_xlim(spectrum[0][0], spectrum[0][-1])
+        _name_rows(ax, selection.columns)
+        return ax
+    shown = selection.loc[order[:MOST_BARS]]
+    part = _part(len(shown), len(selection), "most often chosen")
+    ax = axes.prepare(ax, f"A filled dot is a selection{part}", "", axes.bar_height(len(shown)))
+    for i, (_, chosen) in enumerate(shown.items()):
+        faces = np.where(chosen, COLOURS[i], "white")
+        edges = np.where(chosen, COLOURS[i], GREY)
+        ax.scatter([i] * len(shown), range(len(shown)), s=55, c=faces, edgecolors=edges)
+    ax.set_xticks(methods, selection.columns, fontsize="small")
+    ax.set_xlim(-0.6, len(methods) - 0.4)
+    _name_rows(ax, shown.index)
+    return ax
+
+
+def _name_rows(ax: Axes, names: pd.Index) -> None:
+    ax.set_yticks(range(len(names)), list(map(axes.short, names)), fontsize="small")
+    ax.set_ylim(len(names) - 0.4, -0.6)
+
+
+def _part(shown: int, total: int, which: str = "largest") -> str:
+    return f" (the {shown} {which} of {total:,})" if shown < total else ""
+
+
+def _size(count: int) -> float:
+    return 25 if count <= 100 else 9
