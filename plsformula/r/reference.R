@@ -1,0 +1,166 @@
+# Calls to R's own implementations. Each takes plain matrices and returns plain arrays.
+
+versions <- function(packages) {
+  found <- lapply(packages, function(name) as.character(utils::packageVersion(name)))
+  c(list(R = as.character(getRversion())), stats::setNames(found, packages))
+}
+
+# PLS ------------------------------------------------------------------------------------------
+
+# `scale` is TRUE, FALSE or a divisor for each column. `segments` are test rows, or NULL.
+fit_pls <- function(X, Y, ncomp, scale, segments = NULL, x_names = NULL, y_names = NULL) {
+  colnames(X) <- x_names
+  colnames(Y) <- y_names
+  # oscorespls is the most accurate, but with several responses it iterates to 1e-8 only.
+  method <- if (ncol(Y) == 1) "oscorespls" else "kernelpls"
+  if (is.null(segments)) {
+    return(pls::plsr(Y ~ X, ncomp = ncomp, scale = scale, method = method))
+  }
+  pls::plsr(Y ~ X, ncomp = ncomp, scale = scale, method = method, validation = "CV",
+            segments = segments, jackknife = TRUE)
+}
+
+# Each column is divided by its standard deviation to the `power`, and by `extra`.
+pls_answers <- function(X, Y, new, ncomp, power, extra, scale_y) {
+  divisor <- apply(X, 2, stats::sd)^power * extra
+  y_divisor <- if (scale_y) apply(Y, 2, stats::sd) else rep(1, ncol(Y))
+  fit <- fit_pls(X, sweep(Y, 2, y_divisor, "/"), ncomp, divisor)
+  y_explained <- colSums(unclass(fit$Yloadings)^2) * colSums(unclass(fit$scores)^2)
+  vip <- if (ncol(Y) == 1) {
+    plsVarSel::VIP(fit, ncomp)
+  } else {  # plsVarSel takes one response, so this pools R's weights by the published formula.
+    sqrt(ncol(X) * unclass(fit$loading.weights)^2 %*% y_explained / sum(y_explained))
+  }
+  list(
+    coef = sweep(stats::coef(fit, ncomp = seq_len(ncomp)) / divisor, 2, y_divisor, "*"),
+    predicted = sweep(stats::predict(fit, newdata = new), 2, y_divisor, "*"),
+    scores = unclass(fit$scores), loadings = unclass(fit$loadings),
+    weights = unclass(fit$loading.weights), vip = as.vector(vip),
+    x_explained = pls::explvar(fit) / 100,
+    y_explained = y_explained / sum(scale(Y, scale = y_divisor)^2)
+  )
+}
+
+# The Lasso ------------------------------------------------------------------------------------
+
+fit_lars <- function(X, y, x_names = NULL) {
+  colnames(X) <- x_names
+  lars::lars(X, y, type = "lasso", use.Gram = ncol(X) <= 500, max.steps = 50 * min(dim(X)))
+}
+
+lars_answers <- function(X, y, new, s, mode) {
+  fit <- fit_lars(X, y)
+  at <- function(type) stats::predict(fit, new, s = s, type = type, mode = mode)
+  list(
+    path = matrix(fit$beta, ncol = ncol(X)), lambdas = c(fit$lambda, 0),
+    actions = unname(unlist(fit$actions)),
+    coef = matrix(at("coefficients")$coefficients, nrow = length(s)),
+    predicted = matrix(at("fit")$fit, ncol = length(s))
+  )
+}
+
+# Stepwise regression --------------------------------------------------------------------------
+
+# `blocks` is a named list with a matrix for each term.
+fit_lm <- function(blocks, y, response, chosen) {
+  frame <- c(stats::setNames(list(y), response), lapply(blocks, drop))
+  right <- Reduce(function(a, b) call("+", a, b), lapply(chosen, as.name), 1)
+  eval(call("lm", call("~", as.name(response), right), data = quote(frame)))
+}
+
+# `margins` has rows (interaction, term within it). `penalty` is 0 for F-tests.
+stepwise_answers <- function(blocks, y, new, forced, margins, enter, leave, penalty, direction) {
+  labels <- paste0("t", seq_along(blocks))
+  names(blocks) <- labels
+  active <- if (direction == "backward") seq_along(blocks) else forced
+  steps <- matrix(0, 0, 3)
+  repeat {
+    fit <- fit_lm(blocks, y, "y", labels[active])
+    held <- margins[margins[, 1] %in% active, 2]
+    unready <- margins[!margins[, 2] %in% active, 1]
+    leaving <- if (direction != "forward") setdiff(active, c(forced, held))
+    entering <- if (direction != "backward") setdiff(seq_along(blocks), c(active, unready))
+    move <- next_move(fit, blocks, entering, leaving, enter, leave, penalty)
+    if (is.null(move) || nrow(steps) > 20 * length(blocks)) break
+    steps <- rbind(steps, move)
+    active <- if (move[1] > 0) c(active, move[1]) else setdiff(active, -move[1])
+  }
+  coef <- stats::coef(fit)
+  coef[is.na(coef)] <- 0
+  list(steps = steps, active = sort(active), coef = coef, order = active,
+       predicted = cbind(rep(1, nrow(new[[1]])), do.call(cbind, new[active])) %*% coef)
+}
+
+# Return c(term or -term, F, p), or NULL to stop.
+next_move <- function(fit, blocks, entering, leaving, enter, leave, penalty) {
+  exact <- stats::deviance(fit) <= 1e-14 * sum(scale(fit$model$y, scale = FALSE)^2)
+  rate <- function(table, terms, df_resid) {
+    log_p <- stats::pf(table$F[-1], table$Df[-1], df_resid, lower.tail = FALSE, log.p = TRUE)
+    log_p[table$Df[-1] == 0] <- 0
+    cbind(term = terms, f = table$F[-1], log_p, aic = table$AIC[-1] - table$AIC[1],
+          df = table$Df[-1], df_resid)
+  }
+  drops <- adds <- matrix(0, 0, 6, dimnames = list(NULL, c("term", "f", "log_p", "aic", "df", "n")))
+  suppressWarnings({
+    if (length(leaving)) {
+      table <- stats::drop1(fit, names(blocks)[leaving], test = "F", k = penalty)
+      drops <- rate(table, -leaving, fit$df.residual)
+    }
+    if (length(entering) && !exact) {
+      entering <- shortlist(fit, blocks, entering)
+      table <- stats::add1(fit, names(blocks)[entering], test = "F", k = penalty)
+      adds <- rate(table, entering, fit$df.residual - table$Df[-1])
+      adds <- adds[adds[, "df"] > 0 & adds[, "df_resid"] > 0, , drop = FALSE]
+    }
+  })
+  take <- function(rows, i) unname(c(rows[i, 1:2], exp(rows[i, "log_p"])))
+  if (penalty > 0) {
+    moves <- rbind(drops, adds)
+    moves[moves[, "df"] == 0, "aic"] <- -Inf
+    return(if (any(moves[, "aic"] < 0)) take(moves, which.min(moves[, "aic"])))
+  }
+  if (any(drops[, "log_p"] > log(leave))) return(take(drops, which.max(drops[, "log_p"])))
+  if (any(adds[, "log_p"] <= log(enter))) take(adds, which.min(adds[, "log_p"]))
+}
+
+# add1 refits once for each candidate. Of the single columns it need see only the best few.
+shortlist <- function(fit, blocks, entering) {
+  single <- entering[vapply(blocks[entering], ncol, 0) == 1]
+  if (length(single) <= 10) return(entering)
+  x <- do.call(cbind, blocks[single])
+  left <- qr.resid(fit$qr, x)
+  gain <- drop(crossprod(left, stats::residuals(fit)))^2 / colSums(left^2)
+  gain[colSums(left^2) <= 1e-14 * colSums(x^2)] <- 0
+  sort(c(setdiff(entering, single), single[order(-gain)[1:10]]))
+}
+
+# Data sets ------------------------------------------------------------------------------------
+
+dataset_names <- function(package) {
+  if (!nzchar(system.file(package = package))) return(NULL)
+  sub(" .*", "", utils::data(package = package)$results[, "Item"])
+}
+
+# Flatten a data set: a matrix column M becomes columns M.a, M.b...
+dataset_columns <- function(name, package) {
+  home <- new.env()
+  items <- utils::data(package = package)$results[, "Item"]
+  file <- sub("^.*\\((.*)\\)$", "\\1", items[sub(" .*", "", items) == name][1])
+  utils::data(list = file, package = package, envir = home)
+  frame <- as.data.frame(home[[name]])
+  columns <- list()
+  for (label in names(frame)) {
+    value <- frame[[label]]
+    if (is.matrix(value)) {
+      parts <- if (is.null(colnames(value))) seq_len(ncol(value)) else colnames(value)
+      for (j in seq_along(parts)) columns[[paste0(label, ".", parts[j])]] <- unclass(value)[, j]
+    } else {
+      columns[[label]] <- value
+    }
+  }
+  describe <- function(value) {
+    plain <- if (is.numeric(value) || is.logical(value)) as.double(value) else as.character(value)
+    list(values = plain, levels = levels(value), logical = is.logical(value))
+  }
+  list(columns = lapply(columns, describe), rows = if (.row_names_info(frame) > 0) rownames(frame))
+}
