@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plsformula.core.arrays import Bools, Floats, Ints, assign, dot, helper, kernel
+from plsformula.core.arrays import RANK_TOLERANCE, Bools, Floats, Ints, assign, dot, helper, kernel
 from plsformula.core.basis import Basis, append, column_norm, empty_basis, expand, project, remove
 from plsformula.core.ftest import log_p_value
 from plsformula.core.terms import Terms
@@ -106,13 +106,13 @@ def _search(
     for j in range(len(x)):
         state.unexplained[j], state.pull[j] = dot(x[j], x[j]), dot(x[j], y)
     k = _complete(scope, state, np.int64(0))
-    floor = EXACT_FIT * dot(y, y)
+    spanned = RANK_TOLERANCE**2 * dot(y, y)  # Below this, the model's columns span the response.
     allowed, visited = np.zeros(terms, np.bool_), np.zeros(len(steps) + 1, np.uint64)
     count, closest = 0, -np.inf
     while count < len(steps):
         rss = _fit(scope, state, k)
         expand(state.basis.v, k, state.overlaps, coef)
-        if floor == 0:
+        if spanned == 0:
             break
         _movable(scope, active, allowed)
         weakest, out_score = -1, -np.inf
@@ -122,7 +122,7 @@ def _search(
         term = weakest if leaves else -1
         if not leaves:
             closest = max(closest, out_score)
-        if rules.forward and rss > floor and (rules.penalty or not leaves):
+        if rules.forward and rss > spanned and (rules.penalty or not leaves):
             strongest, in_score = _strongest(scope, rules, state, trial, k, rss, allowed)
             bar = -max(out_score, 0.0) if rules.penalty else math.log(rules.enter)
             if strongest >= 0 and (in_score < bar or bar == 0 == rules.penalty):

@@ -240,6 +240,9 @@ def _usable_terms(
                 "start, or wrap it in C() to treat each value as a category."
             )
     terms = formula.terms
+    for name in table.names[:3]:  # pandas calls the row labels of a saved table "Unnamed: 0".
+        if name.startswith("Unnamed: 0") and name not in formula.named and (name,) in terms:
+            unusable.setdefault(name, "is an unnamed first column, taken to be row labels")
     if "Intercept" in table.positions and ("Intercept",) in terms:
         if table.column("Intercept").nunique() > 1:
             raise DataError("A column named 'Intercept' clashes with the intercept. Rename it.")

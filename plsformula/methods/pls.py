@@ -61,9 +61,14 @@ class PLSProcedure:
         return self.ncomp is None
 
     @property
+    def power(self) -> float:
+        """The power of its standard deviation that a column's spread is after scaling."""
+        return 0.5 if self.scale == "pareto" else 0.0 if self.scale else 1.0
+
+    @property
     def autoscales(self) -> bool:
         """Whether every variable is given unit variance."""
-        return self.scale != "pareto" and bool(self.scale)
+        return self.power == 0
 
     @property
     def threshold(self) -> float:
@@ -85,8 +90,7 @@ class PLSProcedure:
         """Extract components from some of the columns, or from all that vary."""
         p = len(train.x)
         columns = np.flatnonzero(train.varies) if columns is None else columns
-        power = 0.5 if self.scale == "pareto" else 0.0 if self.scale else 1.0
-        scale = np.sqrt(train.n - 1) * train.sd[columns] ** power
+        scale = np.sqrt(train.n - 1) * train.sd[columns] ** self.power
         if self.balance:
             scale /= np.sqrt(self.clusters(train).sizes[columns])
         y_scale = np.ones(len(train.y))

@@ -23,10 +23,14 @@ _MORE_COUNTS = 12
 
 @dataclass(frozen=True, eq=False)
 class SelectionFit(PLSFit):
-    """PLS on the terms kept. `vip` is that of `base`, and `value` is the cutoff or the count."""
+    """PLS on the terms kept. `vip` is that of `base`, and `value` is the cutoff or the count.
+
+    `asked` is the refit's number of components, which the terms kept may not be able to give.
+    """
 
     base: PLSFit
     value: float
+    asked: int
 
 
 @dataclass(frozen=True)
@@ -87,12 +91,13 @@ class PLSSelection:
             rmse_adj=None,
             base=base,
             value=float(value),
+            asked=ncomp,
         )
 
     def repeat(self, train: Training, terms: Terms, fit: SelectionFit) -> PLSPath:
         """Select and refit on other rows, at the tuning values of `fit`."""
         strength = self._strength(train, terms, self.pls.path(train, fit.base.path.ncomp))
-        return self._refit(train, terms, self._keep(strength, fit.value), fit.path.ncomp)
+        return self._refit(train, terms, self._keep(strength, fit.value), fit.asked)
 
     def _grid(self, count: int) -> Floats | Ints:
         if self.given is not None:

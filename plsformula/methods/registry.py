@@ -10,6 +10,7 @@ from plsformula.methods.lasso import LassoProcedure
 from plsformula.methods.pls import PLSProcedure
 from plsformula.methods.pls_selection import METHODS as PLS_SELECTIONS
 from plsformula.methods.pls_selection import PLSSelection
+from plsformula.methods.spikeslab import SpikeSlabProcedure
 from plsformula.methods.stepwise import StepwiseProcedure
 
 #: Each method's name in code and in print.
@@ -19,6 +20,7 @@ TITLES = {
     "wold": "PLS-Wold",
     "lasso": "Lasso",
     "stepwise": "Stepwise",
+    "spikeslab": "SpikeSlab",
 }
 #: The four that Chong and Jun compare.
 CLASSICAL = ("vip", "beta", "lasso", "stepwise")
@@ -29,6 +31,7 @@ _KINDS: dict[str, Any] = {
     "pls": PLSProcedure,
     "lasso": LassoProcedure,
     "stepwise": StepwiseProcedure,
+    "spikeslab": SpikeSlabProcedure,
 }
 
 
@@ -40,15 +43,20 @@ def method_names(methods: object) -> list[str]:
     return list(dict.fromkeys(sorted(listed) if isinstance(methods, set) else listed))
 
 
-def make_procedure(name: str, options: Mapping[str, Any], rule: str = "min") -> Procedure:
-    """Build a method's procedure. A selection from PLS takes PLS's options beside its own."""
+def make_procedure(name: str, options: Mapping[str, Any], **shared: Any) -> Procedure:
+    """Build a method's procedure from its options, and from those in `shared` that it has.
+
+    A selection from PLS takes PLS's options beside its own.
+    """
     kind = PLSProcedure if name in PLS_SELECTIONS else _KINDS[name]
     own = ("cutoff", "n_select") if name in PLS_SELECTIONS else ()
-    allowed = [field.name for field in fields(kind)] + list(own)
-    for key in options.keys() - allowed:
-        raise OptionError(f"{name!r} has no option {key!r}. It takes {', '.join(allowed)}.")
-    options = {"rule": rule, **options} if "rule" in allowed else options
-    procedure: Any = kind(**{key: value for key, value in options.items() if key not in own})
+    allowed = [field.name for field in fields(kind)]
+    for key in options.keys() - {*allowed, *own}:
+        listed = ", ".join([*own, *allowed])
+        raise OptionError(f"{name!r} has no option {key!r}. It takes {listed}.")
+    procedure = kind(
+        **{key: value for key, value in {**shared, **options}.items() if key in allowed}
+    )
     if own:
         return PLSSelection(procedure, name, options.get("cutoff"), options.get("n_select"))
     return procedure  # type: ignore[no-any-return]

@@ -72,6 +72,10 @@ class StepwiseProcedure:
         """Whether the level is left to choose."""
         return len(self.levels) > 1
 
+    def penalty(self, n: int) -> float:
+        """Return what the criterion charges for a coefficient, or 0 for F-tests."""
+        return {"p": 0.0, "aic": 2.0, "bic": math.log(n)}[self.criterion]
+
     def forced(self, terms: Terms) -> Bools:
         """Return the terms in `keep`, and those that they contain."""
         forced = np.zeros(len(terms), dtype=bool)
@@ -102,7 +106,6 @@ class StepwiseProcedure:
     def _search(self, train: Training, terms: Terms, levels: Sequence[float]) -> list[StepwisePath]:
         forced = self.forced(terms)
         self._check_room(train, terms, forced)
-        penalty = {"p": 0.0, "aic": 2.0, "bic": math.log(train.n)}[self.criterion]
         paths: list[StepwisePath] = []
         for level in reversed(levels):
             if paths and paths[0].closest < level:
@@ -111,7 +114,7 @@ class StepwiseProcedure:
             rules = Rules(
                 enter=float(level),
                 leave=float(self.alpha_remove or level),
-                penalty=penalty,
+                penalty=self.penalty(train.n),
                 forward=self.direction != "backward",
                 backward=self.direction != "forward",
             )

@@ -14,11 +14,12 @@ from plsformula.methods.registry import CLASSICAL, PLS_BASED, TITLES, make_proce
 from plsformula.methods.tuning import RULES
 from plsformula.models import comparison_summary, describe
 from plsformula.models.fitted import Fitted
-from plsformula.models.folding import DEFAULT_CV, Folding, outer_folds
+from plsformula.models.folding import DEFAULT_CV, Folding, as_seed, outer_folds
 from plsformula.models.lasso import LassoResults
 from plsformula.models.model import Model
 from plsformula.models.pls import PLSResults, PLSSelectionResults
 from plsformula.models.results import Results, performance
+from plsformula.models.spikeslab import SpikeSlabResults
 from plsformula.models.stepwise import StepwiseResults, term_numbers
 from plsformula.report.summary import Summary
 
@@ -29,6 +30,7 @@ _RESULTS: dict[str, Any] = {
     "pls": PLSResults,
     "lasso": LassoResults,
     "stepwise": StepwiseResults,
+    "spikeslab": SpikeSlabResults,
 }
 
 
@@ -80,8 +82,9 @@ class VariableSelection(Model):
         """
         default = [name for name in CLASSICAL if name in PLS_BASED or not self._needs_pls]
         names = method_names(default if methods is None else methods)
-        procedures = self._procedures(names, {} if options is None else options, rule)
-        folding, sample = self._prepare(procedures, cv, rng)
+        seed = as_seed(rng)
+        procedures = self._procedures(names, {} if options is None else options, rule, seed)
+        folding, sample = self._prepare(procedures, cv, seed)
         results = {
             name: _RESULTS.get(name, PLSSelectionResults)(self, folding, p, p.fit(sample))
             for name, p in procedures.items()
@@ -95,7 +98,7 @@ class VariableSelection(Model):
         return VariableSelectionResults(self, folding, results, outer, held)
 
     def _procedures(
-        self, names: list[str], options: Mapping[str, Mapping[str, Any]], rule: str
+        self, names: list[str], options: Mapping[str, Mapping[str, Any]], rule: str, seed: int
     ) -> dict[str, Procedure]:
         check_choice("rule", rule, RULES)
         for name, given in options.items():
@@ -109,7 +112,7 @@ class VariableSelection(Model):
             own = {**(options.get("pls", {}) if name in PLS_BASED else {}), **options.get(name, {})}
             if "keep" in own:
                 own["keep"] = term_numbers(own["keep"], self._dataset.terms)
-            procedures[name] = make_procedure(name, own, rule)
+            procedures[name] = make_procedure(name, own, rule=rule, seed=seed)
         return procedures
 
 

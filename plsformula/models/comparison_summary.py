@@ -123,6 +123,8 @@ def method_notes(result: "Comparison") -> list[str]:
         remarks.append(f"The Lasso and stepwise regression cannot take {reason}, so did not run.")
     outer = [] if result._outer is None else [result._outer]
     remarks += [*result.pls._describe().notes, *_dominant_row_note(result)]
+    if "spikeslab" in result.methods:
+        remarks += [f"SpikeSlab: {note}" for note in result["spikeslab"]._describe().notes]
     return remarks + notes.about_folds(result._folding, *outer)
 
 

@@ -194,7 +194,7 @@ class Results(Fitted, Generic[_P, _F]):
 
     def to_r(self) -> Any:
         """Refit in R, and return R's own ``mvr``, ``lars`` or ``lm`` object through rpy2."""
-        from plsformula.models.r_check import to_r
+        from plsformula.models.r_export import to_r
 
         return to_r(self)
 

@@ -1,0 +1,142 @@
+"""Spike-and-slab regression whose prior learns whether correlated columns act together."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.core.forest import Forest, grow_forest
+from plsformula.core.parallel import collect
+from plsformula.core.sampler import Chain, Draws, Prior
+from plsformula.core.swept import Problem
+from plsformula.core.terms import Terms
+
+CHAINS = 4
+#: Sampling stops once no inclusion probability has a larger Monte Carlo standard error.
+TARGET_ERROR = 0.05
+
+_STAGES = 200
+_WARM_UPS = 3
+_MOST_ROUNDS = 32
+#: The correlation of two linked terms' inclusion, with its prior weight.
+_PERSISTENCE = {0.0: 0.45, 0.3: 0.05, 0.5: 0.1, 0.7: 0.15, 0.8: 0.15, 0.9: 0.1}
+#: The correlation of two linked coefficients and whether they taper off, with the prior weight.
+_SHAPES = {(0, 0): 0.4, (0.7, 0): 0.1, (0.9, 0): 0.1, (0.99, 0): 0.2, (0.9, 1): 0.1, (0.97, 1): 0.1}
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Draws from the posterior.
+
+    Attributes
+    ----------
+    draws : (draws, width) int array
+        The terms in each draw, padded with -1.
+    inclusion : (terms,) array
+    coef : (p,) array
+        The posterior mean coefficients of the unit-length columns.
+    error : float
+        The largest Monte Carlo standard error of an inclusion probability.
+    persistence, similarity : float
+        Posterior mean correlations between linked terms: of inclusion, and of coefficients.
+    """
+
+    draws: Ints
+    inclusion: Floats
+    coef: Floats
+    error: float
+    persistence: float
+    similarity: float
+
+
+def make_problem(x: Floats, y: Floats, n: int, terms: Terms, varies: Bools) -> tuple[Problem, Ints]:
+    """Return the problem for the terms that vary, and which terms those are."""
+    columns = np.flatnonzero(varies)
+    nodes, first, sizes = np.unique(terms.owner[columns], return_index=True, return_counts=True)
+    forest = grow_forest(x, columns[first], np.flatnonzero(sizes == 1), n)
+    starts = np.append(first, len(columns))
+    return Problem(x, y / np.linalg.norm(y), n, columns, starts, forest), nodes
+
+
+def make_prior(forest: Forest) -> tuple[Prior, Floats]:
+    """Lay out the prior, and return it with the persistence in each row of its `links`."""
+    nodes, edges = len(forest.starts) - 1, len(forest.others) // 2
+    variances = 2.0 ** np.arange(2, 24)
+    rates = np.geomspace(min(1 / nodes, 0.25), 0.6, 10)
+    rate, kappa = np.array(list(product(rates, _PERSISTENCE))).T
+    weight = np.array([_PERSISTENCE[k] for k in kappa]) * rate**-0.25
+    # A Markov field on a forest: the nodes' marginals, times each link's joint over marginals.
+    both_in, both_out = np.log1p(kappa * (1 - rate) / rate), np.log1p(kappa * rate / (1 - rate))
+    constant = np.log(weight / weight.sum()) + nodes * np.log1p(-rate) + edges * both_out
+    per_node = np.log(rate / (1 - rate))
+    links = np.column_stack([constant, per_node, both_in - both_out, np.log1p(-kappa) - both_out])
+    nothing = np.exp(constant).sum()
+    prior = Prior(
+        variances=np.column_stack([variances, -0.2 * np.log(variances)]),
+        shapes=np.array([(*shape, np.log(weight)) for shape, weight in _SHAPES.items()]),
+        links=links,
+        empty=float(np.log((1 - nothing) / nothing)),  # Even odds that nothing matters.
+    )
+    return prior, kappa
+
+
+def sample_posterior(
+    x: Floats, y: Floats, n: int, terms: Terms, varies: Bools, seed: int, target: float
+) -> Posterior:
+    """Run several chains, doubling their length until they agree to within `target`."""
+    if not varies.any() or not y.any():
+        return Posterior(np.full((1, 1), -1), np.zeros(len(terms)), np.zeros(len(x)), 0, 0, 0)
+    problem, nodes = make_problem(x, y, n, terms, varies)
+    prior, persistence = make_prior(problem.forest)
+    chains = [Chain(problem, prior, rng) for rng in np.random.default_rng(seed).spawn(CHAINS)]
+    weights, flips = np.full(len(nodes), 1 / len(nodes)), max(40, len(nodes) // 10)
+
+    def advance(stages: int = _STAGES) -> list[Draws]:
+        return [_each_once(chain.advance(stages, flips, weights)) for chain in chains]
+
+    for _ in range(_WARM_UPS):  # Learn which terms are in doubt, to propose them more often.
+        share = _shares([advance(_STAGES // 2)], len(nodes)).mean(axis=0)
+        doubt = np.sqrt(share * (1 - share)) + 0.1 * share + 1e-9
+        weights = 0.3 / len(nodes) + 0.7 * doubt / doubt.sum()
+    rounds = [advance(), advance()]
+    most = _MOST_ROUNDS * (TARGET_ERROR / target) ** 2
+    while True:
+        shares = _shares(rounds, len(nodes))
+        error = float(shares.std(axis=0, ddof=1).max() / np.sqrt(CHAINS))
+        if error <= target or len(rounds) >= most:
+            break
+        rounds += collect((advance() for _ in range(len(rounds))), len(rounds), "Sampling")
+
+    runs = [run for batch in rounds for run in batch]
+    width = max(run.nodes.shape[1] for run in runs)
+    padded = [
+        np.pad(r.nodes, [(0, 0), (0, width - r.nodes.shape[1])], constant_values=-1) for r in runs
+    ]
+    settings, inclusion = np.concatenate([run.settings for run in runs]), np.zeros(len(terms))
+    inclusion[nodes] = shares.mean(axis=0)
+    return Posterior(
+        draws=np.append(nodes, -1)[np.concatenate(padded)],
+        inclusion=inclusion,
+        coef=sum(run.coef for run in runs) * np.linalg.norm(y) / len(settings),
+        error=error,
+        persistence=float(persistence[settings[:, 2]].mean()),
+        similarity=float(prior.shapes[settings[:, 1], 0].mean()),
+    )
+
+
+def _each_once(draws: Draws) -> Draws:
+    """List a node with several columns once, and drop the padding that no stage needs."""
+    width = max(int((draws.nodes >= 0).any(axis=0).sum()), 1)
+    nodes = np.sort(draws.nodes[:, :width], axis=1)
+    nodes[:, 1:][nodes[:, 1:] == nodes[:, :-1]] = -1
+    return draws._replace(nodes=nodes)
+
+
+def _shares(rounds: list[list[Draws]], count: int) -> Floats:
+    """Return how often each chain had each node in, (chains, nodes)."""
+    tallies = [
+        [np.bincount(run.nodes[run.nodes >= 0], minlength=count) / len(run.nodes) for run in batch]
+        for batch in rounds
+    ]
+    return np.asarray(np.mean(tallies, axis=0))

@@ -1,0 +1,96 @@
+"""Spike-and-slab selection: from the posterior to one set of terms and one model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plsformula.core.arrays import Floats, Ints
+from plsformula.core.scaling import Training
+from plsformula.core.spikeslab import TARGET_ERROR, Posterior, sample_posterior
+from plsformula.errors import DataError
+from plsformula.methods.base import Fit, check_number
+from plsformula.methods.sample import Sample
+
+#: Finding each term's relatives takes time in proportion to the square of their number.
+MAX_TERMS = 50_000
+_DRAWS_FOR_G = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class SpikeSlabFit(Fit):
+    """The model on the terms kept, and the posterior behind it."""
+
+    posterior: Posterior
+
+
+@dataclass(frozen=True)
+class SpikeSlabProcedure:
+    """Options of SpikeSlab. See `plsformula.SpikeSlab.fit`."""
+
+    fdr: float | None = None
+    mc_error: float = TARGET_ERROR
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_number("fdr", self.fdr, 0, 1)
+        check_number("mc_error", self.mc_error or 0, 0.001, 1)
+
+    @property
+    def tunes(self) -> bool:
+        """False: the posterior learns its own settings."""
+        return False
+
+    def fit(self, sample: Sample) -> SpikeSlabFit:
+        """Sample the posterior, and choose."""
+        terms = sample.data.terms
+        if len(terms) > MAX_TERMS:
+            raise DataError(
+                f"SpikeSlab takes up to {MAX_TERMS:,} terms, and there are {len(terms):,}. "
+                "Average neighbouring columns, or use another method."
+            )
+        train = sample.whole()
+        posterior = sample_posterior(
+            train.x, train.y[0], train.n, terms, train.varies, self.seed, self.mc_error
+        )
+        order = np.argsort(-posterior.inclusion, kind="stable")
+        order = order[posterior.inclusion[order] > 0]
+        if self.fdr is None:
+            count = int(
+                expected_g(posterior, order, int((terms.sum(train.varies) > 0).sum())).argmax()
+            )
+        else:
+            rates = np.cumsum(1 - posterior.inclusion[order]) / np.arange(1, len(order) + 1)
+            count = int((rates <= self.fdr + 1e-12).sum())
+        support = np.isin(np.arange(len(terms)), order[:count])
+        columns = np.flatnonzero(support[terms.owner] & train.varies)
+        coef = _project(train, posterior.coef, columns)
+        return SpikeSlabFit(train.linear(columns, coef[None]), support, None, 0, posterior)
+
+
+def expected_g(posterior: Posterior, order: Ints, candidates: int) -> Floats:
+    """Return the posterior mean G of selecting the first 0, 1, 2... terms of `order`.
+
+    When nothing is relevant, selecting nothing scores 1 and anything else scores 0.
+    """
+    draws = posterior.draws[:: max(len(posterior.draws) // _DRAWS_FOR_G, 1)]
+    place = np.full(len(posterior.inclusion) + 1, len(order))
+    place[order] = np.arange(len(order))
+    picked, total = np.arange(1, len(order) + 1), np.zeros(len(order))
+    for batch in np.array_split(draws, 1 + len(draws) * len(order) // 2**20):
+        hit = np.zeros((len(batch), len(order) + 1), dtype=bool)
+        np.put_along_axis(hit, place[batch], True, axis=1)
+        found, relevant = hit[:, :-1].cumsum(axis=1), (batch >= 0).sum(axis=1, keepdims=True)
+        specificity = 1 - (picked - found) / np.maximum(candidates - relevant, 1)
+        total += np.sqrt(found / np.maximum(relevant, 1) * specificity).sum(axis=0)
+    return np.append((draws < 0).all(axis=1).mean(), total / len(draws))
+
+
+def _project(train: Training, coef: Floats, columns: Ints) -> Floats:
+    """Hand the part of the posterior mean fit that other columns carry to the columns kept.
+
+    A ridge worth one row keeps near-copies from taking huge coefficients of opposite signs.
+    """
+    x = train.x[columns]
+    left, values, right = np.linalg.svd(x, full_matrices=False)
+    rest = coef @ train.x - coef[columns] @ x
+    return np.asarray(coef[columns] + left @ (values / (values**2 + 1 / train.n) * (right @ rest)))
