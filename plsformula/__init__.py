@@ -1,8 +1,14 @@
-"""Of many correlated predictors, which few really drive the response?"""
+"""Find which few of many correlated predictors really drive a response.
 
+>>> res = plsformula.VariableSelection.from_formula("yield ~ .", data=df).fit()
+>>> print(res.summary())
+"""
+
+from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 
-from plsformula import r
+from plsformula import r, simulation
 from plsformula.errors import DataError, FormulaError, InputError, OptionError, RUnavailableError
 from plsformula.models.comparison import VariableSelection, VariableSelectionResults
 from plsformula.models.lasso import Lasso, LassoResults
@@ -11,3 +17,31 @@ from plsformula.models.spikeslab import SpikeSlab, SpikeSlabResults
 from plsformula.models.stepwise import Stepwise, StepwiseResults
 
 __version__ = version("plsformula")
+
+__all__ = [
+    "PLS",
+    "DataError",
+    "FormulaError",
+    "InputError",
+    "Lasso",
+    "LassoResults",
+    "OptionError",
+    "PLSResults",
+    "PLSSelectionResults",
+    "RUnavailableError",
+    "SpikeSlab",
+    "SpikeSlabResults",
+    "Stepwise",
+    "StepwiseResults",
+    "VariableSelection",
+    "VariableSelectionResults",
+    "r",
+    "simulation",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import the selectors at first use, since they load scikit-learn."""
+    if name == "selectors":
+        return import_module("plsformula.selectors")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

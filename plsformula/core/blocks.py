@@ -105,7 +105,9 @@ def _reduce(root: Floats) -> Floats:
     if m <= TALL * width:
         return np.ascontiguousarray(root)
     factor = _cholesky_root(root)
-    return np.ascontiguousarray(np.linalg.qr(root.T, mode="r").T if factor is None else factor)
+    if factor is None:
+        factor = np.transpose(np.linalg.qr(root.T, mode="r"))
+    return np.ascontiguousarray(factor)
 
 
 def _cholesky_root(root: Floats) -> Floats | None:

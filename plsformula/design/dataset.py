@@ -52,6 +52,7 @@ class Dataset:
     imputed: dict[Hashable, int]
     n_dropped: int
     n_outside_subset: int
+    group_name: Hashable
     exog_labels: list[Hashable] | None = None
 
     @property
@@ -82,7 +83,8 @@ class Dataset:
             data = _label_array(data, self.exog_labels)
         table = Table(data)
         x = self.design.matrix(table, np.arange(len(table.frame)), wanted)
-        return x, np.isnan(x).any(axis=0) & (self.missing != "mean"), table.frame.index
+        gaps = np.isnan(x.sum(axis=0)) & (self.missing != "mean")
+        return x, gaps, table.frame.index
 
 
 def from_formula(
@@ -196,6 +198,7 @@ def _build(
         source=index,
         rows=kept,
         groups=None if groups is None else label_codes(groups, index, kept, "groups"),
+        group_name=getattr(groups, "name", None),
         classes=classes,
         missing=missing,
         left_out=left_out,

@@ -52,7 +52,7 @@ class _Polynomial(_Learnt):
         if degree < 1 or (not raw and degree >= len(np.unique(x))):
             raise ValueError("the degree must be at least 1 and below the count of distinct values")
         self.shift, self.spread = np.mean(x), np.std(x) or 1.0
-        triangle = np.linalg.qr(self._powers(x, degree), mode="r")
+        triangle = np.asarray(np.linalg.qr(self._powers(x, degree), mode="r"))
         self.triangle = triangle * np.sign(triangle.diagonal())[:, None]
 
     def transform(self, x: pd.Series, degree: int = 1, raw: bool = False) -> Floats:

@@ -25,7 +25,7 @@ def per_row(values: object, index: pd.Index, name: str) -> pd.Series:
 
 
 def label_codes(values: object, index: pd.Index, rows: Ints, name: str) -> Ints:
-    """Number the labels of some rows, in sorted order."""
+    """Return a code for the label of each of some rows, in the labels' sorted order."""
     labels = per_row(values, index, name).iloc[rows]
     missing = cells.is_missing(labels)
     if missing.any():

@@ -51,7 +51,7 @@ class Encoder:
         return self.categories and list(map(cells.level_name, self.categories))
 
     def read(self, table: Table, rows: Ints) -> Floats:
-        """Return the values (width, rows), or a factor's level numbers (1, rows). NaN is missing."""
+        """Return the values (width, rows) or a factor's level numbers (1, rows), NaN in gaps."""
         inputs, present = _inputs(self.inputs, table, rows)
         out = np.full((1 if self.levels else self.width, len(rows)), np.nan)
         if present.any():

@@ -155,7 +155,7 @@ class PLSSelection:
                 strength = np.maximum(strength, size / typical)
             else:
                 merit = np.where(usable > 0, (size / size.max()).round(11), -1.0)[first]
-                strength = -1.0 - np.argsort(np.argsort(-merit, kind="stable"))[unit]
+                strength[:] = -1 - np.argsort(np.argsort(-merit, kind="stable"))[unit]
         return np.where(usable > 0, strength, -np.inf)
 
     def _coefficient_sizes(

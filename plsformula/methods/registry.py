@@ -35,7 +35,7 @@ _KINDS: dict[str, Any] = {
 }
 
 
-def method_names(methods: object) -> list[str]:
+def method_names(methods: Any) -> list[str]:
     """Check one name or a list of names, and return each once."""
     listed = list(methods) if isinstance(methods, list | tuple | set) else [methods]
     for name in listed or [None]:
@@ -59,4 +59,4 @@ def make_procedure(name: str, options: Mapping[str, Any], **shared: Any) -> Proc
     )
     if own:
         return PLSSelection(procedure, name, options.get("cutoff"), options.get("n_select"))
-    return procedure  # type: ignore[no-any-return]
+    return procedure

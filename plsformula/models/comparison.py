@@ -125,6 +125,8 @@ class VariableSelectionResults(Fitted):
         PLS on all the candidates.
     """
 
+    _compares = True
+
     def __init__(
         self,
         model: Model,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from plsformula.models.folding import Folding, draw_seeds, outer_folds, strata
 from plsformula.models.model import Model
 from plsformula.r.agreement import Agreement
 from plsformula.report.summary import Summary, Table
+
+REPORT_RESAMPLES = 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,6 +65,8 @@ class Fitted:
     model : Model
     """
 
+    _compares: ClassVar[bool] = False
+
     def __init__(self, model: Model, folding: Folding) -> None:
         self.model = model
         self._dataset = model._dataset
@@ -109,6 +113,8 @@ class Fitted:
         seeds, procedures = draw_seeds(rng, n_resamples), self._procedures
         shares, vips = resampling.stability(procedures, self._resampler(), seeds, n_jobs)
         frame = pd.DataFrame(shares, self._dataset.terms)
+        if not self._compares:
+            frame.columns = ["frequency"]
         if vips is not None:
             frame["vip_lower"], frame["vip_upper"] = np.quantile(vips, [0.025, 0.975], axis=0)
         return frame
@@ -152,7 +158,11 @@ class Fitted:
         return compare(self)
 
     def save_report(
-        self, path: str | PathLike[str], *, n_resamples: int = 50, n_jobs: int | None = None
+        self,
+        path: str | PathLike[str],
+        *,
+        n_resamples: int = REPORT_RESAMPLES,
+        n_jobs: int | None = None,
     ) -> None:
         """Write one self-contained HTML page with the findings, plots and settings.
 

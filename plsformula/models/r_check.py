@@ -25,7 +25,7 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 def compare(fitted: Any) -> Agreement:
     """Check a single result, or each result of a comparison and its held-out error."""
-    versions, several = session.versions(), hasattr(fitted, "methods")
+    versions, several = session.versions(), fitted._compares
     results = [fitted.pls, *(fitted[name] for name in fitted)] if several else [fitted]
     checks, gaps = [], []
     for result in collect(results, len(results), "Refitting in R"):

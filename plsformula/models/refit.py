@@ -24,7 +24,7 @@ class SelectedOLSResults(OLSResults):
 
 
 def refit_ols(dataset: Dataset, linear: Linear, columns: Ints, caveat: str) -> Any:
-    """Fit OLS on standardised columns, so that units and offsets cost no digits, and map it back."""
+    """Fit OLS on standardised columns, so that units and offsets cost no digits."""
     mean, sd = linear.x_mean[columns], linear.x_sd[columns]
     x = dataset.data.x[columns].T
     x = np.column_stack([np.ones(len(x)), np.where(np.isnan(x), mean, x)])

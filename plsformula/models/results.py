@@ -228,12 +228,6 @@ class Results(Fitted, Generic[_P, _F]):
             ax,
         )
 
-    def stability(
-        self, n_resamples: int = 100, *, rng: Any = 0, n_jobs: int | None = None
-    ) -> pd.DataFrame:  # noqa: D102
-        frame = super().stability(n_resamples, rng=rng, n_jobs=n_jobs)
-        return frame.rename(columns={self.method: "frequency"})
-
     def _describe(self) -> describe.Description:
         """Return what the summary says of this method alone."""
         raise NotImplementedError

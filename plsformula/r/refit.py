@@ -60,7 +60,7 @@ class Rows:
 def pls(
     rows: Rows, procedure: PLSProcedure, ncomp: int, columns: Ints, extra: Floats | None = None
 ) -> dict[str, Any]:
-    """Run plsr. `predicted` (new, q, ncomp + 1) and `coef` (p, q, ncomp + 1) start at 0 components."""
+    """Run plsr. `predicted` (new, q, ncomp + 1) and `coef` (p, q, ncomp + 1) count from 0."""
     coef = np.zeros((rows.x.shape[1], rows.y.shape[1], ncomp + 1))
     vip, predicted = np.zeros(len(coef)), rows.mean_only[:, :, None]
     answers: dict[str, Any] = {}

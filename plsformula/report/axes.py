@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +14,7 @@ from plsformula.report.escape import plot_label
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 BLUE, RED = COLOURS[:2]
 GREY = "#B0B0B0"
-GUIDE = {"color": "#555555", "linewidth": 0.8, "linestyle": "--"}
+GUIDE: dict[str, Any] = {"color": "#555555", "linewidth": 0.8, "linestyle": "--"}
 #: The most variables that get a bar or a row each.
 MOST_BARS = 30
 _LONGEST_LABEL = 32

@@ -116,7 +116,7 @@ def selection_map(selection: pd.DataFrame, order: pd.Index, ax: Axes | None) -> 
     ax = axes.prepare(ax, f"A filled dot is a selection{part}", "", axes.bar_height(len(shown)))
     for i, (_, chosen) in enumerate(shown.items()):
         faces = np.where(chosen, COLOURS[i], "white")
-        edges = np.where(chosen, COLOURS[i], GREY)
+        edges = np.where(chosen, COLOURS[i], GREY).tolist()
         ax.scatter([i] * len(shown), range(len(shown)), s=55, c=faces, edgecolors=edges)
     ax.set_xticks(methods, selection.columns, fontsize="small")
     ax.set_xlim(-0.6, len(methods) - 0.4)

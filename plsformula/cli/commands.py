@@ -1,0 +1,239 @@
+"""The commands and their options."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import pandas as pd
+
+from plsformula.cli.reading import Reader, names_in
+from plsformula.errors import InputError, OptionError
+from plsformula.methods.registry import PLS_SELECTIONS, TITLES
+from plsformula.models.comparison import VariableSelection
+from plsformula.models.lasso import Lasso
+from plsformula.models.pls import PLS
+from plsformula.models.spikeslab import SpikeSlab
+from plsformula.models.stepwise import Stepwise
+from plsformula.report.escape import to_csv
+from plsformula.report.files import check_writable, write_whole
+
+_MODELS: dict[str, Any] = {"lasso": Lasso, "stepwise": Stepwise, "spikeslab": SpikeSlab}
+_INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+_SEED = click.option("--seed", type=click.IntRange(0), default=0, help="Random seed.")
+_JOBS = click.option("--jobs", type=int, default=1, help="Processes to use; -1 for all cores.")
+_HTML = click.option("--html", type=_OUTPUT, help="Write a self-contained report here.")
+
+
+class _Mistake(click.ClickException):
+    exit_code = 2
+
+
+class _Group(click.Group):
+    """Turns a user's mistake into one message and exit status 2."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (InputError, OSError) as error:
+            raise _Mistake(str(error)) from None
+
+
+@click.group(
+    cls=_Group, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="plsformula")
+def main() -> None:
+    """Find which few of many correlated predictors drive a response."""
+
+
+@main.command()
+@click.argument("file", type=_INPUT)
+@click.argument("formula")
+@_HTML
+@click.option("--csv", type=_OUTPUT, help="Write the table of variables here.")
+@click.option("--predict", type=_INPUT, help="Predict this file's rows, with 95% intervals.")
+@click.option("--predictions", type=_OUTPUT, help="Where they go.  [default: NAME-predictions.csv]")
+@click.option(
+    "--method",
+    type=click.Choice(["pls", *TITLES], case_sensitive=False),
+    multiple=True,
+    help="Run one method, or repeat to compare several.  [default: vip, beta, lasso, stepwise]",
+)
+@click.option("--folds", "--cv", metavar="N|loo|blocks", help="Folds.  [default: 5, or 5 blocks]")
+@click.option("--groups", metavar="COLUMN", help="Keep rows with the same label in one fold.")
+@click.option(
+    "--missing",
+    type=click.Choice(["drop", "mean", "raise"], case_sensitive=False),
+    default="drop",
+    help="Drop rows with missing cells, fill in means, or stop.",
+)
+@click.option("--na", metavar="TEXT", multiple=True, help="A text that means missing. Repeatable.")
+@_SEED
+@_JOBS
+@click.option("--sheet", metavar="NAME|N", help="The sheet of FILE, if several could be meant.")
+@click.option("--sep", metavar="CHAR|tab|space", help="The separator.  [default: detected]")
+@click.option("--decimal", type=click.Choice([".", ","]), help="Decimal mark.  [default: detected]")
+@click.option("--encoding", default="utf-8", help="The text encoding, such as cp1252.")
+@click.option("--no-header", is_flag=True, help="There is no header: call the columns x1, x2...")
+def fit(
+    file: Path,
+    formula: str,
+    html: Path | None,
+    csv: Path | None,
+    predict: Path | None,
+    predictions: Path | None,
+    method: Sequence[str],
+    folds: str | None,
+    groups: str | None,
+    missing: str,
+    seed: int,
+    jobs: int,
+    sheet: str | None,
+    **reading: Any,
+) -> None:
+    """Select variables in FILE (CSV, TSV or xlsx) by FORMULA, and print the summary.
+
+    \b
+    plsformula fit plant.xlsx "yield ~ . - batch" --html report.html
+
+    In a formula, '.' means all other columns. Put a name with spaces or symbols in backticks, and
+    the formula in single quotes: 'yield ~ . - `feed rate`'. A formula is Python code, so run only
+    those you trust. Nothing in a data file is ever run.
+    """  # noqa: D301
+    if predictions and not predict:
+        raise OptionError("--predictions needs --predict, with the file of new rows.")
+    if predict and not predictions:
+        predictions = predict.with_name(f"{predict.stem}-predictions.csv")
+    _check_outputs([file, predict], [html, csv, predictions])
+    reader, spelling = Reader(**reading), [*names_in(formula), groups or ""]
+    data, notes = reader.read(file, sheet, names_in(formula.partition("~")[0]), spelling)
+    names = [*data.columns]
+    new, new_notes = reader.read(predict, None, names, names) if predict else (None, [])
+
+    cv = {} if folds is None else {"cv": int(folds) if folds.isdecimal() else folds}
+    result = _run(
+        formula, data, list(method), {"missing": missing, "groups": groups}, cv, seed, jobs
+    )
+    summary, outputs = result.summary(), {}
+    remarks = [f"{file}: {note}" for note in notes] + [f"{predict}: {n}" for n in new_notes]
+    if new is not None:
+        lead = result[result.best] if result._compares else result
+        outputs[predictions] = to_csv(_predictions(lead, new, predict), index=False)
+        remarks.append(f"The predictions are those of {TITLES.get(lead.method, 'PLS')}.")
+    if csv:
+        outputs[csv] = to_csv(result.summary_frame().rename_axis("variable"))
+    if html:
+        outputs[html] = _page(result, jobs, notes)
+    _finish(summary, outputs, remarks)
+
+
+@main.command()
+@_HTML
+def demo(html: Path | None) -> None:
+    """Compare the methods on the diabetes data of Efron et al. (2004)."""
+    from sklearn.datasets import load_diabetes
+
+    _check_outputs([], [html])
+    data = load_diabetes(as_frame=True, scaled=False).frame.rename(
+        columns={"target": "progression"}
+    )
+    result = VariableSelection.from_formula("progression ~ .", data).fit()
+    _finish(result.summary(), {html: _page(result, 1, [])} if html else {}, [])
+
+
+@main.command()
+@click.option("--replications", type=click.IntRange(1), default=100, help="Tables for each case.")
+@click.option("--method", type=click.Choice(list(TITLES)), multiple=True, help="Score this too.")
+@click.option("--tables", is_flag=True, help="Print the paper's Tables 2 to 5 in full.")
+@click.option("--csv", type=_OUTPUT, help="Write each case's results here.")
+@_SEED
+@click.option("--jobs", type=int, default=-1, help="Processes to use; -1 for all cores.")
+def study(
+    replications: int, method: Sequence[str], tables: bool, csv: Path | None, seed: int, jobs: int
+) -> None:
+    """Repeat the simulation study of Chong and Jun (2005), beside its published results."""
+    from plsformula.simulation import run_study
+
+    _check_outputs([], [csv])
+    result = run_study(replications, seed, jobs, methods=method)
+    _finish(result.summary(tables), {csv: to_csv(result.cases, index=False)} if csv else {}, [])
+
+
+def _run(
+    formula: str,
+    data: pd.DataFrame,
+    methods: list[str],
+    rows: dict[str, Any],
+    cv: dict[str, Any],
+    seed: int,
+    jobs: int,
+) -> Any:
+    if len(methods) == 1:
+        result = (
+            _MODELS.get(methods[0], PLS).from_formula(formula, data, **rows).fit(rng=seed, **cv)
+        )
+        return result.select(methods[0]) if methods[0] in PLS_SELECTIONS else result
+    compared = [name for name in methods if name != "pls"] or None
+    outer = {"outer_cv": cv["cv"]} if cv else {}
+    model = VariableSelection.from_formula(formula, data, **rows)
+    return model.fit(compared, rng=seed, n_jobs=jobs, **cv, **outer)
+
+
+def _predictions(result: Any, new: pd.DataFrame, path: Path | None) -> pd.DataFrame:
+    """Return the new rows' own columns, then their predictions."""
+    try:
+        frame = result.get_prediction(new).summary_frame()
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None
+    if frame.columns.nlevels > 1:
+        frame.columns = [f"{part}[{response}]" for response, part in frame.columns]
+    if result._dataset.classes:
+        frame.insert(0, "class", result.predict(new))
+    own = new.rename(columns=lambda name: f"{name} (input)" if name in frame else name)
+    return pd.concat([own.convert_dtypes(), frame], axis=1)
+
+
+def _page(result: Any, jobs: int, notes: list[str]) -> str:
+    from plsformula.models.page import render_page
+
+    context = click.get_current_context()
+    return render_page(result, n_jobs=jobs, reading_notes=notes, command=_command(context))
+
+
+def _command(context: click.Context) -> str:
+    """Spell out the command, naming files without their folders, as the page may be mailed."""
+    parts = ["plsformula", str(context.info_name)]
+    for parameter in context.command.params:
+        name = str(parameter.name)
+        if context.get_parameter_source(name) is not click.core.ParameterSource.COMMANDLINE:
+            continue
+        flag = parameter.opts[:1] if isinstance(parameter, click.Option) else []
+        for value in context.params[name] if parameter.multiple else [context.params[name]]:
+            parts += flag if value is True else [*flag, str(getattr(value, "name", value))]
+    return shlex.join(parts)
+
+
+def _check_outputs(inputs: Sequence[Path | None], outputs: Sequence[Path | None]) -> None:
+    taken = [path for path in inputs if path]
+    for path in filter(None, outputs):
+        check_writable(path)
+        for other in taken:
+            exist = path.exists() and other.exists()
+            if path.resolve() == other.resolve() or (exist and path.samefile(other)):
+                role = "an input" if other in inputs else "another output"
+                raise OptionError(f"{path} would overwrite {role}. Give another name.")
+        taken.append(path)
+
+
+def _finish(summary: Any, outputs: dict[Any, str], remarks: list[str]) -> None:
+    write_whole(outputs)
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(str(summary).encode(encoding, "backslashreplace").decode(encoding))
+    for remark in [*remarks, *(f"Wrote {path}" for path in outputs)]:
+        click.echo(remark, err=True)

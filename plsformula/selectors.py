@@ -1,0 +1,176 @@
+"""scikit-learn feature selectors, which run the same procedures as the models.
+
+After ``fit(X, y, groups=None)`` each has ``get_support()``, ``get_feature_names_out()`` and
+``result_``, the full result with its summary and plots. ``cv=None`` means the default folds,
+as elsewhere in scikit-learn, and ``random_state`` is the models' ``rng``.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from plsformula.core.arrays import Bools
+from plsformula.models.folding import DEFAULT_CV
+from plsformula.models.lasso import Lasso
+from plsformula.models.model import Model
+from plsformula.models.pls import PLS
+from plsformula.models.spikeslab import SpikeSlab
+from plsformula.models.stepwise import Stepwise
+
+__all__ = ["BetaSelector", "LassoSelector", "SpikeSlabSelector", "StepwiseSelector", "VIPSelector"]
+
+
+class _Selector(SelectorMixin, BaseEstimator):
+    _model: ClassVar[type[Model]]
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Select among the columns of `X`.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_samples, n_features)
+        y : array of shape (n_samples,)
+            The PLS selectors also take several responses, or two classes.
+        groups : array of shape (n_samples,), optional
+            Rows with one label are never split between folds.
+
+        Returns
+        -------
+        self
+        """
+        several = self._model is PLS
+        X, y = validate_data(
+            self, X, y, dtype=np.float64, ensure_min_samples=2, multi_output=several
+        )
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
+        labels = None if groups is None else np.asarray(groups)
+        model = self._model(y, pd.DataFrame(X, columns=names, copy=False), groups=labels)
+        options = self.get_params(deep=False)
+        seed = options.pop("random_state")
+        if isinstance(seed, np.random.RandomState):
+            seed = check_random_state(seed).randint(2**31)
+        cv = DEFAULT_CV if options["cv"] is None else options["cv"]
+        self.result_ = self._run(model, options | {"cv": cv, "rng": seed})
+        self.support_ = pd.Index(names).isin(self.result_.selected)
+        return self
+
+    def _run(self, model: Any, options: dict[str, Any]) -> Any:
+        return model.fit(**options)
+
+    def _get_support_mask(self) -> Bools:
+        check_is_fitted(self)
+        return np.asarray(self.support_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+class VIPSelector(_Selector):
+    """Keep the features whose VIP reaches a cutoff. See `PLS.fit` and `PLSResults.select`."""
+
+    _model = PLS
+
+    def __init__(
+        self,
+        cutoff: float | str = 1.0,
+        *,
+        ncomp: int | None = None,
+        max_ncomp: int = 20,
+        scale: bool | str = True,
+        balance: bool | float = False,
+        cv: Any = None,
+        rule: str = "min",
+        random_state: Any = 0,
+    ) -> None:
+        self.cutoff, self.ncomp, self.max_ncomp, self.scale = cutoff, ncomp, max_ncomp, scale
+        self.balance, self.cv, self.rule, self.random_state = balance, cv, rule, random_state
+
+    def _run(self, model: PLS, options: dict[str, Any]) -> Any:
+        cutoff = options.pop("cutoff")
+        return model.fit(**options).select("vip", cutoff=cutoff)
+
+
+class BetaSelector(_Selector):
+    """Keep the features with the largest PLS coefficients. See `PLSResults.select`."""
+
+    _model = PLS
+
+    def __init__(
+        self,
+        n_select: int | None = None,
+        *,
+        ncomp: int | None = None,
+        max_ncomp: int = 20,
+        scale: bool | str = True,
+        balance: bool | float = False,
+        cv: Any = None,
+        rule: str = "min",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_select, self.ncomp, self.max_ncomp, self.scale = n_select, ncomp, max_ncomp, scale
+        self.balance, self.cv, self.rule, self.random_state = balance, cv, rule, random_state
+
+    def _run(self, model: PLS, options: dict[str, Any]) -> Any:
+        n_select = options.pop("n_select")
+        return model.fit(**options).select("beta", n_select=n_select)
+
+
+class LassoSelector(_Selector):
+    """Keep the features that the Lasso does not set to 0. See `Lasso.fit`."""
+
+    _model = Lasso
+
+    def __init__(
+        self,
+        fraction: float | None = None,
+        *,
+        lambda_: float | None = None,
+        cv: Any = None,
+        rule: str = "min",
+        random_state: Any = 0,
+    ) -> None:
+        self.fraction, self.lambda_ = fraction, lambda_
+        self.cv, self.rule, self.random_state = cv, rule, random_state
+
+    def __sklearn_is_fitted__(self) -> bool:
+        # scikit-learn would take the parameter lambda_ for a sign of having been fitted.
+        return hasattr(self, "support_")
+
+
+class StepwiseSelector(_Selector):
+    """Keep the features that stepwise regression ends with. See `Stepwise.fit`."""
+
+    _model = Stepwise
+
+    def __init__(
+        self,
+        alpha: float | None = None,
+        *,
+        alpha_remove: float | None = None,
+        direction: str = "both",
+        criterion: str = "p",
+        keep: Sequence[Hashable] = (),
+        cv: Any = None,
+        rule: str = "min",
+        random_state: Any = 0,
+    ) -> None:
+        self.alpha, self.alpha_remove, self.direction = alpha, alpha_remove, direction
+        self.criterion, self.keep = criterion, keep
+        self.cv, self.rule, self.random_state = cv, rule, random_state
+
+
+class SpikeSlabSelector(_Selector):
+    """Keep the features that the spike-and-slab posterior favours. See `SpikeSlab.fit`."""
+
+    _model = SpikeSlab
+
+    def __init__(self, fdr: float | None = None, *, cv: Any = None, random_state: Any = 0) -> None:
+        self.fdr, self.cv, self.random_state = fdr, cv, random_state

@@ -1,0 +1,127 @@
+"""Chong and Jun's study, through the procedures that users run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plsformula.analysis.measures import best_cutoff, confusion, g_by_cutoff
+from plsformula.core.arrays import Floats
+from plsformula.core.blocks import Data
+from plsformula.core.folds import DEFAULT_COUNT, Counted
+from plsformula.core.parallel import run_jobs
+from plsformula.core.terms import Terms
+from plsformula.errors import OptionError
+from plsformula.methods.base import check_count
+from plsformula.methods.pls import PLSProcedure
+from plsformula.methods.pls_selection import PLSSelection
+from plsformula.methods.registry import TITLES, make_procedure, method_names
+from plsformula.methods.sample import Sample
+from plsformula.models.folding import as_seed
+from plsformula.simulation.designs import Case, label
+from plsformula.simulation.published import paper_cases
+from plsformula.simulation.results import Study
+
+_PAPER_METHODS = ("vip", "lasso", "stepwise")
+
+
+def run_study(
+    replications: int = 100,
+    rng: Any = 0,
+    n_jobs: int | None = None,
+    *,
+    cases: pd.DataFrame | Sequence[Mapping[str, Any]] | None = None,
+    methods: Sequence[str] = (),
+    selectors: Mapping[str, Any] | None = None,
+) -> Study:
+    """Run the simulation study of Chong and Jun (2005), or one like it.
+
+    Parameters
+    ----------
+    replications : int
+        Tables drawn for each case.
+    rng : int or Generator
+    n_jobs : int, optional
+        Workers for joblib, whose configured backend is used. The result does not depend on it.
+    cases : DataFrame or list of dict, optional
+        The arguments of `make_data` for each case. The default is the paper's 108.
+    methods : sequence of str
+        Methods to score beside VIP, the Lasso and stepwise, such as "spikeslab".
+    selectors : dict, optional
+        Your own methods by name. Each is a scikit-learn selector, or a function of ``(X, y)``
+        that returns the chosen columns' names or one boolean per column.
+
+    Returns
+    -------
+    Study
+    """
+    check_count("replications", replications, 1)
+    frame = paper_cases() if cases is None else pd.DataFrame(cases)
+    known = [field.name for field in fields(Case)]
+    if frame.empty or not set(frame.columns) <= set(known):
+        raise OptionError(f"cases needs a row for each case, and columns from among {known}.")
+    for name in TITLES.keys() & (selectors or {}).keys():
+        raise OptionError(f"The name {name!r} in selectors is a built-in method's. Choose another.")
+    checked = [Case(**_given(row)) for row in frame.to_dict("records")]
+    names, seed = method_names([*_PAPER_METHODS, *np.atleast_1d(methods).tolist()]), as_seed(rng)
+    job = partial(_run_case, replications, seed, names, dict(selectors or {}))
+    means = pd.DataFrame(run_jobs(job, list(enumerate(checked)), n_jobs, "Cases"))
+    return Study(pd.DataFrame(map(vars, checked)).join(means), replications, seed)
+
+
+def _given(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Undo what a DataFrame does to a case that leaves an argument out."""
+    given = {key: value for key, value in row.items() if not np.all(pd.isna(value))}
+    whole = {key for key in ("p", "n", "n_relevant") if isinstance(given.get(key), float)}
+    return given | {key: int(given[key]) for key in whole if given[key].is_integer()}
+
+
+def _run_case(
+    replications: int,
+    seed: int,
+    methods: Sequence[str],
+    selectors: Mapping[str, Any],
+    job: tuple[int, Case],
+) -> pd.Series:
+    number, case = job
+    rngs = (np.random.default_rng([seed, number, i]) for i in range(replications))
+    runs = [replicate(*case.draw(rng), rng, methods, selectors) for rng in rngs]
+    return pd.DataFrame(runs).mean()
+
+
+def replicate(
+    x: Floats,
+    y: Floats,
+    beta: Floats,
+    rng: np.random.Generator,
+    methods: Sequence[str] = _PAPER_METHODS,
+    selectors: Mapping[str, Any] | None = None,
+) -> dict[str, float]:
+    """Run every method on one table, and return the figures of the paper's tables."""
+    seed, relevant = int(rng.integers(2**31)), beta != 0
+    sample = Sample(Data(x, y[None], Terms.plain(len(x))), Counted(DEFAULT_COUNT, seed))
+    fits = {name: make_procedure(name, {}, seed=seed).fit(sample) for name in methods}
+    figures = {f"g_{name}": confusion(relevant, fit.support).g for name, fit in fits.items()}
+    for name, selector in (selectors or {}).items():
+        data, truth = label(x, y, beta)
+        figures[f"g_{name}"] = confusion(truth, _select(selector, data[truth.index], data["y"])).g
+    pls, count = PLSProcedure().fit(sample), int(relevant.sum())
+    for name, fit in (("pls", pls), ("lasso", fits["lasso"]), ("stepwise", fits["stepwise"])):
+        figures[f"rmse_{name}"] = np.sqrt(np.mean((y - fit.linear.predict(x, sample.rows)) ** 2))
+    by_beta = PLSSelection(method="beta", n_select=count).fit(sample).support
+    return figures | {
+        "top10_vip": (relevant & (pls.vip > 0))[np.argsort(-pls.vip)[:count]].sum(),
+        "top10_beta": relevant[by_beta].sum(),
+        "cutoff": best_cutoff(g_by_cutoff(relevant, pls.vip)),
+    }
+
+
+def _select(selector: Any, x: pd.DataFrame, y: pd.Series) -> Any:
+    if not hasattr(selector, "get_support"):
+        return selector(x, y)
+    from sklearn.base import clone
+
+    return clone(selector).fit(x, y).get_support()
