@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,34 +16,31 @@ Bools = NDArray[np.bool_]
 #: A unit-length column that lies this close to the span of others adds nothing. R's lm agrees.
 RANK_TOLERANCE = 1e-7
 
+#: numba compiles a helper again for each literal that it is given, and not for these.
+ZERO, ONE, TWO = cast(list[int], np.arange(3))
+
+#: Compiled code allocates nothing, so it can do without reference counts and compile faster.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
 _F = TypeVar("_F", bound=Callable[..., Any])
-
-
-def _compile(function: _F, **options: Any) -> _F:
-    try:
-        return cast(_F, numba.njit(function, cache=True, error_model="numpy", **options))
-    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        return cast(_F, numba.njit(function, error_model="numpy", **options))
 
 
 def kernel(function: _F) -> _F:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    return _compile(function, nogil=True)
+    compile_ = partial(numba.njit, function, **_OPTIONS)
+    try:
+        return cast(_F, compile_(cache=True))
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+        return cast(_F, compile_())
 
 
-def helper(function: _F) -> _F:
-    """Compile a function that only kernels call. It may not allocate arrays."""
-    return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+def helper(function: _F, **options: Any) -> _F:
+    """Compile a function that only kernels call."""
+    return cast(_F, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS, **options))
 
 
 def _vectorised(function: _F) -> _F:
-    return _compile(
-        function,
-        fastmath={"reassoc", "contract"},
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-        _nrt=False,
-    )
+    return helper(function, fastmath={"reassoc", "contract"})
 
 
 @_vectorised

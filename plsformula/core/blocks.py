@@ -7,9 +7,9 @@ factorisation where it is not.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.linalg.lapack import dtrcon
@@ -66,17 +66,23 @@ class Block:
     mean: Floats
     root: Floats
 
+    @cached_property
+    def gram(self) -> Floats:
+        """The centred cross-products."""
+        return self.root @ self.root.T
+
 
 def read_block(data: Data, rows: Ints, fill: Floats) -> Block:
     """Reduce some rows of the data, a chunk at a time."""
     p, width = len(data.x), len(data.origin)
     pieces = len(rows) // max(8 * width, _CHUNK_CELLS // width)
     if pieces > 1:
-        return merge([read_block(data, chunk, fill) for chunk in np.array_split(rows, pieces)])
+        chunks = (read_block(data, chunk, fill) for chunk in np.array_split(rows, pieces))
+        return reduce(lambda done, chunk: merge([done, chunk]), chunks)
     root, mean = np.empty((width, len(rows))), np.empty(width)
     _gather(data.x, rows, data.origin[:p], fill[:p], root[:p], mean[:p])
     _gather(data.y, rows, data.origin[p:], fill[p:], root[p:], mean[p:])
-    return Block(len(rows), mean, _reduce(root))
+    return Block(len(rows), mean, _reduce([root], lambda: root @ root.T))
 
 
 def merge(blocks: Sequence[Block]) -> Block:
@@ -85,8 +91,18 @@ def merge(blocks: Sequence[Block]) -> Block:
     means = np.array([block.mean for block in blocks])
     mean = counts @ means / counts.sum()
     between = (means - mean).T * np.sqrt(counts)
-    root = np.concatenate([*(block.root for block in blocks), between], axis=1)
-    return Block(int(counts.sum()), mean, _reduce(root))
+
+    def gram() -> Floats:
+        # A large block goes into several mergers, so its cross-products are worth keeping.
+        large = [block for block in blocks if 2 * block.root.shape[1] > len(mean)]
+        rest = np.hstack([between, *(block.root for block in blocks if block not in large)])
+        total = rest @ rest.T
+        for block in large:
+            total += block.gram
+        return total
+
+    root = _reduce([*(block.root for block in blocks), between], gram)
+    return Block(int(counts.sum()), mean, root)
 
 
 def complements(blocks: Sequence[Block], outside: Sequence[Block] = ()) -> Iterator[Block]:
@@ -100,18 +116,18 @@ def complements(blocks: Sequence[Block], outside: Sequence[Block] = ()) -> Itera
     yield from complements(right, [merge([*outside, *left])])
 
 
-def _reduce(root: Floats) -> Floats:
-    width, m = root.shape
-    if m <= TALL * width:
-        return np.ascontiguousarray(root)
-    factor = _cholesky_root(root)
+def _reduce(roots: list[Floats], gram: Callable[[], Floats]) -> Floats:
+    """Return one root for several, square if they are tall. `gram` gives their cross-products."""
+    tall = sum(root.shape[1] for root in roots) > TALL * len(roots[0])
+    factor = cholesky_root(gram()) if tall else None
     if factor is None:
-        factor = np.transpose(np.linalg.qr(root.T, mode="r"))
+        joined = roots[0] if len(roots) == 1 else np.hstack(roots)
+        factor = np.transpose(np.linalg.qr(joined.T, mode="r")) if tall else joined
     return np.ascontiguousarray(factor)
 
 
-def _cholesky_root(root: Floats) -> Floats | None:
-    gram = root @ root.T
+def cholesky_root(gram: Floats) -> Floats | None:
+    """Return a lower triangular root, or None if it would be inaccurate. `gram` is overwritten."""
     length = np.sqrt(gram.diagonal())
     inverse = 1 / np.where(length > 0, length, 1.0)
     gram *= inverse

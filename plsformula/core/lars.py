@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plsformula.core.arrays import Floats, Ints, add, clear, dot, helper, kernel
+from plsformula.core.arrays import ZERO, Floats, Ints, add, clear, dot, helper, kernel
 from plsformula.core.basis import (
     Basis,
     append,
@@ -79,7 +79,8 @@ def lasso_path(x: Floats, y: Floats, n: int) -> LassoPath:
         values, owners = np.zeros((room, rank)), np.zeros((room, rank), dtype=np.int64)
         lambdas, events = np.zeros(room), np.zeros((room, 3), dtype=np.int64)
         basis = empty_basis(rank, x.shape[1])
-        knots, count = _follow(x, y, basis, values, owners, lambdas, events)
+        work = np.zeros((5, rank + 1)), np.zeros((2, len(y))), np.ones((2, len(x)))
+        knots, count = _follow(x, y, basis, values, owners, lambdas, events, work)
         if knots > 0:
             columns = np.unique(events[:count, 1])
             coefs = np.zeros((knots, len(columns)))
@@ -98,21 +99,21 @@ def _follow(
     owners: Ints,
     lambdas: Floats,
     events: Ints,
+    work: tuple[Floats, Floats, Floats],
 ) -> tuple[int, int]:
     """Fill in the knots and events and return their numbers, or no knots if room runs out."""
-    (p, m), size = x.shape, len(basis.q)
+    p, size = len(x), len(basis.q)
     q, v, members = basis
-    signs, z, g = np.zeros(size), np.zeros(size), np.zeros(size)
-    ols, slope, e, u = np.zeros(size), np.zeros(size), np.zeros(m), np.zeros(m)
+    by_member, by_row, by_column = work
+    signs, z, g, ols, slope = by_member[0], by_member[1], by_member[2], by_member[3], by_member[4]
+    e, u = by_row[0], by_row[1]
     # x_j'(residual / lambda) must reach 1 for column j to enter, and it cannot change by more
     # than that vector has travelled. So `level`, its last known size less the distance travelled
     # by then, rules out most columns without a look at them.
-    level, due = np.zeros(p), np.zeros(p)
-    travelled, k, knots, count = 0.0, 0, 0, 0
+    level, due = by_column[0], by_column[1]
+    travelled, k, knots, count = 0.0, ZERO, 0, 0
     y_size = left = project(q, k, y, e, z)
     current = 2 * y_size
-    for j in range(p):
-        level[j] = 1.0
     while count < len(events) - 1:
         clear(u)
         for a in range(k):

@@ -5,7 +5,7 @@ ones, which gives NIPALS's results to NIPALS's accuracy in one pass over X per c
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,7 +21,13 @@ from plsformula.core.arrays import (
     kernel,
     norm,
 )
+from plsformula.core.blocks import cholesky_root
 
+#: With more columns per row than this, and cells times components above `LARGE`, Z is first
+#: made square.
+WIDE = 4
+LARGE = 1 << 24
+_BATCH = 512
 _ROUNDING = 1e-14
 
 
@@ -99,13 +105,43 @@ def pls_path(
     """
     (q, m), k = y.shape, len(columns)
     ncomp = min(ncomp, k, m)
+    if ncomp > 1 and k > WIDE * m and k * m * ncomp > LARGE:
+        path = _narrow_path(x, y, columns, scale, y_scale, ncomp)
+        if path is not None:
+            return path
     weights, rotations, scores, effects = (np.zeros((ncomp, width)) for width in (k, k, m, q))
     lengths = np.zeros(ncomp)
     resid = y * y_scale[:, None]
-    a = _extract(x, columns, scale, resid, weights, rotations, scores, lengths, effects)
+    work = tuple(np.empty(shape) for shape in ((q, k), (q, m), (ncomp, m), (q, q), (q, q)))
+    a = _extract(x, columns, scale, resid, weights, rotations, scores, lengths, effects, work)
     return PLSPath(
         columns, scale, y_scale, weights[:a], rotations[:a], scores[:a], lengths[:a], effects[:a]
     )
+
+
+def _narrow_path(
+    x: Floats, y: Floats, columns: Ints, scale: Floats, y_scale: Floats, ncomp: int
+) -> PLSPath | None:
+    """Extract from m columns that are a rotation of a wide Z, if ZZ' is well conditioned."""
+    m = x.shape[1]
+    parts = [slice(i, i + _BATCH) for i in range(0, len(columns), _BATCH)]
+    gram = np.zeros((m, m))
+    for part in parts:
+        z = x[columns[part]] * scale[part, None]
+        gram += z.T @ z
+    # Centring leaves one direction empty. A constant column fills it, and explains nothing.
+    root = cholesky_root(gram + gram.trace() / m**2)
+    if root is None or not root.diagonal().all():
+        return None
+    lengths = np.linalg.norm(root, axis=0)
+    rotated = np.ascontiguousarray((root / lengths).T)
+    path = pls_path(rotated, y, np.arange(m), lengths, y_scale, ncomp)
+    duals = np.linalg.solve(root.T, np.vstack([path.weights, path.rotations]).T).T
+    back = duals @ x.T
+    back = back if len(columns) == len(x) else back[:, columns]
+    back *= scale
+    weights, rotations = np.split(back, 2)
+    return replace(path, columns=columns, scale=scale, weights=weights, rotations=rotations)
 
 
 @kernel
@@ -119,11 +155,10 @@ def _extract(
     scores: Floats,
     lengths: Floats,
     effects: Floats,
+    work: tuple[Floats, ...],
 ) -> int:
-    (q, m), k = resid.shape, len(columns)
-    cross, images = np.empty((q, k)), np.empty((q, m))  # Z'Y, and Z Z'Y
-    projected = np.empty((len(weights), m))  # Z W
-    square, work = np.empty((q, q)), np.empty((q, q))
+    q, k = len(resid), len(columns)
+    cross, images, projected, square, spare = work  # Z'Y, Z Z'Y, Z W and two small squares.
     start = _frobenius(resid)
     for a in range(len(weights)):
         left = _frobenius(resid)
@@ -131,7 +166,7 @@ def _extract(
         if largest <= _ROUNDING * left or left <= _ROUNDING * start:
             return a
         w, zw, r, t = weights[a], projected[a], rotations[a], scores[a]
-        mix = square[_dominant(cross, square, work)]
+        mix = square[_dominant(cross, square, spare)]
         clear(zw)
         for c in range(q):
             add(mix[c], cross[c], w)

@@ -84,7 +84,7 @@ def make_prior(forest: Forest) -> tuple[Prior, Floats]:
 def sample_posterior(
     x: Floats, y: Floats, n: int, terms: Terms, varies: Bools, seed: int, target: float
 ) -> Posterior:
-    """Run several chains, doubling their length until they agree to within `target`."""
+    """Run several chains, lengthening them until they agree to within `target`."""
     if not varies.any() or not y.any():
         return Posterior(np.full((1, 1), -1), np.zeros(len(terms)), np.zeros(len(x)), 0, 0, 0)
     problem, nodes = make_problem(x, y, n, terms, varies)
@@ -106,7 +106,8 @@ def sample_posterior(
         error = float(shares.std(axis=0, ddof=1).max() / np.sqrt(CHAINS))
         if error <= target or len(rounds) >= most:
             break
-        rounds += collect((advance() for _ in range(len(rounds))), len(rounds), "Sampling")
+        more = len(rounds) // 2
+        rounds += collect((advance() for _ in range(more)), more, "Sampling")
 
     runs = [run for batch in rounds for run in batch]
     width = max(run.nodes.shape[1] for run in runs)

@@ -5,8 +5,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from plsformula.core.arrays import RANK_TOLERANCE, Bools, Floats, Ints, assign, dot, helper, kernel
+from plsformula.core.arrays import (
+    ONE,
+    RANK_TOLERANCE,
+    ZERO,
+    Bools,
+    Floats,
+    Ints,
+    assign,
+    dot,
+    helper,
+    kernel,
+)
 from plsformula.core.basis import Basis, append, column_norm, empty_basis, expand, project, remove
 from plsformula.core.ftest import log_p_value
 from plsformula.core.terms import Terms
@@ -17,6 +29,8 @@ EXACT_FIT = 1e-20
 _RUNNING_FLOOR = 1e-5
 _TIE = 1e-10
 _STEPS_PER_TERM = 20
+
+_Hashes = NDArray[np.uint64]
 
 
 class Rules(NamedTuple):
@@ -93,22 +107,29 @@ def stepwise_path(
     )
     steps = np.zeros((_STEPS_PER_TERM * min(len(terms), n) + len(terms) * (not rules.forward), 5))
     coef = np.zeros(capacity)
-    k, count, closest = _search(scope, rules, state, trial, steps, coef)
+    scratch = np.zeros(len(terms), dtype=bool), np.zeros(len(steps) + 1, dtype=np.uint64)
+    k, count, closest = _search(scope, rules, state, trial, steps, coef, *scratch)
     order = np.argsort(state.basis.members[:k])
     return StepwisePath(active, state.basis.members[order], coef[order], steps[:count], closest)
 
 
 @kernel
 def _search(
-    scope: _Scope, rules: Rules, state: _State, trial: _State, steps: Floats, coef: Floats
+    scope: _Scope,
+    rules: Rules,
+    state: _State,
+    trial: _State,
+    steps: Floats,
+    coef: Floats,
+    allowed: Bools,
+    visited: _Hashes,
 ) -> tuple[int, int, float]:
-    x, y, active, terms = scope.x, scope.y, state.active, len(scope.forced)
+    x, y, active = scope.x, scope.y, state.active
     for j in range(len(x)):
         state.unexplained[j], state.pull[j] = dot(x[j], x[j]), dot(x[j], y)
-    k = _complete(scope, state, np.int64(0))
+    k = _complete(scope, state, ZERO)
     spanned = RANK_TOLERANCE**2 * dot(y, y)  # Below this, the model's columns span the response.
-    allowed, visited = np.zeros(terms, np.bool_), np.zeros(len(steps) + 1, np.uint64)
-    count, closest = 0, -np.inf
+    count, closest = ZERO, -np.inf
     while count < len(steps):
         rss = _fit(scope, state, k)
         expand(state.basis.v, k, state.overlaps, coef)
@@ -183,7 +204,7 @@ def _strongest(
         elif gain > single_gain * (1 + _TIE):
             single, single_gain, single_rss = term, gain, rss - gain
     if single >= 0:
-        score = _score(scope, rules, single_gain, single_rss, np.int64(1), k + 1)
+        score = _score(scope, rules, single_gain, single_rss, ONE, k + 1)
         if score <= best_score:
             return single, score
     return best, best_score
@@ -229,7 +250,7 @@ def _weakest(
         elif loss <= single_loss * (1 + _TIE):
             single, single_loss = term, loss
     if single >= 0:
-        score = _score(scope, rules, single_loss, rss, np.int64(1), k)
+        score = _score(scope, rules, single_loss, rss, ONE, k)
         if score > best_score:
             return single, score
     return best, best_score
@@ -249,7 +270,7 @@ def _movable(scope: _Scope, active: Bools, allowed: Bools) -> None:
 
 
 @helper
-def _revisits(visited: "np.typing.NDArray[np.uint64]", count: int, term: int) -> bool:
+def _revisits(visited: _Hashes, count: int, term: int) -> bool:
     """Record a hash of the model that moving `term` gives, and tell if it was met before."""
     code = np.uint64(term + 1) * np.uint64(0x9E3779B97F4A7C15)
     code = (code ^ (code >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -310,7 +331,7 @@ def _track(scope: _Scope, state: _State, direction: Floats, sign: float) -> None
 
 
 @helper
-def _position(values: "np.typing.NDArray[np.integer]", count: int, wanted: int) -> int:
+def _position(values: Ints | _Hashes, count: int, wanted: int) -> int:
     """Return where `wanted` is among the first `count` values, or `count`."""
     for i in range(count):
         if values[i] == wanted:

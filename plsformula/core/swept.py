@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plsformula.core.arrays import Floats, Ints, add, assign, clear, dot, helper
+from plsformula.core.arrays import ONE, TWO, ZERO, Floats, Ints, add, assign, clear, dot, helper
 from plsformula.core.forest import Forest
 
 #: Added to y'y, which is 1, so that an exact fit leaves a residual to take the logarithm of.
@@ -22,7 +22,7 @@ JITTER = 1e-9
 #: Places in `Swept.counts`.
 NODES, WITHIN, ACROSS, SIZE = range(4)
 #: The states of an entry.
-_WAITING, _IN, _GONE = range(3)
+_WAITING, _IN, _GONE = ZERO, ONE, TWO
 
 #: L's base diagonal, what a link within the model and a link out of it add to that, and a link.
 Slab = tuple[float, float, float, float]

@@ -279,6 +279,10 @@ def _complete_rows(gaps: Mapping[str, Bools], missing: str, table: Table, rows: 
     return complete
 
 
+def _may_be_flags(table: Table, name: str) -> bool:
+    return table.kinds[table.positions[name]] in "bO"
+
+
 def _responses(
     terms: list[Term], encoders: Mapping[Variable, Encoder], table: Table, rows: Ints
 ) -> tuple[Floats, list[Hashable], list[Any] | None]:
@@ -295,7 +299,7 @@ def _responses(
                     "two, or recode it as one class against the rest."
                 )
             classes = encoder.categories
-        elif isinstance(variable, str) and len(terms) == 1:
+        elif len(terms) == 1 and isinstance(variable, str) and _may_be_flags(table, variable):
             is_flag = pd.api.types.infer_dtype(table.column(variable).iloc[rows]) == "boolean"
             classes = [False, True] if is_flag else None
     design = Design(terms, encoders, table, len(rows))

@@ -65,9 +65,14 @@ class Table:
         return self.frame.iloc[:, int(self.locate([name])[0])]
 
     @cached_property
+    def kinds(self) -> list[str]:
+        """Each column's type, as NumPy's letter for it."""
+        return [dtype.kind for dtype in self.frame.dtypes.tolist()]
+
+    @cached_property
     def numeric(self) -> Bools:
         """Which columns have a real or boolean type, and so need no reading cell by cell."""
-        return np.array([dtype.kind in "fiub" for dtype in self.frame.dtypes.tolist()], dtype=bool)
+        return np.array([kind in "fiub" for kind in self.kinds], dtype=bool)
 
     def slabs(self, positions: Ints, rows: Ints) -> Iterator[tuple[slice, Floats]]:
         """Yield numeric columns a few at a time, as a part of `positions` and a (k, rows) array."""
@@ -75,6 +80,16 @@ class Table:
         for start in range(0, len(positions), step):
             part = positions[start : start + step]
             chosen = slice(part[0], part[-1] + 1) if (np.diff(part) == 1).all() else part
-            slab = self.frame.iloc[:, chosen].astype(np.float64).to_numpy().T
+            if self._small is None:
+                slab = self.frame.iloc[:, chosen].astype(np.float64).to_numpy().T
+            else:
+                slab = self._small[chosen]
             whole = len(rows) == len(self.frame)
             yield slice(start, start + len(part)), slab if whole else slab[:, rows]
+
+    @cached_property
+    def _small(self) -> Floats | None:
+        """All of a small numeric table, for which pandas' overhead would outweigh the work."""
+        if self.frame.size > _SLAB_CELLS or not self.numeric.all():
+            return None
+        return np.asarray(self.frame.astype(np.float64).to_numpy().T)

@@ -54,7 +54,7 @@ class LassoProcedure:
         name = "fraction" if self.lambda_ is None else "lambda_"
         values = _fractions(path, train) if self.tunes else np.array([float(getattr(self, name))])
         # In a wide table this is as large as the data, and only its scales are needed from here.
-        train = replace(train, x=train.x[:, :0].copy(), memo={})
+        train = replace(train, x=train.x[:, :0].copy(), y=train.y.copy(), memo={})
         at = LassoPath.at_fraction if self.lambda_ is None else LassoPath.at_lambda
 
         def evaluate(fold: Fold) -> Floats:

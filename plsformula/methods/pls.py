@@ -76,14 +76,18 @@ class PLSProcedure:
         flag = isinstance(self.balance, bool | np.bool_)
         return NEAR_COPY if flag else float(self.balance)
 
+    @property
+    def memo_key(self) -> tuple[str, float]:
+        """Where a training set keeps its clusters."""
+        return "clusters", self.threshold
+
     def clusters(self, train: Training) -> Clusters:
         """Return the sets of columns that count as one variable."""
         if not self.balance:
             return Clusters(np.arange(len(train.x)), np.ones(len(train.x)))
-        key = ("clusters", self.threshold)
-        if key not in train.memo:
-            train.memo[key] = find_clusters(train.x, self.threshold)
-        clusters: Clusters = train.memo[key]
+        if self.memo_key not in train.memo:
+            train.memo[self.memo_key] = find_clusters(train.x, self.threshold)
+        clusters: Clusters = train.memo[self.memo_key]
         return clusters
 
     def path(self, train: Training, ncomp: int, columns: Ints | None = None) -> PLSPath:

@@ -40,6 +40,8 @@ def shared_effects(result: "Results[Any, Any]") -> list[str]:
     found, names = result.model.collinearity()._noted, result._dataset.columns
     own = np.abs(result._fit.linear.std_coef).max(axis=0)
     joint = np.abs(_joint(result, found)).max(axis=0)
+    if not found.members():
+        return []
     cluster_vip, vip = result._cluster_vip(found), result._more_columns().get("vip")
     notes = {}
     for part in found.members():

@@ -29,7 +29,7 @@ def summarise(result: "Comparison", max_rows: int | None) -> Summary:
     order = _ranked_columns(result, frame)
     shown = describe.shown_rows(order, max_rows)
     remarks = [*_held_out_note(result), *_sign_note(result, frame.iloc[order])]
-    remarks += collinearity_notes(result) + method_notes(result)
+    remarks += copy_choices(result) + clusters.shared_effects(result.pls) + method_notes(result)
     remarks += notes.about_data(dataset, result.pls._fit.linear)
     tables = [Facts(left, right), method_table(result), variable_table(result, frame, shown)]
     title = "Variable Selection: Methods Compared"
@@ -108,12 +108,10 @@ def variable_table(result: "Comparison", frame: pd.DataFrame, rows: Ints) -> Tab
     return Table(pd.DataFrame(text, shown.index), f"{title} ( . = not selected)", footer)
 
 
-def collinearity_notes(result: "Comparison") -> list[str]:
-    """Say where near-copies split the votes or an effect."""
+def copy_choices(result: "Comparison") -> list[str]:
+    """Say where near-copies split the votes."""
     kept = {name: result[name]._kept for name in result}
-    found = result.model.collinearity()._noted
-    choices = clusters.copy_choices(kept, found, result._dataset.columns)
-    return choices + clusters.shared_effects(result.pls)
+    return clusters.copy_choices(kept, result.model.collinearity()._noted, result._dataset.columns)
 
 
 def method_notes(result: "Comparison") -> list[str]:

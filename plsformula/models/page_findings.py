@@ -38,6 +38,8 @@ def findings(result: Any, lead: Any, pls: Any, stability: pd.DataFrame) -> dict[
     if len(chosen):
         which = f"{len(chosen):,} of {len(dataset.terms):,} {how}: {words.listing(names, 8)}."
         sure = [("How sure?", _how_sure(shares, bool(result.model.collinearity().clusters)))]
+    if result is not lead:
+        which = " ".join([which, *comparison_summary.copy_choices(result)[:1]])
     errors = lead.performance
     if errors["q2"] < USELESS_Q2 and len(chosen):
         which = f"None convincingly, as nothing predicts new rows well. {which}"
@@ -62,7 +64,8 @@ def _how_sure(shares: pd.Series, has_copies: bool) -> str:
     text += f"Chosen at least {_FIRM:.0%} of the time: {words.listing(firm) or 'none'}. "
     if len(doubtful):
         text += f"Chosen less than half the time, so doubtful: {words.listing(doubtful)}. "
-        text += "Near-copies take turns, so see the clusters below. " if has_copies else ""
+    if has_copies:
+        text += "Near-copies stand in for each other, so see the clusters below. "
     return text + "These are associations; only an experiment can show that a variable is a cause."
 
 

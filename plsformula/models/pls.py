@@ -148,8 +148,11 @@ class PLSResults(ComponentResults):
         return {"vip": self._fit.vip}
 
     def _cluster_vip(self, found: Clusters) -> Floats:
-        path = self._base._fit.path
-        return found.vip(path.shares(len(found.labels)), path.columns)
+        """Return the VIPs of a refit in which each of these clusters counts as one variable."""
+        balanced = replace(self._pls, balance=True)
+        whole = Sample(self._dataset.data, None).whole()
+        whole.memo[balanced.memo_key] = found
+        return balanced.vip(whole, balanced.path(whole, self._base.ncomp))
 
     def _describe(self) -> Description:
         pls, findings, notes = self._pls, [], []

@@ -188,7 +188,8 @@ class Results(Fitted, Generic[_P, _F]):
         -------
         DataFrame
             A row per cluster: `members`, `size`, `n_selected`, and `std_coef`, the members'
-            joint coefficient in the direction of the first. PLS adds the cluster's `vip`.
+            joint coefficient in the direction of the first. PLS adds `vip`, that of a refit
+            in which each cluster counts as one variable.
         """
         return clusters.cluster_table(self, self.model.collinearity(threshold)._found)
 
