@@ -11,7 +11,7 @@ import pandas as pd
 
 from plsformula.cli.reading import Reader, names_in
 from plsformula.errors import InputError, OptionError
-from plsformula.methods.registry import PLS_SELECTIONS, TITLES
+from plsformula.methods.registry import PLS_SELECTIONS, TITLES, title
 from plsformula.models.comparison import VariableSelection
 from plsformula.models.lasso import Lasso
 from plsformula.models.pls import PLS
@@ -125,7 +125,7 @@ def fit(
     if new is not None:
         lead = result[result.best] if result._compares else result
         outputs[predictions] = to_csv(_predictions(lead, new, predict), index=False)
-        remarks.append(f"The predictions are those of {TITLES.get(lead.method, 'PLS')}.")
+        remarks.append(f"The predictions are those of {title(lead.method)}.")
     if csv:
         outputs[csv] = to_csv(result.summary_frame().rename_axis("variable"))
     if html:

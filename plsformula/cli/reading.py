@@ -1,6 +1,7 @@
 """A file as people save it, to a DataFrame whose rows are labelled by their line."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -37,15 +38,15 @@ class Reader:
         The header is the row that has names from `key`. A name that differs from one in
         `spelling` by letter case alone takes that spelling.
         """
+        missing = values.missing_texts(self.na)
         try:
             grid = _choose(read_grids(path, sheet, self.sep, self.encoding), key)
-            names, body, notes = _layout(grid, key, self.no_header)
+            names, body, notes = _layout(grid, key, self.no_header, missing)
             lines = [line for line, _ in body]
             columns = list(zip(*(cells for _, cells in body), strict=True))
             decimal = self.decimal or values.decimal_mark(columns, lines, grid.separator)
         except InputError as error:
             raise type(error)(f"{path}: {error}") from None
-        missing = values.missing_texts(self.na)
         kept: list[pd.Series] = []
         for j, (name, column) in enumerate(zip(_respell(names, spelling), columns, strict=True)):
             if name or any(cell != "" for cell in column):
@@ -64,7 +65,7 @@ def names_in(formula: str) -> list[str]:
 
 
 def _fold(cell: Any) -> str:
-    return " ".join(level_name(cell).split()).casefold()
+    return unicodedata.normalize("NFC", " ".join(level_name(cell).split())).casefold()
 
 
 def _respell(names: list[str], spelling: Collection[str]) -> list[str]:
@@ -99,7 +100,7 @@ def _choose(grids: list[Grid], key: Collection[str]) -> Grid:
 
 
 def _layout(
-    grid: Grid, key: Collection[str], no_header: bool
+    grid: Grid, key: Collection[str], no_header: bool, missing: set[str]
 ) -> tuple[list[str], list[Row], list[str]]:
     """Split the rows into the header's names and the data, and note the rest."""
     rows = grid.rows
@@ -128,6 +129,8 @@ def _layout(
         if grid.sheet is None and len(names) == width - 1 and any(cells[-1] for _, cells in body):
             names = _with_row_labels(names, body)
     skipped = {line: "above the table" for line, _ in titles}
+    if len(body) > 2 and _are_units(body[0][1], missing) and _has_numbers(body[1][1]):
+        skipped[body.pop(0)[0]] = "no numbers, so taken to be units"
     body = _data_rows(names, body, grid, skipped)
     reasons = {why: [n for n in skipped if skipped[n] == why] for why in skipped.values()}
     notes = [
@@ -142,6 +145,13 @@ def _has_numbers(cells: list[Any]) -> bool:
     return 2 * sum(map(values.is_number, cells)) >= len(_filled(cells))
 
 
+def _are_units(cells: list[Any], missing: set[str]) -> bool:
+    """Tell a row of units from one of data, which has numbers, a time stamp or a label."""
+    texts = set(map(_fold, cells)) - missing - {"true", "false"}
+    data_like = any(values.is_number(text) or re.search(r"\d\d", text) for text in texts)
+    return len(_filled(cells)) > 1 and bool(texts) and not data_like
+
+
 def _with_row_labels(names: list[str], body: list[Row]) -> list[str]:
     """R's write.table puts no cell above the row labels, which count up or are text."""
     labels = [cells[0] for _, cells in body]
@@ -153,12 +163,8 @@ def _with_row_labels(names: list[str], body: list[Row]) -> list[str]:
 
 
 def _data_rows(names: list[str], body: list[Row], grid: Grid, skipped: dict[int, str]) -> list[Row]:
-    """Set aside units, repeated headers, totals and closing remarks, and square up the rest."""
+    """Set aside repeated headers, totals and closing remarks, and square up the rest."""
     header, body = [_fold(name) for name in names], list(body)
-    if len(body) > 2 and len(names) > 1:
-        unit_texts = set(map(_fold, body[0][1])) - {*values.MISSING, "true", "false"}
-        if unit_texts and not any(map(values.is_number, body[0][1])) and _has_numbers(body[1][1]):
-            skipped[body.pop(0)[0]] = "no numbers, so taken to be units"
     while len(body) > 1 and len(names) > 1:
         filled = _filled(body[-1][1])
         if _is_total(body[-1][1], body[0][1]):

@@ -1,6 +1,7 @@
 """Cells of text to numbers, booleans and missing values."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -96,6 +97,8 @@ def _value(cell: Any, decimal: str, missing: Collection[str]) -> Any:
         return _FLAGS[text]
     elif isinstance(cell, str) and _NUMBER["," if decimal == "." else "."].fullmatch(cell):
         return f"{cell} (another decimal mark)" if decimal == "," else cell
+    elif isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell)
     if isinstance(cell, int | float):
         return None if repr(float(cell)) in missing else float(cell)
     return cell

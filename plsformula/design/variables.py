@@ -104,6 +104,8 @@ def learn(
     if not isinstance(result.values, pd.Series):
         return Encoder(label, is_numeric, transform, None, None, result.values.shape[1])
     levels = cells.levels_of(result.values) if result.levels is None else list(result.levels)
+    if transform is None and not isinstance(result.values.dtype, pd.CategoricalDtype):
+        _check_spelling(label, levels)
     contrast = None
     if result.contrast is not None:
         try:
@@ -111,6 +113,17 @@ def learn(
         except (patsy.PatsyError, ValueError) as error:
             raise FormulaError(f"{label} cannot be coded: {error}. Its levels: {levels}.") from None
     return Encoder(label, is_numeric, transform, levels, contrast, len(levels))
+
+
+def _check_spelling(name: str, levels: list[object]) -> None:
+    seen: dict[str, object] = {}
+    for level in levels:
+        twin = seen.setdefault(str(level).casefold(), level)
+        if twin is not level:
+            raise DataError(
+                f"Column {name!r} has both {twin!r} and {level!r}, which differ only in letter "
+                "case. Spell them alike or, if they are different categories, wrap it in C()."
+            )
 
 
 def _inputs(

@@ -35,6 +35,11 @@ _KINDS: dict[str, Any] = {
 }
 
 
+def title(name: str) -> str:
+    """Return the printed name of a method, or of PLS on all the candidates."""
+    return "PLS" if name == "pls" else TITLES[name]
+
+
 def method_names(methods: Any) -> list[str]:
     """Check one name or a list of names, and return each once."""
     listed = list(methods) if isinstance(methods, list | tuple | set) else [methods]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from plsformula.core.arrays import Ints
 from plsformula.design.cells import row_name
-from plsformula.methods.registry import TITLES
+from plsformula.methods.registry import TITLES, title
 from plsformula.models import clusters, describe, notes
 from plsformula.report import words
 from plsformula.report.summary import Facts, Summary, Table
@@ -32,8 +32,7 @@ def summarise(result: "Comparison", max_rows: int | None) -> Summary:
     remarks += copy_choices(result) + clusters.shared_effects(result.pls) + method_notes(result)
     remarks += notes.about_data(dataset, result.pls._fit.linear)
     tables = [Facts(left, right), method_table(result), variable_table(result, frame, shown)]
-    title = "Variable Selection: Methods Compared"
-    return Summary(title, findings(result), tables, remarks)
+    return Summary("Variable Selection: Methods Compared", findings(result), tables, remarks)
 
 
 def findings(result: "Comparison") -> list[str]:
@@ -102,10 +101,10 @@ def variable_table(result: "Comparison", frame: pd.DataFrame, rows: Ints) -> Tab
         cells = zip(shown[f"std_coef[{name}]"], result[name]._kept[rows], strict=True)
         text[TITLES[name]] = [describe.coefficient(*cell) for cell in cells]
     several = len(result._dataset.response_names) > 1
-    title = f"Standardized coefficients{', the largest over the responses' if several else ''}"
+    heading = f"Standardized coefficients{', the largest over the responses' if several else ''}"
     chosen = int((frame["votes"] > 0).sum() - (shown["votes"] > 0).sum())
     footer = describe.hidden_rows(len(frame) - len(shown), chosen, "selected by a method")
-    return Table(pd.DataFrame(text, shown.index), f"{title} ( . = not selected)", footer)
+    return Table(pd.DataFrame(text, shown.index), f"{heading} ( . = not selected)", footer)
 
 
 def copy_choices(result: "Comparison") -> list[str]:
@@ -146,11 +145,11 @@ def _held_out_note(result: "Comparison") -> list[str]:
 def _dominant_row_note(result: "Comparison") -> list[str]:
     """Name a row that alone makes a method's held-out error large."""
     blamed = defaultdict(list)
-    for name in result.methods if result._held and result.nobs >= 30 else []:
+    for name in result._results if result._held and result.nobs >= 30 else []:
         held = result._held[name]
         squares = ((held.resid * result.pls._weights[:, None]) ** 2).sum(axis=0)
         if squares.max() > 0.4 * squares.sum() > 1e-12 * result.nobs * held.y.var():
-            blamed[held.rows[squares.argmax()]].append(TITLES[name])
+            blamed[held.rows[squares.argmax()]].append(title(name))
     return [
         f"Over 40% of the held-out squared error of {words.listing(titles)} comes from "
         f"{row_name(result._dataset.index, row)}. Check it for a faulty value."

@@ -11,7 +11,7 @@ import pandas as pd
 from plsformula.analysis import resampling
 from plsformula.core.folds import Counted
 from plsformula.methods.base import Procedure, check_count
-from plsformula.methods.registry import TITLES
+from plsformula.methods.registry import title
 from plsformula.models.folding import Folding, draw_seeds, outer_folds, strata
 from plsformula.models.model import Model
 from plsformula.r.agreement import Agreement
@@ -49,7 +49,7 @@ class PermutationTest:
         frame = pd.DataFrame(
             {"Q2": self.statistic, "95% of permuted Q2 below": self.null.quantile(0.95)}
         ).assign(p=self.pvalues)
-        table = Table(frame.map("{:.3f}".format).rename(index={"pls": "PLS", **TITLES}))
+        table = Table(frame.map("{:.3f}".format).rename(index=title))
         note = (
             f"Selection and tuning were redone on {len(self.null)} permuted responses, so p "
             f"cannot be below {1 / (len(self.null) + 1):.3g}."

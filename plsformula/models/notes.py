@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 
+import numpy as np
+
 from plsformula.core.scaling import Linear
 from plsformula.design.dataset import Dataset
 from plsformula.models.folding import Folding
@@ -40,6 +42,13 @@ def about_data(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
     constant = dataset.columns[linear.x_sd == 0]
     if len(constant):
         notes.append(f"Constant in these rows, so never selected: {words.listing(constant, most)}.")
+    x, steps = dataset.data.x, np.diff(dataset.rows)
+    counters = [
+        j for j in np.flatnonzero(x[:, 1] - x[:, 0] == steps[0]) if (np.diff(x[j]) == steps).all()
+    ]
+    if counters and n > 10:
+        names = words.listing(dataset.columns[counters], most)
+        notes.append(f"{names} just counts the rows. If it is a label, remove it in the formula.")
     return notes
 
 

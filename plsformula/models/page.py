@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from plsformula.methods.pls import PLSProcedure
-from plsformula.methods.registry import TITLES
+from plsformula.methods.registry import title
 from plsformula.methods.sample import Sample
 from plsformula.models import notes
 from plsformula.models.fitted import REPORT_RESAMPLES
@@ -66,7 +66,7 @@ def _full_pls(result: Any) -> PLSResults:
 
 
 def _pictures(result: Any, lead: Any, pls: PLSResults) -> list[Picture]:
-    columns, name = result._dataset.columns, TITLES.get(lead.method, "PLS")
+    columns, name = result._dataset.columns, title(lead.method)
     spectral = axes.spectrum_axis(columns.tolist()) is not None
     tall = 3.2 if spectral else axes.bar_height(min(len(columns), axes.MOST_BARS))
     pictures = []
@@ -152,7 +152,7 @@ def _settings(result: Any, n_resamples: int, command: str | None) -> Table:
         if options.get("keep"):
             options["keep"] = dataset.terms[list(options["keep"])].tolist()
         given = (f"{key}={value!r}" for key, value in options.items() if value not in (None, ()))
-        rows[TITLES.get(name, "PLS")] = ", ".join(given)
+        rows[title(name)] = ", ".join(given)
     packages = (f"{name} {version(name)}" for name in _PACKAGES)
     rows["Versions"] = ", ".join([f"Python {platform.python_version()}", *packages])
     return Table(pd.DataFrame({"": rows}))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from plsformula.methods.registry import TITLES
+from plsformula.methods.registry import title
 from plsformula.models import comparison_summary
 from plsformula.models.describe import USELESS_Q2
 from plsformula.report import words
@@ -70,7 +70,7 @@ def _how_sure(shares: pd.Series, has_copies: bool) -> str:
 
 
 def _how_well(lead: Any) -> str:
-    errors, name, dataset = lead.performance, TITLES.get(lead.method, "PLS"), lead._dataset
+    errors, name, dataset = lead.performance, title(lead.method), lead._dataset
     text = (
         f"On rows that it had not seen, {name}, with {words.count(len(lead.selected), 'variable')},"
     )

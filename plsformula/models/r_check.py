@@ -10,7 +10,7 @@ from plsformula.core.arrays import Floats, Ints
 from plsformula.core.folds import Splits
 from plsformula.core.parallel import collect
 from plsformula.methods.base import Fit
-from plsformula.methods.registry import TITLES
+from plsformula.methods.registry import title
 from plsformula.methods.sample import Sample
 from plsformula.r import refit, session
 from plsformula.r.agreement import TOLERANCE, Agreement, Check, align_signs, difference
@@ -29,7 +29,7 @@ def compare(fitted: Any) -> Agreement:
     results = [fitted.pls, *(fitted[name] for name in fitted)] if several else [fitted]
     checks, gaps = [], []
     for result in collect(results, len(results), "Refitting in R"):
-        prefix = f"{TITLES.get(result.method, 'PLS')}: " if several else ""
+        prefix = f"{title(result.method)}: " if several else ""
         for finding in _check(result, held_out=several and bool(fitted._held)):
             if isinstance(finding, str):
                 gaps.append(prefix + finding)

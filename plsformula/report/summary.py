@@ -84,13 +84,13 @@ class Facts(Table):
 
     def as_text(self, **_: Any) -> str:
         """Return the facts side by side, or on a line of their own if they are long."""
-        half, lines = WIDTH // 2 - _GAP, []
-        for pair in zip_longest(*self._sides, fillvalue=("", "")):
-            if all(len(label) + len(value) < half for label, value in pair):
-                cells = (label + value.rjust(half - len(label)) for label, value in pair)
-                lines.append((" " * 2 * _GAP).join(cells).rstrip())
-            else:
-                lines += [line for label, value in pair for line in _wrap(f"{label} {value}", "  ")]
+        half = WIDTH // 2 - _GAP
+        short = [[fact for fact in side if len(" ".join(fact)) <= half] for side in self._sides]
+        long = [fact for side in self._sides for fact in side if len(" ".join(fact)) > half]
+        lines = [line for fact in long for line in _wrap(" ".join(fact), "  ")]
+        for pair in zip_longest(*short, fillvalue=("", "")):
+            cells = (label + value.rjust(half - len(label)) for label, value in pair)
+            lines.append((" " * 2 * _GAP).join(cells).rstrip())
         return "\n".join(lines)
 
 
