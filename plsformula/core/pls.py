@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import helmert
 
 from plsformula.core.arrays import (
     RANK_TOLERANCE,
@@ -122,21 +123,22 @@ def pls_path(
 def _narrow_path(
     x: Floats, y: Floats, columns: Ints, scale: Floats, y_scale: Floats, ncomp: int
 ) -> PLSPath | None:
-    """Extract from m columns that are a rotation of a wide Z, if ZZ' is well conditioned."""
+    """Extract from about m columns that are a rotation of a wide Z, if ZZ' is well conditioned."""
     m = x.shape[1]
     parts = [slice(i, i + _BATCH) for i in range(0, len(columns), _BATCH)]
     gram = np.zeros((m, m))
     for part in parts:
         z = x[columns[part]] * scale[part, None]
         gram += z.T @ z
-    # Centring leaves one direction empty. A constant column fills it, and explains nothing.
-    root = cholesky_root(gram + gram.trace() / m**2)
+    # Centred rows leave the constant direction empty, so the root is taken across the others.
+    centred = np.abs(gram.sum(axis=0)).max() <= 1e-10 * gram.trace()
+    across = helmert(m) if centred else np.eye(m)
+    root = cholesky_root(across @ gram @ across.T)
     if root is None or not root.diagonal().all():
         return None
     lengths = np.linalg.norm(root, axis=0)
-    rotated = np.ascontiguousarray((root / lengths).T)
-    path = pls_path(rotated, y, np.arange(m), lengths, y_scale, ncomp)
-    duals = np.linalg.solve(root.T, np.vstack([path.weights, path.rotations]).T).T
+    path = pls_path((root / lengths).T @ across, y, np.arange(len(root)), lengths, y_scale, ncomp)
+    duals = np.linalg.solve(root.T, np.vstack([path.weights, path.rotations]).T).T @ across
     back = duals @ x.T
     back = back if len(columns) == len(x) else back[:, columns]
     back *= scale

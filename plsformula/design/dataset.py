@@ -110,11 +110,15 @@ def from_arrays(endog: Any, exog: Any, missing: str, groups: Any) -> Dataset:
             "Align them, or pass arrays to match rows by position."
         )
     predictors = Table(x)
-    if not isinstance(endog, pd.DataFrame) and getattr(endog, "name", None) is None:
-        y.columns = [f"{name}_" if name in predictors.positions else name for name in y.columns]
     responses = list(map(str, y.columns))
-    for name in filter(predictors.positions.__contains__, responses):
-        raise DataError(f"The response {name!r} is also among the predictors. Drop it from exog.")
+    for i, name in enumerate(responses):
+        if name in predictors.positions:
+            if np.array_equal(y.iloc[:, i], predictors.column(name)):
+                raise DataError(
+                    f"The response {name!r} is also among the predictors. Drop it from exog."
+                )
+            responses[i] = f"{name} (endog)"  # A Series such as 3 * x is still named x.
+            y = y.set_axis(responses, axis=1)
     index = x.index if labelled[1] else y.index
     table = Table(pd.concat([y.set_axis(index), x.set_axis(index)], axis=1))
     skip, groups = _group_column(table, groups)

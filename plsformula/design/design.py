@@ -148,8 +148,8 @@ def _parts(
         rest = frozenset(term) - {variable}
         redundant = len(levels) > 1 and (not rest or rest in present)
         if redundant and encoder.contrast is not None:
-            contrast = encoder.contrast
-            parts.append(_Part(encoder, contrast.column_suffixes, contrast=contrast.matrix.T))
+            contrast, suffixes = encoder.contrast
+            parts.append(_Part(encoder, suffixes, contrast=contrast))
         elif len(levels) == 2 and not rest:
             parts.append(_Part(encoder, [f"[T.{levels[1]}]"], first=1))
         else:

@@ -28,7 +28,7 @@ class Encoder:
     inputs : dict
         For each column that it reads, whether that holds numbers.
     categories : list or None
-        A factor's levels. `contrast` is its coding, if the formula gave one.
+        A factor's levels. `contrast` is the matrix and suffixes of a coding that the formula gave.
     width : int
         The columns of a numeric variable, or the levels of a factor.
     """
@@ -37,7 +37,7 @@ class Encoder:
     inputs: dict[str, bool]
     transform: Transform | None
     categories: list[Any] | None
-    contrast: patsy.ContrastMatrix | None
+    contrast: tuple[Floats, list[str]] | None
     width: int
 
     @classmethod
@@ -109,7 +109,8 @@ def learn(
     contrast = None
     if result.contrast is not None:
         try:
-            contrast = code_contrast_matrix(False, levels, result.contrast)
+            coding = code_contrast_matrix(False, levels, result.contrast)
+            contrast = coding.matrix.T, coding.column_suffixes
         except (patsy.PatsyError, ValueError) as error:
             raise FormulaError(f"{label} cannot be coded: {error}. Its levels: {levels}.") from None
     return Encoder(label, is_numeric, transform, levels, contrast, len(levels))

@@ -1,0 +1,140 @@
+import math
+
+import mpmath
+import numba
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import plsformula as pf
+from plsformula.core.ftest import log_p_value
+from tests.tables import SEEDS, cement, correlated, d8, fit, noise, ols, plain, prose
+from validation.problems import with_factors
+
+
+def test_hald():
+    res = fit("stepwise", cement(), alpha=0.10, alpha_remove=0.15)
+    assert list(res.steps["action"] + " " + res.steps["term"]) == [
+        "add x4",
+        "add x1",
+        "add x2",
+        "drop x4",
+    ]
+    assert_allclose(res.steps["F"], [22.7985, 108.2239, 5.0259, 1.8633], atol=5e-5)
+    assert_allclose(res.params, [52.57735, 1.46831, 0.66225, 0, 0], atol=5e-6)
+    assert_allclose(res.ols.params, res.params[:3])
+    assert res.steps["rsquared"].iloc[-1] == pytest.approx(res.ols.rsquared)
+    assert "optimistic" in str(res.ols.summary())
+    assert "optimistic" in str(res.summary())
+
+
+def test_nothing_enters():
+    res = fit("stepwise", d8().rename(columns={"e": "y"}))
+    assert res.selected == []
+    assert res.steps.empty
+    assert "the model is the mean alone" in prose(res.summary())
+
+
+def test_an_exact_fit_ends_the_search():
+    res = pf.Stepwise(3 * d8().a, d8()).fit()
+    assert list(res.steps["term"]) == ["a"]
+    assert res.steps["p"].iloc[0] == 0
+    assert "1. add a" in str(res.summary())
+
+
+def test_one_of_two_copies_enters():
+    d = d8()
+    res = pf.Stepwise(3 * d.a + d.e / 2, np.column_stack([d.a, d.a])).fit(0.05)
+    assert res.selected == ["x1"]
+    assert_allclose(res.steps["F"], [216])
+
+
+def test_a_factor_is_tested_whole():
+    data = pd.DataFrame({"g": list("uuvvww"), "y": [-0.5, 0.5, 0.5, 1.5, -1.5, -0.5]})
+    res = fit("stepwise", data, alpha=0.15)
+    assert_allclose(res.steps[["df", "F", "p"]], [[2, 4, 0.1424]], atol=5e-5)
+    assert fit("stepwise", data, alpha=0.14).selected == []
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 1}, {"criterion": "aic"}])
+def test_wide_tables_leave_residual_degrees_of_freedom(options):
+    assert fit("stepwise", noise(15, 200, 0), **options).ols.df_resid >= 1
+
+
+@given(SEEDS, st.sampled_from(["both", "backward"]), st.sampled_from([0.05, 0.2]))
+def test_the_end_is_stable_by_f_tests_worked_out_afresh(seed, direction, alpha):
+    from scipy.stats import f
+
+    data = correlated(seed, 30, 10)
+    chosen = fit("stepwise", data, alpha=alpha, direction=direction, cv=None).selected
+
+    def p_value(larger, term):
+        models = (larger, [name for name in larger if name != term])
+        resid = [data.y - np.c_[np.ones(30), data[m]] @ ols(data[m], data.y) for m in models]
+        full, reduced, df = resid[0] @ resid[0], resid[1] @ resid[1], 29 - len(larger)
+        return f.sf((reduced - full) / full * df, 1, df)
+
+    assert all(p_value(chosen, term) <= alpha for term in chosen)
+    if direction == "both":
+        others = data.columns.drop(["y", *chosen])
+        assert all(p_value([*chosen, term], term) >= alpha for term in others)
+
+
+def test_underflowing_p_values_still_rank():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": rng.choice(list("uvw"), 50_000), "a": rng.normal(size=50_000)})
+    data["y"] = data.a + 3 * (data.g == "v") + 0.1 * rng.normal(size=50_000)
+    steps = fit("stepwise", data, "y ~ a + g", alpha=0.05, cv=None).steps
+    assert list(steps["term"]) == ["g", "a"]
+    assert list(steps["p"]) == [0, 0]
+
+
+@numba.njit
+def compiled_log_p(gain, rss, df, df_resid):
+    return log_p_value(gain, rss, df, df_resid)
+
+
+@given(st.floats(-4, 6), st.integers(1, 40), st.sampled_from([1, 2, 7, 100, 3000]))
+def test_log_p_value(log_f, df, df_resid):
+    gain = math.exp(log_f) * df / df_resid
+    with mpmath.workdps(40):
+        x = 1 / (1 + mpmath.mpf(gain))
+        exact = mpmath.log(mpmath.betainc(df_resid / 2, df / 2, 0, x, regularized=True))
+    assert compiled_log_p(gain, 1.0, df, df_resid) == pytest.approx(float(exact), 1e-9, 1e-11)
+
+
+def test_forced_terms_stay_and_bring_their_main_effects():
+    assert fit("stepwise", plain(), alpha=0.001, keep=["c"]).selected == ["a", "b", "c"]
+    res = fit("stepwise", plain(), "y ~ a * c", alpha=0.001, keep="a:c", direction="backward")
+    assert res.selected == ["a", "c", "a:c"]
+
+
+def test_a_term_that_others_span_is_dropped_and_the_fit_is_unchanged():
+    data = with_factors().assign(v=lambda d: 1.0 * (d.g == "v"))
+    both = fit("stepwise", data, "y ~ x1 + v + g", alpha=0.5, direction="backward")
+    assert both.selected == ["x1", "g"]
+    assert_allclose(both.fittedvalues, fit("stepwise", data, "y ~ x1 + g", alpha=1).fittedvalues)
+
+
+def test_the_ols_refit_survives_offsets_and_units():
+    data = plain()
+    res = fit("stepwise", data.assign(a=data.a + 1e9, b=data.b * 1e-9), alpha=0.001)
+    assert_allclose(res.ols.tvalues[1:], fit("stepwise", data, alpha=0.001).ols.tvalues[1:], 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"alpha": 0.2, "alpha_remove": 0.1}, "above alpha_remove"),
+        ({"alpha": 0.2, "criterion": "aic"}, "uses no significance level"),
+        ({"keep": ["x00"]}, "closest is 'x0'"),
+        ({"direction": "backward"}, "starts from 30 columns"),
+        ({"direction": "up"}, "Choose from"),
+    ],
+)
+def test_mistakes(options, message):
+    with pytest.raises(ValueError, match=message):
+        fit("stepwise", noise(20, 30, 0), **options)

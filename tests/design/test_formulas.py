@@ -1,0 +1,185 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import plsformula as pf
+from tests.tables import fit, noise, plain
+
+NAMES = ["900 nm", "900", 900, "Y-Kappa", "yield", "Temp (°C)", "µm", "a:b", "it's", "x~y", "a.b"]
+
+
+def terms(formula, data=None):
+    return pf.PLS.from_formula(formula, plain() if data is None else data).term_names
+
+
+def column(expression, data):
+    return pf.PLS.from_formula(f"y ~ {expression}", data).exog[:, 1]
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("y ~ .", "a b c"),
+        ("y ~ . - a", "b c"),
+        ("y ~ . - y", "a b c"),
+        ("y ~ . + a:b", "a b c a:b"),
+        ("log(y + 99) ~ .", "a b c"),
+        ("I(y / a) ~ .", "b c"),
+        ("y ~ (a + b + c)^2", "a b c a:b a:c b:c"),
+        ("y ~ (. - c)**2", "a b a:b"),
+        ('y ~ a + b - Q("b")', "a"),
+        ("y ~ a + b - `b` + 1", "a"),
+        ("y ~ a:b + b:a + a", "a a:b"),
+        ("y ~ a / b", "a a:b"),
+        ("y ~ I(a^2) + I( b ) - I(b)", "I(a^2)"),
+        ("cbind(y, a) ~ .", "b c"),
+        ("y ~ a +\n b", "a b"),
+    ],
+)
+def test_terms(formula, expected):
+    assert terms(formula) == expected.split()
+
+
+def test_long_formulas():
+    data = noise(10, 20_000, 0)
+    assert terms("y ~ " + " + ".join(data.columns[1:601]), data) == list(data.columns[1:601])
+    assert len(terms("y ~ . - x7", data)) == 19_999
+
+
+@pytest.mark.parametrize("formula", ["y ~ .^2", "y ~ .:.", "y ~ . * .", "y ~ .^99"])
+def test_too_many_terms_are_refused(formula):
+    with pytest.raises(ValueError, match=r"[\d,]{11,} terms, and the limit is 500,000"):
+        terms(formula, noise(10, 20_000, 0))
+
+
+def test_too_many_cells_are_refused():
+    data = noise(60_000, 1, 0).assign(id=np.arange(60_000) % 30_000)
+    with pytest.raises(ValueError, match=r"30,000 columns for 60,000 rows, or 14\.4 GB"):
+        terms("y ~ C(id)", data)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_any_column_name(name):
+    data = plain().rename(columns={"a": name, "b": "other"})
+    for formula in ("y ~ .", f"y ~ `{name}` + other", f"y ~ Q({name!r}) + other"):
+        res = fit("stepwise", data, formula, alpha=1e-6)
+        assert res.selected == [name, "other"]
+        assert res.params[name] == pytest.approx(3, abs=0.2)
+        assert_allclose(res.predict(data[res.selected]), res.fittedvalues)
+    assert str(name) in str(res.summary())
+    assert terms(f"`{name}` ~ .", data) == ["other", "c", "y"]
+    assert terms(f"y ~ abs(`{name}`)", data) == [f"abs({name})"]
+
+
+@pytest.mark.parametrize("name", ["yield", "Y-Kappa", "log.RAI", "900 nm", "class"])
+def test_a_response_needs_no_quotes(name):
+    assert terms(f"{name} ~ .", plain().rename(columns={"y": name})) == ["a", "b", "c"]
+
+
+def test_padded_names_are_found_without_their_padding():
+    assert terms("y ~ . - a", plain().rename(columns={"a": "a  ", "b": " b"})) == [" b", "c"]
+
+
+@pytest.mark.parametrize("name", ["C", "I", "Q", "np", "log"])
+def test_columns_named_like_functions(name):
+    data = plain().rename(columns={"a": name}).assign(g=[1, 2, 3, 4] * 10)
+    formula = f"y ~ {name} + C(g) + I({name}^2) + np.exp({name}) + Q('b') + log({name} + 9)"
+    model = pf.PLS.from_formula(formula, data)
+    assert len(model.term_names) == 6
+    assert_allclose(model.exog[:, model.exog_names.index(f"np.exp({name})")], np.exp(data[name]))
+
+
+def test_an_interaction_and_a_column_with_its_name_stay_apart():
+    assert terms("y ~ . + a:b", plain().rename(columns={"c": "a:b"})) == ["a", "b", "a:b", "(a:b)"]
+
+
+def test_r_meanings():
+    data = pd.DataFrame({"a": [1, 2, 3, 4, 5], "y": [1, 3, 2, 5, 4]})
+    assert_allclose(column("I(a^2)", data), [1, 4, 9, 16, 25])
+    assert_allclose(column("log(a, 2)", data), np.log2(data.a))
+    assert_allclose(column("sqrt(a)", data), data.a**0.5)
+    polynomials = pf.PLS.from_formula("y ~ poly(a, 2)", data).exog[:, 1:].T
+    expected = [np.array([-2, -1, 0, 1, 2]) / 10**0.5, np.array([2, -1, -2, -1, 2]) / 14**0.5]
+    assert_allclose(polynomials, expected, atol=1e-14)
+    assert pf.PLS.from_formula("y ~ factor(a)", data).exog_names[1] == "factor(a)[1]"
+
+
+def test_a_matrix_column_by_its_prefix():
+    data = plain().rename(columns={"a": "NIR.1", "b": "NIR.2"})
+    assert terms("y ~ NIR", data) == ["NIR.1", "NIR.2"]
+    assert terms("y ~ . - NIR", data) == ["c"]
+    assert terms("y ~ exp(NIR)", data) == ["exp(NIR.1)", "exp(NIR.2)"]
+
+
+def test_the_callers_functions_and_constants():
+    def shifted(x, by):
+        return x + by
+
+    offset, data = 5, plain()
+    x = pf.PLS.from_formula("y ~ shifted(a, by=offset)", data).exog[:, 1]
+    assert_allclose(x, shifted(data.a, offset))
+
+
+@pytest.mark.parametrize("transform", ["center", "standardize", "scale"])
+def test_a_gap_under_a_stateful_transform_costs_one_row(transform):
+    data = pd.DataFrame({"x": [1, 2, np.nan, 3], "y": [2, 4, 5, 6.0]})
+    res = fit("pls", data, f"y ~ {transform}(x)", ncomp=1)
+    assert res.nobs == 3
+    assert_allclose(res.predict(pd.DataFrame({"x": [10, np.nan]})), [20, np.nan])
+
+
+def test_splines_under_leave_one_out():
+    res = fit("pls", plain(), "y ~ bs(a, df=4) + b", cv="loo")
+    assert np.isfinite(res.cv_results).all(axis=None)
+    assert res.select("beta", n_select=2).selected == ["bs(a, df=4)", "b"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ . - temprature", "no column 'temprature'. The closest is 'temperature'"),
+        ("y ~ temprature", "no column 'temprature'. The closest is 'temperature'"),
+        ("y ~ log(temprature)", "no column 'temprature'. The closest is 'temperature'"),
+        ("Y ~ .", "no column 'Y'. The closest is 'y'"),
+        ("y ~ feed rate", "closest is 'feed rate'.*backticks"),
+        ("y ~ `feed`", "closest is 'feed rate'"),
+        ("y ~ y + a", "response 'y' is also among the predictors"),
+        ("y ~ I(y * a)", "response 'y' is also among the predictors"),
+        ("y ~ a - 1", "intercept is always fitted"),
+        ("y ~ 0 + a", "intercept is always fitted"),
+        ("y ~ -1 + a", "intercept is always fitted"),
+        ("y ~ 1", "no predictors"),
+        ("y ~ 900", "backticks"),
+        ("y ~ a +", "cannot be read"),
+        ("y ~ (a", "cannot be read"),
+        ("y ~ 'a", "cannot be read"),
+        ("y ~ a ~ a", "out of place|left side"),
+        ("y", "no '~'"),
+        ("~ a", "no response"),
+        (". ~ a", "right side"),
+        ("y ~ lgo(a)", "unknown name 'lgo'. The closest is 'log'"),
+        ("y ~ a^0.5", r"write I\("),
+        ("y ~ I(a - a.mean())", "depends on which other rows"),
+        ("y ~ poly(a, 99)", "degree must be"),
+        ("y ~ np.sum(a)", "one value for each row"),
+    ],
+)
+def test_mistakes(formula, message):
+    data = plain().rename(columns={"b": "temperature", "c": "feed rate"})
+    with pytest.raises(pf.InputError, match=message):
+        terms(formula, data)
+
+
+def test_two_columns_with_one_name():
+    with pytest.raises(ValueError, match="2 columns are named 'a'"):
+        terms("y ~ .", plain().rename(columns={"b": "a"}))
+
+
+def test_names_and_cells_are_never_evaluated(tmp_path):
+    code = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    data = plain().rename(columns={"a": code}).assign(g=[code, "other"] * 20)
+    res = pf.VariableSelection.from_formula("y ~ .^2", data).fit()
+    assert code in res["stepwise"].selected
+    assert "open(" in str(res["stepwise"].ols.summary())
+    assert not list(tmp_path.iterdir())

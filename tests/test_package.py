@@ -1,0 +1,57 @@
+import importlib
+import io
+import subprocess
+import sys
+import tracemalloc
+
+import numba
+import pytest
+
+import plsformula as pf
+from plsformula.core import arrays, parallel
+
+
+def test_import_and_a_summary_load_nothing_heavy():
+    script = """
+import sys, plsformula as pf
+heavy = lambda: [m for m in ("matplotlib.pyplot", "sklearn", "rpy2") if m in sys.modules]
+print(heavy())
+str(pf.VariableSelection.from_formula("y ~ .", pf.simulation.make_data(n=60)[0]).fit().summary())
+print(heavy())
+"""
+    out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert out.stdout.split() == ["[]", "[]"]
+
+
+def test_kernels_compile_where_no_cache_can_be_written(monkeypatch):
+    caching = importlib.import_module("numba.core.caching")
+    monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [])
+
+    def double(x):
+        return 2 * x
+
+    with pytest.raises(RuntimeError, match="no locator"):
+        numba.njit(double, cache=True)
+    assert arrays.kernel(double)(21) == 42
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_shows_only_where_someone_watches(terminal, monkeypatch):
+    screen = io.StringIO()
+    screen.isatty = lambda: terminal
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setattr(parallel, "DELAY", 0)
+    pf.VariableSelection.from_formula("y ~ .", pf.simulation.make_data(n=60)[0]).fit()
+    assert ("Held-out errors" in screen.getvalue()) == terminal
+
+
+@pytest.mark.parametrize(("n", "p"), [(40_000, 100), (150, 20_000)])
+@pytest.mark.parametrize("model", [pf.PLS, pf.Lasso])
+def test_peak_memory_is_within_three_times_the_data(model, n, p):
+    model.from_formula("y ~ .", pf.simulation.make_data(n=60)[0]).fit()
+    data, _ = pf.simulation.make_data(n=n, p=p, rho=0.9)
+    tracemalloc.start()
+    model.from_formula("y ~ .", data).fit()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * 8 * data.size

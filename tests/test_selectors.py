@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from plsformula import selectors
+from tests.tables import correlated, fit, noise, plain
+
+SELECTORS = {
+    "vip": selectors.VIPSelector,
+    "beta": selectors.BetaSelector,
+    "lasso": selectors.LassoSelector,
+    "stepwise": selectors.StepwiseSelector,
+    "spikeslab": selectors.SpikeSlabSelector,
+}
+
+
+@pytest.mark.filterwarnings("ignore:No features were selected")
+@pytest.mark.parametrize("method", SELECTORS)
+def test_scikit_learns_checks(method):
+    outcomes = check_estimator(SELECTORS[method](), on_skip=None)
+    not_passed = {check["check_name"] for check in outcomes if check["status"] != "passed"}
+    assert not_passed <= {"check_array_api_input"}  # It runs only under SCIPY_ARRAY_API.
+
+
+@pytest.mark.parametrize("method", SELECTORS)
+def test_same_selection_as_the_model_after_preprocessing(method):
+    data = correlated(0)
+    pipeline = make_pipeline(StandardScaler(), SELECTORS[method]()).set_output(transform="pandas")
+    kept = pipeline.fit_transform(data.drop(columns="y"), data.y)
+    assert list(kept) == list(pipeline.get_feature_names_out()) == fit(method, data).selected
+
+
+def test_grid_search():
+    data = plain()
+    pipeline = make_pipeline(selectors.BetaSelector(), LinearRegression())
+    search = GridSearchCV(pipeline, {"betaselector__n_select": [1, 2]})
+    assert search.fit(data[["a", "b", "c"]], data.y).best_params_ == {"betaselector__n_select": 2}
+
+
+def test_cross_val_score_does_not_flatter_noise():
+    data = noise(50, 500, 0)
+    pipeline = make_pipeline(selectors.VIPSelector(ncomp=2), LinearRegression())
+    assert cross_val_score(pipeline, data.drop(columns="y"), data.y).mean() < 0
+
+
+def test_classes_and_groups():
+    data, groups = plain(80), np.arange(80) % 8
+    labels = np.where(data.y > 0, "high", "low")
+    pipeline = make_pipeline(selectors.VIPSelector(), LogisticRegression())
+    pipeline.fit(data[["a", "b", "c"]], labels, vipselector__groups=groups)
+    assert "a" in pipeline[0].get_feature_names_out()
+    assert sum(len(set(groups[fold])) for fold in pipeline[0].result_.folds) == 8

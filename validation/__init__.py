@@ -1,0 +1,1 @@
+"""The live checks against R, and what records R's answers for the tests."""

@@ -1,0 +1,19 @@
+"""Settings that force each of the numerical routes, whatever the data."""
+
+import numpy as np
+
+from plsformula.core import blocks, pls
+
+ROUTES = {
+    "chosen": [],
+    "cholesky_in_chunks": [(blocks, "_CHUNK_CELLS", 1), (blocks, "_MERGE_WIDTH", 3)],
+    "qr": [(blocks, "MIN_RCOND", np.inf)],
+    "rows": [(blocks, "TALL", np.inf)],
+    "wide_made_square": [(pls, "LARGE", 0), (pls, "WIDE", 1)],
+}
+
+
+def force(route, monkeypatch):
+    """Apply one route's settings for the length of a test."""
+    for setting in ROUTES[route]:
+        monkeypatch.setattr(*setting)
