@@ -1,6 +1,7 @@
 """What the result of every single method has."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
@@ -10,6 +11,7 @@ import pandas as pd
 from plsformula.analysis.heldout import HeldOut, class_boundary, hold_out
 from plsformula.core.arrays import Bools, Floats
 from plsformula.core.collinearity import NEAR_COPY
+from plsformula.core.folds import Counted, Plan
 from plsformula.errors import OptionError, suggest
 from plsformula.methods.base import Fit, Procedure, check_choice
 from plsformula.methods.sample import Sample
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 _P = TypeVar("_P", bound=Procedure)
 _F = TypeVar("_F", bound=Fit)
 
+_SMALL_TABLE, _INTERVAL_FOLDS = 1000, 20
 _TUNING_LABELS = {
     "ncomp": "Components",
     "cutoff": "VIP cutoff",
@@ -151,7 +154,7 @@ class Results(Fitted, Generic[_P, _F]):
         Prediction
             Its ``summary_frame(alpha=0.05)`` has the intervals.
         """
-        return Prediction(self.predict(data, which="score"), self._held_out)
+        return Prediction(self.predict(data, which="score"), self._interval_errors)
 
     def summary(self, max_rows: int | None = 20) -> Summary:
         """Return the findings, for printing or as HTML or LaTeX.
@@ -264,9 +267,20 @@ class Results(Fitted, Generic[_P, _F]):
 
     @cached_property
     def _held_out(self) -> HeldOut:
-        assert self._outer.plan is not None
+        return self._hold_out(self._outer.plan)
+
+    @cached_property
+    def _interval_errors(self) -> HeldOut:
+        """Held-out errors from nearly all the rows: a small table's get larger without a fifth."""
+        plan = self._outer.plan
+        if isinstance(plan, Counted) and plan.seed is not None and self.nobs <= _SMALL_TABLE:
+            return self._hold_out(replace(plan, count=max(plan.count, _INTERVAL_FOLDS)))
+        return self._held_out
+
+    def _hold_out(self, outer: Plan | None) -> HeldOut:
+        assert outer is not None
         sample = Sample(self._dataset.data, self._folding.plan)
-        return hold_out(self._procedures, sample, self._outer.plan)[self.method]
+        return hold_out(self._procedures, sample, outer)[self.method]
 
     def _curve_frame(self, curve: Curve) -> pd.DataFrame:
         columns = {"rmse": curve.rmse, "se": curve.se, "q2": curve.q2}
