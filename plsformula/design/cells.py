@@ -16,6 +16,7 @@ from plsformula.errors import DataError
 #: Larger values would overflow when squared and summed.
 LARGEST = 1e100
 _MANY_LEVELS = 20
+_NUMERIC = ("floating", "integer", "mixed-integer-float", "boolean", "complex")
 _NUMBER_LIKE = re.compile(r"[-+\u2212(<>$€£]{0,2} ?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%)€$£-]?")
 _DATE_LIKE = re.compile(
     r"(?i).*(\d[-/.]\d\d?[-/.]\d|\d\d?:\d\d|\b\d{4}[-/]\d\d\b|"
@@ -44,16 +45,26 @@ def tidy(column: pd.Series) -> pd.Series:
 
 def is_missing(column: pd.Series) -> Bools:
     """Tell which cells are missing or blank."""
-    return np.asarray((column if column.dtype.kind in "fiub" else tidy(column)).isna())
+    cells = column.to_numpy()
+    if cells.dtype.kind != "O":
+        return np.asarray(pd.isna(cells))
+    blank = [isinstance(cell, str) and not cell.strip() for cell in cells]
+    return np.asarray(pd.isna(cells) | np.array(blank, dtype=bool))
 
 
 def classify(column: pd.Series) -> Kind:
     """Tell what a column holds. One that is mostly numbers counts as numbers."""
-    counts = tidy(column).value_counts()
+    if pd.api.types.infer_dtype(column) in _NUMERIC:
+        return Kind.NUMBERS
+    cells = tidy(column)
+    if not all(isinstance(cell, Hashable) for cell in cells):
+        raise DataError(
+            f"Column {column.name!r} has lists or arrays in its cells. Give each value a column "
+            "of its own, or leave it out."
+        )
+    counts = cells.value_counts()
     if counts.empty:
         return Kind.EMPTY
-    if column.dtype.kind in "fiubc":
-        return Kind.NUMBERS
     values, total = pd.Series(counts.index, dtype=object), counts.sum()
     if column.dtype.kind in "mM" or _are_dates(values, counts.to_numpy()):
         return Kind.DATES

@@ -283,8 +283,11 @@ def _complete_rows(gaps: Mapping[str, Bools], missing: str, table: Table, rows: 
     return complete
 
 
-def _may_be_flags(table: Table, name: str) -> bool:
-    return table.kinds[table.positions[name]] in "bO"
+def _holds_flags(variable: Variable, encoder: Encoder | None, table: Table) -> bool:
+    if not isinstance(variable, str):
+        return bool(encoder and encoder.transform and encoder.transform.gives_flags)
+    possible = table.kinds[table.positions[variable]] in "bO"
+    return possible and pd.api.types.infer_dtype(table.column(variable).dropna()) == "boolean"
 
 
 def _responses(
@@ -303,9 +306,8 @@ def _responses(
                     "two, or recode it as one class against the rest."
                 )
             classes = encoder.categories
-        elif len(terms) == 1 and isinstance(variable, str) and _may_be_flags(table, variable):
-            is_flag = pd.api.types.infer_dtype(table.column(variable).iloc[rows]) == "boolean"
-            classes = [False, True] if is_flag else None
+        elif len(terms) == 1 and _holds_flags(variable, encoder, table):
+            classes = [False, True]
     design = Design(terms, encoders, table, len(rows))
     y, names = design.matrix(table, rows), design.term_names if classes else design.column_names
     for t, values in zip(design.terms.owner, y, strict=True):

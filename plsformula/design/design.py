@@ -55,6 +55,8 @@ class Design:
         self._sources: list[Variable] = [term[0] for term in terms]
         coded = [t for t, term in enumerate(terms) if len(term) > 1 or term[0] in encoders]
         numbers = {frozenset(term): t for t, term in enumerate(terms)} if coded else {}
+        plain = {v for t in coded for v in terms[t]} - encoders.keys()
+        encoders = {**encoders, **{name: Encoder.plain(str(name)) for name in plain}}
         self._parts = {t: _parts(terms[t], encoders, numbers) for t in coded}
         sizes = {t: prod(len(p.suffixes) for p in parts) for t, parts in self._parts.items()}
         _check_size(len(terms) + sum(sizes.values()) - len(sizes), n)
@@ -138,7 +140,7 @@ def _parts(
     """Code a term's variables so that the fit does not depend on which level sorts first."""
     parts = []
     for variable in term:
-        encoder = encoders.get(variable) or Encoder.plain(str(variable))
+        encoder = encoders[variable]
         levels = encoder.levels
         if levels is None:
             numbered = [f"[{i + 1}]" for i in range(encoder.width)]

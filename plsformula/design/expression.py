@@ -51,6 +51,7 @@ class Transform:
         self._names = _outside_names(expression, namespace)
         self._inputs: list[pd.Series] | None = inputs
         self._state: dict[str, Any] | None = None
+        self.gives_flags = False
         self._check_row_by_row(inputs)
         if self._state is not None and not self._state["transforms"]:
             self._inputs = None
@@ -67,10 +68,12 @@ class Transform:
                 self._state = self._state or self._learn(factor)
                 result = factor.eval(self._state, _by_placeholder(inputs))
         except (patsy.PatsyError, ValueError, TypeError, NotImplementedError) as error:
+            cause = error.__cause__ or error
+            if "outermost knots" in str(cause):
+                cause = "a value lies outside the spline's lower_bound and upper_bound"
             raise FormulaError(
-                f"{self.expression.label} cannot be computed on these rows: "
-                f"{error.__cause__ or error}. Check its arguments and the range of "
-                f"{', '.join(map(repr, self.expression.columns))}."
+                f"{self.expression.label} cannot be computed on these rows: {cause}. Check its "
+                f"arguments and the values of {', '.join(map(repr, self.expression.columns))}."
             ) from error
         marked = result if isinstance(result, Categories) else Categories(result)
         shape = np.shape(marked.values)
@@ -79,6 +82,7 @@ class Transform:
         if len(shape) == 2:
             return replace(marked, values=np.asarray(marked.values, dtype=np.float64))
         values = pd.Series(marked.values).set_axis(inputs[0].index)
+        self.gives_flags = values.dtype.kind == "b"
         is_category = marked is result or values.dtype.kind not in "fiub"
         return replace(marked, values=values if is_category else values.to_numpy(float)[:, None])
 

@@ -136,8 +136,12 @@ class _Parser:
             return match[0]
         if not after and (self.table.find(name) is not None or self.table.matrix(name)):
             return self.placeholder(name)
-        head, dot, method = name.rpartition(".")
-        if dot and self.table.find(head) is not None and not (head == "np" and hasattr(np, method)):
+        head, dot, method = name.partition(".")
+        while dot and self.table.find(head) is None and "." in method:
+            part, _, method = method.partition(".")
+            head += f".{part}"
+        is_numpy = head == "np" and hasattr(np, method.partition(".")[0])
+        if dot and self.table.find(head) is not None and not is_numpy:
             return f"{self.placeholder(head)}.{method}{after}"
         if name == "as.factor":
             return f"factor{after}"

@@ -137,7 +137,7 @@ def _inputs(
         if numeric:
             column = pd.Series(cells.numbers(column), column.index, name=column.name)
             cells.check_finite(column.to_numpy(), column.name, column.index)
-        elif not isinstance(column.dtype, pd.CategoricalDtype):
+        elif column.dtype.kind != "M" and not isinstance(column.dtype, pd.CategoricalDtype):
             column = cells.tidy(column)
         inputs.append(column)
     present = np.logical_and.reduce([~cells.is_missing(column) for column in inputs])

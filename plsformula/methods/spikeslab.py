@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plsformula.core.arrays import Floats, Ints
+from plsformula.core.sampler import CAPACITY
 from plsformula.core.scaling import Training
 from plsformula.core.spikeslab import TARGET_ERROR, Posterior, sample_posterior
 from plsformula.errors import DataError
@@ -47,6 +48,11 @@ class SpikeSlabProcedure:
             raise DataError(
                 f"SpikeSlab takes up to {MAX_TERMS:,} terms, and there are {len(terms):,}. "
                 "Average neighbouring columns, or use another method."
+            )
+        if terms.sizes.max() > CAPACITY:
+            raise DataError(
+                f"SpikeSlab takes terms of up to {CAPACITY} columns, and one has "
+                f"{terms.sizes.max():,}. Merge that factor's levels, or use it as groups."
             )
         train = sample.whole()
         posterior = sample_posterior(

@@ -82,8 +82,12 @@ def make_folds(dataset: Dataset, cv: Any, rng: Any, needed: bool = True) -> tupl
 
 def outer_folds(dataset: Dataset, inner: Folding, cv: Any = DEFAULT_CV) -> tuple[Folding, Plan]:
     """Return the folds for held-out errors. By default they follow folds that the user laid out."""
-    reuse = isinstance(cv, _Default) and inner.reusable
-    folding = inner if reuse else make_folds(dataset, cv, inner.seed)[0]
+    if not isinstance(cv, _Default):
+        folding = make_folds(dataset, cv, inner.seed)[0]
+    elif inner.reusable:
+        folding = inner
+    else:
+        folding = make_folds(dataset, _Default(max(min(cv, _units(dataset)), 2)), inner.seed)[0]
     assert folding.plan is not None
     return folding, folding.plan
 

@@ -47,8 +47,8 @@ def about_data(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
         j for j in np.flatnonzero(x[:, 1] - x[:, 0] == steps[0]) if (np.diff(x[j]) == steps).all()
     ]
     if counters and n > 10:
-        names = words.listing(dataset.columns[counters], most)
-        notes.append(f"{names} just counts the rows. If it is a label, remove it in the formula.")
+        listed = words.listing(dataset.columns[counters], most)
+        notes.append(f"{listed} just counts the rows. If it is a label, remove it in the formula.")
     return notes
 
 

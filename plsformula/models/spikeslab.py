@@ -7,18 +7,17 @@ import numpy as np
 import pandas as pd
 
 from plsformula.core.arrays import Floats
+from plsformula.core.sampler import CAPACITY
 from plsformula.core.spikeslab import CHAINS, TARGET_ERROR
 from plsformula.methods.spikeslab import SpikeSlabFit, SpikeSlabProcedure
 from plsformula.models.describe import Description
-from plsformula.models.folding import DEFAULT_CV, as_seed, make_folds
+from plsformula.models.folding import DEFAULT_CV, Folding, as_seed, outer_folds
 from plsformula.models.model import Model
 from plsformula.models.results import Results
 from plsformula.report import words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from plsformula.models.folding import Folding
 
 
 class SpikeSlab(Model):
@@ -99,9 +98,9 @@ class SpikeSlabResults(Results[SpikeSlabProcedure, SpikeSlabFit]):
         return variable_plots.profile(self.inclusion, kept, "Inclusion probability", None, ax)
 
     @cached_property
-    def _outer(self) -> "Folding":
+    def _outer(self) -> Folding:
         folding = self._folding
-        return folding if folding.plan else make_folds(self._dataset, DEFAULT_CV, folding.seed)[0]
+        return folding if folding.plan else outer_folds(self._dataset, folding)[0]
 
     def _more_columns(self) -> dict[str, Floats]:
         return {"inclusion": self._fit.posterior.inclusion[self._dataset.data.terms.owner]}
@@ -117,6 +116,9 @@ class SpikeSlabResults(Results[SpikeSlabProcedure, SpikeSlabFit]):
                 "The set with the best expected G takes in doubtful terms so as to miss few. For a "
                 "shorter and surer list, give fdr=0.1."
             )
+        largest = np.append(self._dataset.data.terms.sizes, 0)[posterior.draws].sum(axis=1).max()
+        if largest >= CAPACITY:
+            notes.append(f"Models reached the limit of {CAPACITY} columns, so some may be missed.")
         if not self.converged:
             notes.append(
                 f"The {CHAINS} chains had not converged at their limit: a probability may be off "

@@ -112,6 +112,12 @@ def test_a_matrix_column_by_its_prefix():
     assert terms("y ~ exp(NIR)", data) == ["exp(NIR.1)", "exp(NIR.2)"]
 
 
+def test_methods_of_a_column():
+    data = plain().assign(**{"start.day": pd.date_range("2024-01-01", periods=40)})
+    assert_allclose(column("I(start.day.dt.day_of_week)", data), np.arange(40) % 7)
+    assert_allclose(column("a.clip(0)", data), np.maximum(data.a, 0))
+
+
 def test_the_callers_functions_and_constants():
     def shifted(x, by):
         return x + by
@@ -133,6 +139,8 @@ def test_splines_under_leave_one_out():
     res = fit("pls", plain(), "y ~ bs(a, df=4) + b", cv="loo")
     assert np.isfinite(res.cv_results).all(axis=None)
     assert res.select("beta", n_select=2).selected == ["bs(a, df=4)", "b"]
+    with pytest.raises(ValueError, match="outside the spline's lower_bound"):
+        res.predict(plain().assign(a=99))
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,7 @@ def test_saved_row_labels_are_left_out_and_counters_pointed_out():
         ({"a": [1, None] * 20, "b": [None, 1] * 20}, "y ~ .", r"No rows are left.*'a' \(20\)"),
         ({"y": list("uvwx") * 10}, "y ~ .", "has 4 classes"),
         ({"g": ["North", "north"] * 20}, "y ~ .", "differ only in letter case"),
+        ({"c": [[1, 2]] * 40}, "y ~ .", "'c' has lists or arrays"),
         ({"Intercept": range(40)}, "y ~ .", "Rename it"),
     ],
 )

@@ -140,6 +140,11 @@ def test_groups_are_never_split(cv):
     assert sum(data.batch[fold].nunique() for fold in res.folds) == 7
 
 
+def test_held_out_errors_make_do_with_few_groups():
+    res = compare(plain(), {"groups": np.arange(40) % 3}, cv="loo")
+    assert "Held-out folds: 3 grouped folds" in prose(res.summary())
+
+
 def test_groups_stop_batches_from_leaking_into_held_out_errors():
     rng = np.random.default_rng(0)
     data = noise(15, 30, 0).loc[rng.permutation(np.arange(90) % 15)]

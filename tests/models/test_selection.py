@@ -176,7 +176,7 @@ def test_balanced_accuracy_of_guessing_is_a_half():
 
 @pytest.mark.parametrize("method", ["lasso", "stepwise", "spikeslab"])
 @pytest.mark.parametrize(
-    ("formula", "what"), [("y + z ~ .", "several"), ("C(y > 0) ~ .", "a two-class")]
+    ("formula", "what"), [("y + z ~ .", "several"), ("I(y > 0) ~ .", "a two-class")]
 )
 def test_methods_that_need_one_numeric_response_say_so(method, formula, what):
     with pytest.raises(ValueError, match=f"cannot take {what}"):

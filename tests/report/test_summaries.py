@@ -3,7 +3,6 @@ import io
 import re
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.iolib.summary import Summary

@@ -1,0 +1,58 @@
+# Each target creates the environment that it needs.
+PYTHON ?= python3
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+BIN := .venv/bin
+R_ENV := $(CURDIR)/.r-env
+IN_R = "$(CONDA)" run -p "$(R_ENV)"
+
+.PHONY: demo test lint validate record bench figures
+
+demo: .venv/.runtime
+	@$(BIN)/plsformula demo
+
+test: .venv/.dev
+	$(BIN)/pytest -q
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+validate: .r-env/.ready
+	$(IN_R) python -m pytest -q validation
+
+record: .r-env/.ready
+	$(IN_R) python -m validation.record
+
+# R joins the race once `make validate` has built its environment.
+ifeq ($(wildcard .r-env/.ready),)
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+else
+bench: .r-env/.ready
+	$(IN_R) python -m pip install -q -e ".[bench]"
+	$(IN_R) python -m benchmarks.speed --r $(ARGS)
+endif
+
+figures: .venv/.runtime
+	$(BIN)/python docs/figures/draw.py
+
+.venv/.runtime: pyproject.toml
+	@echo "Installing into .venv. The first fit then compiles for about 15 seconds."
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -e .
+	@touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: .venv/.runtime
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	@touch $@
+
+.r-env/.ready: validation/environment.yml pyproject.toml
+	@test -n "$(CONDA)" || { \
+	  echo "The validation needs R, which it gets from conda-forge. Install micromamba, mamba or"; \
+	  echo "conda, put it on PATH (or give CONDA=/path/to/it), and run this again."; exit 1; }
+	rm -rf .r-env
+	"$(CONDA)" env create -q -y -p "$(R_ENV)" -f validation/environment.yml
+	$(IN_R) python -m pip install -q -e ".[r]" pytest
+	@touch $@
