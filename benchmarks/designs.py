@@ -24,7 +24,7 @@ METHODS = ["vip", "beta", "lasso", "stepwise", "spikeslab"]
 @click.option("--replications", default=3, help="Of each of the 108 cases of a design.")
 @click.option("--plantings", default=30, help="Of each kind, on each real table.")
 @click.option("--table", nargs=2, multiple=True, metavar="CSV FORMULA", help="A real table.")
-@click.option("--seed", default=2027)
+@click.option("--seed", default=2029)
 def main(replications, plantings, table, seed):
     """Print a row for each design as it is finished."""
 

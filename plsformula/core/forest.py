@@ -13,13 +13,15 @@ _BLOCK_CELLS = 1 << 20
 class Forest(NamedTuple):
     """Node i is linked to ``others[starts[i]:starts[i + 1]]``, with correlations of `signs`.
 
-    `relatives` (nodes, few) lists each node's most correlated others, linked or not.
+    `relatives` (nodes, few) lists each node's most correlated others, linked or not. `split`
+    is the chance that two nodes drawn at random are in different trees.
     """
 
     starts: Ints
     others: Ints
     signs: Floats
     relatives: Ints
+    split: float
 
 
 def grow_forest(x: Floats, columns: Ints, linkable: Ints, n: int) -> Forest:
@@ -29,7 +31,7 @@ def grow_forest(x: Floats, columns: Ints, linkable: Ints, n: int) -> Forest:
     not depend on the columns' order, signs or units.
     """
     from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import minimum_spanning_tree
+    from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
     count = len(columns)
     few = max(min(_RELATIVES, count - 1), 1)
@@ -54,4 +56,5 @@ def grow_forest(x: Floats, columns: Ints, linkable: Ints, n: int) -> Forest:
     starts, others = tree.indptr.astype(np.int64), tree.indices.astype(np.int64)
     owners = np.repeat(np.arange(count), np.diff(starts))
     signs = np.sign([z[a] @ z[b] for a, b in zip(owners, others, strict=True)])
-    return Forest(starts, others, signs, relatives)
+    shares = np.bincount(connected_components(tree)[1]) / count
+    return Forest(starts, others, signs, relatives, float(1 - shares @ shares))

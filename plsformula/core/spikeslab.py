@@ -21,6 +21,8 @@ _WARM_UPS = 3
 _MOST_ROUNDS = 32
 #: The correlation of two linked terms' inclusion, with its prior weight.
 _PERSISTENCE = {0.0: 0.45, 0.3: 0.05, 0.5: 0.1, 0.7: 0.15, 0.8: 0.15, 0.9: 0.1}
+#: A persistence at which trees come and go whole, and its weight if the forest is all in pieces.
+_WHOLE_TREES = (0.999, 0.5)
 #: The correlation of two linked coefficients and whether they taper off, with the prior weight.
 _SHAPES = {(0, 0): 0.4, (0.7, 0): 0.1, (0.9, 0): 0.1, (0.99, 0): 0.2, (0.9, 1): 0.1, (0.97, 1): 0.1}
 
@@ -64,8 +66,11 @@ def make_prior(forest: Forest) -> tuple[Prior, Floats]:
     nodes, edges = len(forest.starts) - 1, len(forest.others) // 2
     variances = 2.0 ** np.arange(2, 24)
     rates = np.geomspace(min(1 / nodes, 0.25), 0.6, 10)
-    rate, kappa = np.array(list(product(rates, _PERSISTENCE))).T
-    weight = np.array([_PERSISTENCE[k] for k in kappa]) * rate**-0.25
+    levels = _PERSISTENCE | (
+        {_WHOLE_TREES[0]: _WHOLE_TREES[1] * forest.split} if forest.split else {}
+    )
+    rate, kappa = np.array(list(product(rates, levels))).T
+    weight = np.array([levels[k] for k in kappa]) * rate**-0.25
     # A Markov field on a forest: the nodes' marginals, times each link's joint over marginals.
     both_in, both_out = np.log1p(kappa * (1 - rate) / rate), np.log1p(kappa * rate / (1 - rate))
     constant = np.log(weight / weight.sum()) + nodes * np.log1p(-rate) + edges * both_out
