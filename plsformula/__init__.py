@@ -5,7 +5,6 @@
 """
 
 from importlib import import_module
-from importlib.metadata import version
 from types import ModuleType
 
 from plsformula import r, simulation
@@ -15,8 +14,7 @@ from plsformula.models.lasso import Lasso, LassoResults
 from plsformula.models.pls import PLS, PLSResults, PLSSelectionResults
 from plsformula.models.spikeslab import SpikeSlab, SpikeSlabResults
 from plsformula.models.stepwise import Stepwise, StepwiseResults
-
-__version__ = version("plsformula")
+from plsformula.version import __version__ as __version__
 
 __all__ = [
     "PLS",

@@ -19,6 +19,7 @@ from plsformula.models.spikeslab import SpikeSlab
 from plsformula.models.stepwise import Stepwise
 from plsformula.report.escape import to_csv
 from plsformula.report.files import check_writable, write_whole
+from plsformula.version import __version__
 
 _MODELS: dict[str, Any] = {"lasso": Lasso, "stepwise": Stepwise, "spikeslab": SpikeSlab}
 _INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -47,7 +48,7 @@ class _Group(click.Group):
 @click.group(
     cls=_Group, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]}
 )
-@click.version_option(package_name="plsformula")
+@click.version_option(__version__)
 def main() -> None:
     """Find which few of many correlated predictors drive a response."""
 

@@ -98,8 +98,8 @@ def variable_table(result: "Comparison", frame: pd.DataFrame, rows: Ints) -> Tab
     if describe.vif(result) is not None:
         text["VIF"] = [words.fixed(value, 1) for value in shown["vif"]]
     for name in result:
-        cells = zip(shown[f"std_coef[{name}]"], result[name]._kept[rows], strict=True)
-        text[TITLES[name]] = [describe.coefficient(*cell) for cell in cells]
+        values = shown[f"std_coef[{name}]"]
+        text[TITLES[name]] = describe.coefficients(result[name], values, rows, words.fixed)
     several = len(result._dataset.response_names) > 1
     heading = f"Standardized coefficients{', the largest over the responses' if several else ''}"
     chosen = int((frame["votes"] > 0).sum() - (shown["votes"] > 0).sum())

@@ -113,9 +113,12 @@ def hidden_rows(total: int, selected: int, how: str = "selected") -> str:
     return f"{words.rest(total, 'variable')[:-1]}, {selected or 'none'} of them {how}."
 
 
-def coefficient(value: float, selected: bool, write: Callable[[float], str] = words.fixed) -> str:
-    """Write a coefficient: a dot if its term is out, and "base" for a reference level."""
-    return "." if not selected else "base" if value == 0 else write(value)
+def coefficients(
+    result: "Results[Any, Any]", values: pd.Series, rows: Ints, write: Callable[[float], str]
+) -> list[str]:
+    """Write some rows' coefficients: a dot for 0, or "base" for a kept factor's first level."""
+    base = (result._kept & result._dataset.data.terms.reference)[rows]
+    return [write(v) if v else "base" if b else "." for v, b in zip(values, base, strict=True)]
 
 
 def _selection_finding(result: "Results[Any, Any]", own: Description, order: Ints) -> str:
@@ -139,8 +142,7 @@ def _variable_table(result: "Results[Any, Any]", order: Ints, max_rows: int | No
         if kind not in ("coef", "std_coef"):
             text[heading] = ["" if np.isnan(value) else write(value) for value in values]
         elif kind == "std_coef" or not several:
-            cells = zip(values, kept, strict=True)
-            text[response[:-1] or heading] = [coefficient(*c, write) for c in cells]
+            text[response[:-1] or heading] = coefficients(result, values, rows, write)
     if (inflation := vif(result)) is not None:
         text["VIF"] = [words.fixed(value, 1) for value in inflation.iloc[rows]]
     table = pd.DataFrame(text, frame.index)

@@ -19,10 +19,11 @@ from plsformula.models.pls import PLSResults
 from plsformula.report import axes, words
 from plsformula.report.page import Picture, picture, render
 from plsformula.report.summary import Table
+from plsformula.version import __version__
 
 _ROWS = 25
 _OUTLIER_LEVEL = 0.01
-_PACKAGES = ("plsformula", "numpy", "scipy", "pandas", "patsy", "statsmodels", "numba")
+_PACKAGES = ("numpy", "scipy", "pandas", "patsy", "statsmodels", "numba")
 
 
 def render_page(
@@ -153,6 +154,6 @@ def _settings(result: Any, n_resamples: int, command: str | None) -> Table:
             options["keep"] = dataset.terms[list(options["keep"])].tolist()
         given = (f"{key}={value!r}" for key, value in options.items() if value not in (None, ()))
         rows[title(name)] = ", ".join(given)
-    packages = (f"{name} {version(name)}" for name in _PACKAGES)
+    packages = [f"plsformula {__version__}", *(f"{name} {version(name)}" for name in _PACKAGES)]
     rows["Versions"] = ", ".join([f"Python {platform.python_version()}", *packages])
     return Table(pd.DataFrame({"": rows}))

@@ -134,7 +134,8 @@ class PLSResults(ComponentResults):
     @property
     def _marked(self) -> Bools:
         """Which columns the plots of VIP show as selected."""
-        return reaches(self._fit.vip, 1.0)
+        terms = self._dataset.data.terms
+        return reaches(self._fit.term_vip(terms), 1.0)[terms.owner]
 
     @property
     def _weights(self) -> Floats:

@@ -9,6 +9,7 @@ from statsmodels.regression.linear_model import OLS, OLSResults, RegressionResul
 from plsformula.core.arrays import Ints
 from plsformula.core.scaling import Linear
 from plsformula.design.dataset import Dataset
+from plsformula.report.summary import EscapedSummary
 
 
 class SelectedOLSResults(OLSResults):
@@ -18,9 +19,7 @@ class SelectedOLSResults(OLSResults):
 
     def summary(self, *args: Any, **kwargs: Any) -> Any:
         """Return statsmodels' summary, with the caveat under it."""
-        summary = super().summary(*args, **kwargs)
-        summary.add_extra_txt([*(summary.extra_txt or "").splitlines(), "", self.caveat])
-        return summary
+        return EscapedSummary(super().summary(*args, **kwargs), [self.caveat])
 
 
 def refit_ols(dataset: Dataset, linear: Linear, columns: Ints, caveat: str) -> Any:
@@ -39,5 +38,5 @@ def refit_ols(dataset: Dataset, linear: Linear, columns: Ints, caveat: str) -> A
     model.normalized_cov_params = back @ scaled.normalized_cov_params @ back.T
     model.wexog_singular_values = np.linalg.svd(x, compute_uv=False)
     results = SelectedOLSResults(model, back @ scaled.params, model.normalized_cov_params)
-    results.caveat = f"The p-values are {caveat}".replace(": ", ":\n")
+    results.caveat = f"The p-values are {caveat}"
     return RegressionResultsWrapper(results)

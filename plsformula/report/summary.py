@@ -141,6 +141,20 @@ class Summary(BaseSummary):
         return "\n".join([*(t.as_csv() for t in self.tables), escape.to_csv(words, index=False)])
 
 
+class EscapedSummary(BaseSummary):
+    """One of statsmodels' own summaries, whose HTML, LaTeX and CSV keep names as text."""
+
+    def __init__(self, summary: BaseSummary, notes: Iterable[str]) -> None:
+        super().__init__()
+        self.tables = summary.tables
+        self.extra_txt = "\n".join([summary.extra_txt or "", *(x for n in notes for x in _wrap(n))])
+        frames = (pd.DataFrame(table.data).set_index(0).rename_axis(None) for table in self.tables)
+        tables = [Table(frame.set_axis([""] * frame.shape[1], axis=1)) for frame in frames]
+        safe = Summary(self.tables[0].title, [], tables, [])
+        safe.add_extra_txt([self.extra_txt])
+        self.as_html, self.as_latex, self.as_csv = safe.as_html, safe.as_latex, safe.as_csv
+
+
 def _one_line(text: object) -> str:
     return " ".join(str(text).split())
 

@@ -41,6 +41,20 @@ def test_names_stay_text_in_every_format():
         assert not [cell for cell in cells if cell.startswith("=")]
 
 
+def test_names_stay_text_in_the_statsmodels_refit():
+    summary = fit("stepwise", plain().rename(columns={"a": r"<b>\x</b>"})).ols.summary()
+    assert "OLS Regression Results" in str(summary)
+    assert "&lt;b&gt;" in summary._repr_html_()
+    assert r"\textbackslash{}x" in summary.as_latex()
+
+
+def test_a_factors_base_level_is_told_from_one_that_is_out():
+    data = plain(90).assign(g=list("uvw") * 30, y=lambda d: d.y + 5 * (d.g == "v"))
+    assert re.search(r"^g\[u\] +base", str(fit("stepwise", data).summary()), re.MULTILINE)
+    lasso = str(fit("lasso", data, fraction=0.5).summary())
+    assert re.search(r"^g\[w\] +\. ", lasso, re.MULTILINE)
+
+
 def test_a_tiny_selected_coefficient_is_not_printed_as_zero():
     d = d8()
     text = str(pf.Stepwise(d.a + 1e-5 * d.b + 1e-9 * d.e, d[["a", "b", "c"]]).fit(0.05).summary())
