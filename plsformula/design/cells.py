@@ -3,6 +3,7 @@
 import datetime
 import re
 import warnings
+from collections import Counter
 from collections.abc import Hashable
 from enum import Enum
 from numbers import Real
@@ -10,7 +11,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from plsformula.core.arrays import Bools, Floats
+from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.errors import DataError
 
 #: Larger values would overflow when squared and summed.
@@ -62,11 +63,13 @@ def classify(column: pd.Series) -> Kind:
             f"Column {column.name!r} has lists or arrays in its cells. Give each value a column "
             "of its own, or leave it out."
         )
-    counts = cells.value_counts()
-    if counts.empty:
+    tally = Counter(cells.dropna()).most_common()
+    if not tally:
         return Kind.EMPTY
-    values, total = pd.Series(counts.index, dtype=object), counts.sum()
-    if column.dtype.kind in "mM" or _are_dates(values, counts.to_numpy()):
+    values = pd.Series([value for value, _ in tally], dtype=object)
+    counts = np.array([count for _, count in tally])
+    total = counts.sum()
+    if column.dtype.kind in "mM" or _are_dates(values, counts):
         return Kind.DATES
     if not isinstance(column.dtype, pd.CategoricalDtype):
         numeric = ~np.isnan(_parse(values))
@@ -151,7 +154,7 @@ def _parse(cells: pd.Series) -> Floats:
     return np.fromiter(map(number, cells), np.float64, len(cells))
 
 
-def _are_dates(values: pd.Series, counts: Floats) -> bool:
+def _are_dates(values: pd.Series, counts: Ints) -> bool:
     """Tell whether most cells are dates or times, judging by the commonest values."""
     values, counts = values[:50], counts[:50]
     stamps = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
