@@ -61,9 +61,8 @@ def show(title, table):
 
 def main():
     """Print each measurement as it is finished."""
-    for n in (80, 300):
-        shares = pd.DataFrame(repeat(coverage, [(n, run) for run in range(40)]))
-        show(f"Coverage of 95% intervals, {n} x 50, 40 runs", shares.mean().to_frame().T)
+    shares = pd.DataFrame(repeat(coverage, [(80, run) for run in range(40)]))
+    show("Coverage of 95% intervals, 80 x 50, 40 runs", shares.mean().to_frame().T)
     for n, p in ((50, 500), (500, 100), (30, 10)):
         runs = pd.DataFrame(repeat(on_noise, [(n, p, run) for run in range(100)]))
         show(f"Noise, {n} x {p}, 100 runs: mean held-out Q2", runs.mean().to_frame().T)

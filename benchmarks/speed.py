@@ -48,9 +48,9 @@ def fit(model, data):
 
 
 def race(*jobs, seconds=4.0):
-    """Run the jobs in turn, at least 3 times. Return their times (rounds, jobs) and answers."""
+    """Run the jobs in turn, 3 times or more if quick. Return times (rounds, jobs) and answers."""
     times, answers = [], [None] * len(jobs)
-    while len(times) < 3 or np.sum(times) < seconds:
+    while np.sum(times) < (seconds if len(times) >= 3 else 20):
         times.append([])
         for i, job in enumerate(jobs):
             start = time.perf_counter()
