@@ -33,6 +33,7 @@ def test_every_public_name_has_a_docstring_and_is_in_the_reference():
     for kind in [value for value in public.values() if inspect.isclass(value)]:
         for base in (base for base in kind.__mro__ if base.__module__.startswith("plsformula")):
             public |= {n: v for n, v in vars(base).items() if n[0] != "_" and v is not None}
+    public.pop("set_fit_request", None)  # scikit-learn adds this to every estimator.
     assert public.keys() - words == set()
     assert [name for name, value in public.items() if not inspect.getdoc(value)] == []
 

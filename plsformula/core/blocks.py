@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy.linalg.lapack import dtrcon
+from scipy.linalg.lapack import dpotrf, dtrcon
 
 from plsformula.core.arrays import Floats, Ints, kernel, total
 from plsformula.core.terms import Terms
@@ -23,6 +23,7 @@ TALL = 1.5
 MIN_RCOND = 3e-4
 _CHUNK_CELLS = 1 << 20
 _MERGE_WIDTH = 10
+_UNTHREADED = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,18 +130,20 @@ def _reduce(roots: list[Floats], gram: Callable[[], Floats]) -> Floats:
 def cholesky_root(gram: Floats) -> Floats | None:
     """Return a lower triangular root, or None if it would be inaccurate. `gram` is overwritten."""
     length = np.sqrt(gram.diagonal())
-    inverse = 1 / np.where(length > 0, length, 1.0)
-    gram *= inverse
-    gram *= inverse[:, None]
-    np.fill_diagonal(gram, 1.0)
-    try:
-        factor = np.linalg.cholesky(gram)
-    except np.linalg.LinAlgError:
+    constant = np.flatnonzero(length == 0)
+    gram[constant, constant] = length[constant] = 1.0
+    # In place where it is small. Beyond that SciPy would start threads that compete with NumPy's.
+    if len(gram) < _UNTHREADED:
+        upper, failed = dpotrf(gram.T, overwrite_a=True)
+    else:
+        try:
+            upper, failed = np.linalg.cholesky(gram).T, False
+        except np.linalg.LinAlgError:
+            return None
+    if failed or dtrcon(upper / length, norm="1", uplo="U")[0] < MIN_RCOND:
         return None
-    if dtrcon(factor.T, norm="1", uplo="U")[0] < MIN_RCOND:
-        return None
-    factor *= length[:, None]
-    return np.asarray(factor, dtype=np.float64)
+    upper[constant, constant] = 0.0
+    return np.asarray(upper.T, dtype=np.float64)
 
 
 @kernel

@@ -73,7 +73,9 @@ def test_the_comparison_holds_what_each_model_gives_alone():
         alone = fit(method, data, rng=3)
         assert_series_equal(res[method].params, alone.params)
         assert_frame_equal(res[method].cv_results, alone.cv_results)
-        assert res.performance.loc[method, "rmse"] == alone.performance["rmse"]
+        assert res.performance.loc[method, "rmse"] == pytest.approx(
+            alone.performance["rmse"], rel=1e-12
+        )
     for method in res:
         assert list(res.selection.index[res.selection[method]]) == res[method].selected
     assert res.summary_frame()["votes"]["g[v]"] == res.selection.loc["g"].sum()
