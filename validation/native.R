@@ -10,10 +10,12 @@ pls_native <- function(X, y, new, ncomp, scale, folds) {
   scores <- unclass(pls::scores(fit))
   errors <- pls::RMSEP(fit, estimate = c("CV", "adjCV"))$val[, 1, -1, drop = FALSE]
   jack <- suppressWarnings(pls::jack.test(fit, ncomp = ncomp))  # It warns of unequal folds.
-  # R scores 0 components by leave-one-out whatever the folds. Here they get the same folds.
-  same_folds <- fit
-  others <- vapply(folds, function(fold) mean(y[folds != fold]), 0)
-  same_folds$validation$PRESS0[] <- sum((y - others)^2)
+  # R scores 0 components by leave-one-out whatever the folds. So the mean is judged here, on the
+  # same folds, and selectNcomp chooses among the models that have components.
+  resid <- y - vapply(folds, function(fold) mean(y[folds != fold]), 0)
+  mean_will_do <- sqrt(mean(resid^2)) - stats::sd(resid) / sqrt(length(y)) < min(errors[1, 1, ])
+  without_mean <- fit
+  without_mean$validation$PRESS0[] <- Inf
   coefs <- stats::coef(fit, ncomp = seq_len(ncomp), intercept = TRUE)[, 1, ] / c(1, divisor)
   list(
     intercepts = coefs[1, ], coefficients = coefs[-1, ],
@@ -23,7 +25,7 @@ pls_native <- function(X, y, new, ncomp, scale, folds) {
     predictions = stats::predict(fit, newdata = new, ncomp = ncomp)[, 1, 1],
     RMSEP = errors[1, 1, ], `adjusted RMSEP` = errors[2, 1, ],
     Q2 = pls::R2(fit, "CV")$val[1, 1, -1],
-    `one-sigma choice` = pls::selectNcomp(same_folds, "onesigma"),
+    `one-sigma choice` = if (mean_will_do) 0 else pls::selectNcomp(without_mean, "onesigma"),
     VIP = plsVarSel::VIP(fit, ncomp),
     `jackknife se` = jack$sd[, 1, 1] / divisor, `jackknife t` = jack$tvalues[, 1, 1],
     `jackknife p` = jack$pvalues[, 1, 1],
