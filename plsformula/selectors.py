@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from plsformula.core.arrays import Bools
@@ -54,7 +53,7 @@ class _Selector(SelectorMixin, BaseEstimator):
         options = self.get_params(deep=False)
         seed = options.pop("random_state")
         if isinstance(seed, np.random.RandomState):
-            seed = check_random_state(seed).randint(2**31)
+            seed = seed.randint(2**31)
         cv = DEFAULT_CV if options["cv"] is None else options["cv"]
         self.result_ = self._run(model, options | {"cv": cv, "rng": seed})
         self.support_ = pd.Index(names).isin(self.result_.selected)

@@ -32,12 +32,12 @@ def summarise(result: "Comparison", max_rows: int | None) -> Summary:
     remarks += copy_choices(result) + clusters.shared_effects(result.pls) + method_notes(result)
     remarks += notes.about_data(dataset, result.pls._fit.linear)
     tables = [Facts(left, right), method_table(result), variable_table(result, frame, shown)]
-    return Summary("Variable Selection: Methods Compared", findings(result), tables, remarks)
+    return Summary("Variable Selection: Methods Compared", findings(result, order), tables, remarks)
 
 
-def findings(result: "Comparison") -> list[str]:
+def findings(result: "Comparison", order: Ints) -> list[str]:
     """Say which terms the methods agree on, and how well they predict."""
-    votes, total = result.selection.sum(axis=1).iloc[ranked_terms(result)], len(result.methods)
+    votes, total = result.selection.sum(axis=1).iloc[_terms_of(result, order)], len(result.methods)
     everyone = votes.index[votes == total]
     most = votes.index[(votes > total / 2) & (votes < total)]
     who = TITLES[result.methods[0]] if total == 1 else "both" if total == 2 else f"all {total}"
@@ -71,8 +71,11 @@ def findings(result: "Comparison") -> list[str]:
 
 def ranked_terms(result: "Comparison") -> Ints:
     """Order the terms by votes, then by size."""
-    owners = result._dataset.data.terms.owner[_ranked_columns(result, result.summary_frame())]
-    return np.asarray(pd.unique(owners))
+    return _terms_of(result, _ranked_columns(result, result.summary_frame()))
+
+
+def _terms_of(result: "Comparison", columns: Ints) -> Ints:
+    return np.asarray(pd.unique(result._dataset.data.terms.owner[columns]))
 
 
 def method_table(result: "Comparison") -> Table:
