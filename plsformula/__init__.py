@@ -8,10 +8,19 @@ from importlib import import_module
 from types import ModuleType
 
 from plsformula import r, simulation
-from plsformula.errors import DataError, FormulaError, InputError, OptionError, RUnavailableError
+from plsformula.errors import (
+    DataError,
+    FormulaError,
+    InputError,
+    ModelFileError,
+    OptionError,
+    PredictionWarning,
+    RUnavailableError,
+)
 from plsformula.models.comparison import VariableSelection, VariableSelectionResults
 from plsformula.models.lasso import Lasso, LassoResults
 from plsformula.models.pls import PLS, PLSResults, PLSSelectionResults
+from plsformula.models.saved import SavedModel, load
 from plsformula.models.spikeslab import SpikeSlab, SpikeSlabResults
 from plsformula.models.stepwise import Stepwise, StepwiseResults
 from plsformula.version import __version__ as __version__
@@ -23,16 +32,20 @@ __all__ = [
     "InputError",
     "Lasso",
     "LassoResults",
+    "ModelFileError",
     "OptionError",
     "PLSResults",
     "PLSSelectionResults",
+    "PredictionWarning",
     "RUnavailableError",
+    "SavedModel",
     "SpikeSlab",
     "SpikeSlabResults",
     "Stepwise",
     "StepwiseResults",
     "VariableSelection",
     "VariableSelectionResults",
+    "load",
     "r",
     "simulation",
 ]

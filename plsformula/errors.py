@@ -23,6 +23,14 @@ class OptionError(InputError):
     """An argument has a value that is not allowed."""
 
 
+class ModelFileError(InputError):
+    """A file is no saved model, is damaged, or comes from a later release."""
+
+
+class PredictionWarning(UserWarning):
+    """A test set shows that a model does worse than it promised, or could not all be predicted."""
+
+
 class RUnavailableError(ImportError):
     """R, rpy2 or one of the R packages is not installed."""
 

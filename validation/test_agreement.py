@@ -1,3 +1,4 @@
+import warnings
 from functools import cache
 
 import numpy as np
@@ -93,6 +94,27 @@ def test_published_answers_on_gasoline():
     assert len(unscaled.select("vip").selected) == 81
     assert unscaled.vip.max() == pytest.approx(3.326251, abs=5e-7)
     assert len(model.fit(5).select("vip").selected) == 110
+
+
+@pytest.mark.parametrize("scale", [False, True])
+def test_a_test_set_agrees_with_rmsep_on_new_data(scale, agree):
+    data = pf.r.dataset("gasoline", "pls")
+    res = pf.PLS.from_formula("octane ~ NIR", data[:50]).fit(3, scale=scale)
+    code = """function(scale) {
+      fit <- pls::plsr(octane ~ NIR, 3, data = pls::gasoline[1:50, ], scale = scale)
+      new <- pls::gasoline[51:60, ]
+      predicted <- drop(predict(fit, new, ncomp = 3))
+      list(
+        rmse = pls::RMSEP(fit, newdata = new)$val[4], q2 = pls::R2(fit, newdata = new)$val[4],
+        sep = sd(predicted - new$octane), slope = coef(lm(new$octane ~ predicted))[[2]],
+        scores = unclass(predict(fit, new, type = "scores"))
+      )
+    }"""
+    theirs = session.call(session.robjects().r(code), scale)
+    with warnings.catch_warnings(action="ignore", category=pf.PredictionWarning):
+        ours = res.evaluate(data[50:]).to_dict()
+    ours["scores"] = align_signs(res.transform(data[50:]).to_numpy(), theirs["scores"])
+    agree([Check(f"Test set: {k}", difference(ours[k], np.squeeze(v))) for k, v in theirs.items()])
 
 
 def test_zero_components_agree_under_leave_one_out(agree):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtrit
 
 from plsformula.core.arrays import Floats, Ints
@@ -14,6 +15,7 @@ from plsformula.core.folds import Plan, Splits
 from plsformula.core.parallel import run_jobs
 from plsformula.core.rows import Rows
 from plsformula.core.spread import Spread
+from plsformula.design.assurance import Promise
 from plsformula.design.response import Response, squared_errors
 from plsformula.methods.base import Procedure, fit_only
 from plsformula.methods.sample import Sample
@@ -26,7 +28,7 @@ _CHANCE = 0.05
 class HeldOut:
     """Scores and decisions (q, tests) for `rows`, each from a run that did not see it.
 
-    `guessed` is the mean of that run's rows.
+    `guessed` is the mean of that run's rows, and `folds` numbers the runs from 1.
     """
 
     response: Response
@@ -36,6 +38,7 @@ class HeldOut:
     predicted: Floats
     decided: Floats
     guessed: Floats
+    folds: Ints
 
     @cached_property
     def observed(self) -> Floats:
@@ -62,6 +65,28 @@ class HeldOut:
         gain, parts = self.response.advantage(self.observed, self.decided, guesses, weights)
         t = stdtrit(max(self._clusters.max(), 1), 1 - _CHANCE)
         return bool(gain > 1e-9 + t * self._error_of_mean(parts))
+
+    def promises(self) -> list[Promise]:
+        """Return for each response the mean loss that new rows should have."""
+        rows, promises = len(np.unique(self.rows)), []
+        for losses in self.response.losses(self.observed, self.decided):
+            loss = float(losses.mean())
+            se = loss * self._error_of_mean(losses / loss - 1) if loss else 0.0
+            promises.append(Promise(loss, se, rows))
+        return promises
+
+    def frame(self, index: pd.Index) -> pd.DataFrame:
+        """Return a row for each prediction, in the table's order. `index` labels all the rows."""
+        observed, decided = (
+            pd.DataFrame(self.response.decode(values, index[self.rows]))
+            for values in (self.observed, self.decided)
+        )
+        pairs = (
+            pd.DataFrame({"observed": observed.iloc[:, c], "predicted": decided.iloc[:, c]})
+            for c in range(observed.shape[1])
+        )
+        frame = self.response.join(list(pairs), fold=self.folds)
+        return frame.iloc[np.argsort(self.rows, kind="stable")]
 
     @cached_property
     def spreads(self) -> list[Spread]:
@@ -105,10 +130,11 @@ def hold_out(
     job = partial(_run_fold, procedures, response, sample.matrices, sample.plan, structure, splits)
     folds = run_jobs(job, range(len(splits)), n_jobs, "Held-out errors")
     means = np.column_stack([y[:, splits.train(k)].mean(axis=1) for k in range(len(splits))])
-    guessed, held = means.repeat(list(map(len, splits.tests)), axis=1), {}
+    numbers, held = np.arange(len(splits)).repeat(list(map(len, splits.tests))), {}
+    guessed = means[:, numbers]
     for name in procedures:
         scores, decided = np.concatenate([fold[name] for fold in folds], axis=2)
-        held[name] = HeldOut(response, y, structure, rows, scores, decided, guessed)
+        held[name] = HeldOut(response, y, structure, rows, scores, decided, guessed, numbers + 1)
     return held
 
 

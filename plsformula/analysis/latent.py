@@ -40,12 +40,12 @@ class Projection:
         centred = x[np.ix_(columns, rows)].T - self.fit.linear.x_mean[self.fit.path.columns]
         return np.asarray(centred * self.factor)
 
-    def scores(self, x: Floats) -> Floats:
-        """Return NIPALS's scores (n, ncomp) of the training matrix."""
-        path, linear = self.fit.path, self.fit.linear
-        coef = np.zeros((path.ncomp, len(x)))
+    def scores(self, x: Floats, columns: Ints | None = None) -> Floats:
+        """Return NIPALS's scores (rows, ncomp) from `x`, which has all columns or only some."""
+        path, mean = self.fit.path, self.fit.linear.x_mean
+        coef, given = np.zeros((path.ncomp, len(mean))), slice(None) if columns is None else columns
         coef[:, path.columns] = path.rotations * self.factor * path.lengths[:, None]
-        return combine(x, np.arange(x.shape[1]), linear.x_mean, coef).T
+        return combine(x, np.arange(x.shape[1]), mean[given], coef[:, given]).T
 
     def contributions(self, z: Floats) -> tuple[Floats, Floats]:
         """Return each column's part (rows, k) of T2 and of Q. A part of T2 may be negative."""

@@ -63,6 +63,13 @@ class PLSRun(Run[PLSProcedure | PLSSelection, PLSFit]):
         scores = self.projection.scores(self.dataset.matrices.complete.x)
         return pd.DataFrame(scores, self.dataset.index, self._components)
 
+    def transform(self, data: Any) -> pd.DataFrame:
+        """Return the scores of new rows, which are NaN where a gap stays."""
+        new = self.read(data)
+        scores = self.projection.scores(new.x, self.predictor.columns)
+        scores[np.isnan(new.x).any(axis=0)] = np.nan
+        return pd.DataFrame(scores, new.index, self._components)
+
     @property
     def loadings(self) -> pd.DataFrame:
         """P."""

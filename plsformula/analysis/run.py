@@ -14,8 +14,10 @@ from plsformula.analysis.folding import Folding, outer_folds
 from plsformula.analysis.heldout import HeldOut, hold_out
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.collinearity import Clusters
+from plsformula.core.familiar import Familiar
+from plsformula.design.assurance import Assurance
 from plsformula.design.dataset import Dataset
-from plsformula.design.predictor import Predictor
+from plsformula.design.predictor import NewRows, Predictor
 from plsformula.methods.base import Fit, Procedure
 from plsformula.methods.sample import Sample
 from plsformula.methods.tuning import response_weights
@@ -80,7 +82,6 @@ class Run(Generic[P, F]):
         return Predictor(
             dataset.design,
             dataset.exog_labels,
-            dataset.missing,
             dataset.matrices.imputer if dataset.missing in ("impute", "mean") else None,
             self.fit.support,
             linear,
@@ -102,16 +103,20 @@ class Run(Generic[P, F]):
         return self.given_held_out or self._hold_out(self.outer)
 
     @cached_property
-    def interval_errors(self) -> HeldOut:
-        """The held-out predictions from which intervals are made."""
-        folding = self.outer.for_intervals
-        return self.held_out if folding is self.outer else self._hold_out(folding)
+    def assurance(self) -> Assurance:
+        """What says how far to trust a prediction."""
+        data, folding = self.dataset.matrices, self.outer.for_intervals
+        errors = self.held_out if folding is self.outer else self._hold_out(folding)
+        x = data.x[self.predictor.columns]
+        familiar = Familiar.learn(x, data.y[0], self.dataset.structure, folding.seed)
+        return Assurance.of(errors.spreads, familiar, self.held_out.promises())
 
     @property
     def in_sample(self) -> HeldOut:
         """Fitted values in place of held-out ones, to look for faulty rows without any folds."""
         y, rows, fitted = self.dataset.matrices.y, self.folding.rows, self.fitted
-        return HeldOut(self.dataset.response, y, rows, np.arange(rows.n), fitted, fitted, y)
+        everyone = np.arange(rows.n)
+        return HeldOut(self.dataset.response, y, rows, everyone, fitted, fitted, y, 0 * everyone)
 
     @property
     def performance(self) -> dict[str, float]:
@@ -123,15 +128,16 @@ class Run(Generic[P, F]):
         """Whether held-out rows are predicted clearly better than by guessing."""
         return self.held_out.beats_guessing(self.pooling)
 
-    def scores_of(self, data: Any) -> tuple[Floats, Floats, pd.Index]:
-        """Return scores, the variance that filled gaps add, and labels. None is the rows used."""
+    def read(self, data: Any) -> NewRows:
+        """Return the model's columns in some new rows or, for None, in the rows used."""
         if data is not None:
-            new = self.predictor.read(data)
-            return self.predictor.scores(new), new.doubt, new.index
-        known, doubt = self.dataset.matrices, np.zeros_like(self.fitted)
+            return self.predictor.read(data)
+        known, columns = self.dataset.matrices, self.predictor.columns
+        doubt = np.zeros_like(known.y)
         if known.has_missing:
             doubt = known.imputer.doubt(known.x, self.fit.linear.coef)
-        return self.fitted, doubt, self.dataset.index
+        missing = np.isnan(known.x[columns])
+        return NewRows(known.complete.x[columns], missing, doubt, self.dataset.index)
 
     @property
     def drivers(self) -> Drivers | None:

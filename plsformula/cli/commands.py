@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import click
-import pandas as pd
 
+from plsformula.cli import scoring
 from plsformula.design import gaps
 from plsformula.errors import InputError, OptionError
 from plsformula.files.reading import Reader, names_in
 from plsformula.models.base import BaseResults
 from plsformula.models.comparison import VariableSelection
-from plsformula.models.results import Results
+from plsformula.models.saved import load
 from plsformula.models.table import METHODS
 from plsformula.report.escape import to_csv
 from plsformula.report.files import check_writable, write_whole
@@ -26,6 +26,7 @@ _INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 _SEED = click.option("--seed", type=click.IntRange(0), default=0, help="Random seed.")
 _JOBS = click.option("--jobs", type=int, default=1, help="Processes to use; -1 for all cores.")
+_OUT = "Where the predictions go.  [default: FILE-predictions.csv]"
 _HTML = click.option("--html", type=_OUTPUT, help="Write a self-contained report here.")
 
 
@@ -60,13 +61,30 @@ def main() -> None:
     """Find which few of many correlated predictors drive a response."""
 
 
+def _reading_options(command: Any) -> Any:
+    """Add the options that settle what a file leaves open."""
+    options = [
+        click.option("--na", metavar="TEXT", multiple=True, help="A text that means missing."),
+        click.option("--sheet", metavar="NAME|N", help="FILE's sheet, if several could be meant."),
+        click.option("--sep", metavar="CHAR|tab|space", help="The separator.  [default: detected]"),
+        click.option("--decimal", type=click.Choice(".,"), help="The mark.  [default: detected]"),
+        click.option("--encoding", default="utf-8", help="The text encoding, such as cp1252."),
+        click.option("--no-header", is_flag=True, help="Call the columns x1, x2..."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 @main.command()
 @click.argument("file", type=_INPUT)
 @click.argument("formula")
 @_HTML
 @click.option("--csv", type=_OUTPUT, help="Write the table of variables here.")
 @click.option("--predict", type=_INPUT, help="Predict this file's rows, with 95% intervals.")
-@click.option("--predictions", type=_OUTPUT, help="Where they go.  [default: NAME-predictions.csv]")
+@click.option("--predictions", type=_OUTPUT, help=_OUT)
+@click.option("--test", type=_INPUT, help="Test the model on this file's rows.")
+@click.option("--save", type=_OUTPUT, help="Save the model here, for 'plsformula predict'.")
 @click.option(
     "--method",
     type=_MethodName(),
@@ -82,14 +100,9 @@ def main() -> None:
     help="Fill gaps from the other columns or by the mean, drop their rows, or stop. "
     "auto drops up to a tenth of the rows, and otherwise imputes.",
 )
-@click.option("--na", metavar="TEXT", multiple=True, help="A text that means missing. Repeatable.")
 @_SEED
 @_JOBS
-@click.option("--sheet", metavar="NAME|N", help="The sheet of FILE, if several could be meant.")
-@click.option("--sep", metavar="CHAR|tab|space", help="The separator.  [default: detected]")
-@click.option("--decimal", type=click.Choice([".", ","]), help="Decimal mark.  [default: detected]")
-@click.option("--encoding", default="utf-8", help="The text encoding, such as cp1252.")
-@click.option("--no-header", is_flag=True, help="There is no header: call the columns x1, x2...")
+@_reading_options
 def fit(
     file: Path,
     formula: str,
@@ -97,6 +110,8 @@ def fit(
     csv: Path | None,
     predict: Path | None,
     predictions: Path | None,
+    test: Path | None,
+    save: Path | None,
     method: Sequence[str],
     folds: str,
     groups: str | None,
@@ -117,29 +132,55 @@ def fit(
     """  # noqa: D301
     if predictions and not predict:
         raise OptionError("--predictions needs --predict, with the file of new rows.")
-    if predict and not predictions:
-        predictions = predict.with_name(f"{predict.stem}-predictions.csv")
-    _check_outputs([file, predict], [html, csv, predictions])
-    reader, spelling = Reader(**reading), [*names_in(formula), groups or ""]
-    data, notes = reader.read(file, sheet, names_in(formula.partition("~")[0]), spelling)
-    names = [*data.columns]
-    new, new_notes = reader.read(predict, None, names, names) if predict else (None, [])
+    predictions = predictions or (predict and scoring.default_path(predict))
+    _check_outputs([file, predict, test], [html, csv, predictions, save])
+    reader, left = Reader(**reading), names_in(formula.partition("~")[0])
+    table = reader.read(file, sheet, left, [*names_in(formula), groups or ""])
+    data, names = table.values, [*table.values.columns]
+    others = {path: reader.read(path, None, names, names) for path in (test, predict) if path}
 
     # A formula sees the variables of whoever builds the model, so it is built in an empty scope.
     build = partial(VariableSelection.from_formula, formula, data, missing=missing, groups=groups)
     model = eval("_build_()", {"_build_": build})
     result = _run(model, list(method), int(folds) if folds.isdecimal() else folds, seed, jobs)
-    summary, outputs = result.summary(), {}
-    remarks = [f"{file}: {note}" for note in notes] + [f"{predict}: {n}" for n in new_notes]
-    if new is not None:
-        lead = result if len(method) == 1 else result[result.best]
-        outputs[predictions] = to_csv(_predictions(lead, new, predict), index=False)
-        remarks.append(f"The predictions are those of {lead.run.title}.")
+    summary, outputs = str(result.summary()), {}
+    remarks = [f"{path}: {n}" for path, own in ({file: table} | others).items() for n in own.notes]
+    if len(method) != 1 and (others or save):
+        remarks.append(f"The model used is the best, {result[result.best].run.title}.")
+    if save:
+        outputs[save] = result.to_json(source=file.name)
+    if test:
+        with scoring.naming(test):
+            summary += f"\n\n{result.test_summary(others[test].values)}"
+    if predict and predictions:
+        response = model.dataset.response
+        outputs[predictions], count = scoring.score(result, response, others[predict], predict)
+        remarks.append(count)
     if csv:
         outputs[csv] = to_csv(result.summary_frame().rename_axis("variable"))
     if html:
-        outputs[html] = _page(result, jobs, notes)
+        outputs[html] = _page(result, jobs, table.notes)
     _finish(summary, outputs, remarks)
+
+
+@main.command()
+@click.argument("model", type=_INPUT)
+@click.argument("file", type=_INPUT)
+@click.option("--out", type=_OUTPUT, help=_OUT)
+@_reading_options
+def predict(model: Path, file: Path, out: Path | None, sheet: str | None, **reading: Any) -> None:
+    """Predict the rows of FILE by a MODEL that 'fit --save' wrote, and flag the unusual ones.
+
+    Nothing in either file is run but arithmetic and the formula's own functions.
+    """
+    out = out or scoring.default_path(file)
+    _check_outputs([model, file], [out])
+    saved = load(model)
+    predictor = saved.predictor
+    names = predictor.inputs(predictor.support | predictor.helpers)
+    table = Reader(**reading).read(file, sheet, saved.inputs, names)
+    text, count = scoring.score(saved, predictor.response, table, file)
+    _finish(count, {out: text}, [f"{file}: {note}" for note in table.notes])
 
 
 @main.command()
@@ -179,20 +220,6 @@ def _run(model: VariableSelection, methods: list[str], cv: int | str, seed: int,
         return method.results(model, run)
     compared = [name for name in methods if name != "pls"] or None
     return model.fit(compared, cv=cv, outer_cv=cv, rng=seed, n_jobs=jobs)
-
-
-def _predictions(result: Results[Any], new: pd.DataFrame, path: Path | None) -> pd.DataFrame:
-    """Return the new rows' own columns, then their predictions."""
-    try:
-        frame = result.get_prediction(new).summary_frame()
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
-    if frame.columns.nlevels > 1:
-        frame.columns = [f"{part}[{response}]" for response, part in frame.columns]
-    if result.model.dataset.response.levels:
-        frame.insert(0, "class", result.predict(new))
-    own = new.rename(columns=lambda name: f"{name} (input)" if name in frame else name)
-    return pd.concat([own.convert_dtypes(), frame], axis=1)
 
 
 def _page(result: BaseResults, jobs: int, notes: list[str]) -> str:

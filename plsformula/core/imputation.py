@@ -59,6 +59,15 @@ class Imputer:
         z += self.mean[:, None]
         return np.where(np.isnan(x), z.clip(self.low[:, None], self.high[:, None], out=z), x)
 
+    def reach(self, columns: Ints) -> Ints:
+        """Return some columns, their relatives, the relatives of those, and so on."""
+        reached = np.zeros(len(self.mean) + 1, dtype=bool)
+        reached[-1] = True  # The padding.
+        while len(columns := np.unique(columns[~reached[columns]])):
+            reached[columns] = True
+            columns = self.relatives[columns]
+        return np.flatnonzero(reached[:-1])
+
     def doubt(self, x: Floats, coef: Floats) -> Floats:
         """Return the variance (q, m) that filling the gaps of `x` (p, m) adds to ``coef @ x``.
 

@@ -1,7 +1,7 @@
 """How large a prediction's error is likely to be, which may depend on the prediction."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
@@ -41,7 +41,11 @@ class Spread:
         if not (sizes.all() and np.diff(knots).all()):
             knots, sizes = knots[:1], np.ones(1)
         scaled = np.sort(errors / cls(knots, sizes, errors, count).size(predicted))
-        return cls(knots, sizes, scaled[::-1][:: math.ceil(len(scaled) / _KEPT)][::-1], count)
+        return cls(knots, sizes, scaled, count).thinned(_KEPT)
+
+    def thinned(self, most: int) -> "Spread":
+        """Keep at most so many of the scaled errors, evenly spaced from the largest down."""
+        return replace(self, scaled=self.scaled[::-1][:: math.ceil(len(self.scaled) / most)][::-1])
 
     def size(self, predicted: Floats) -> Floats:
         """Interpolate between the knots. Beyond them, errors that have been growing grow on."""

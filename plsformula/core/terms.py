@@ -32,8 +32,13 @@ class Terms:
     @classmethod
     def plain(cls, p: int) -> "Terms":
         """Return `p` terms of one column each."""
-        no_pairs = np.empty((0, 2), dtype=np.int64)
-        return cls(np.arange(p), np.zeros(p, dtype=bool), no_pairs, no_pairs)
+        return cls.of_sizes(np.ones(p, dtype=np.int64))
+
+    @classmethod
+    def of_sizes(cls, sizes: Ints) -> "Terms":
+        """Return unrelated terms with so many columns each."""
+        owner, no_pairs = np.arange(len(sizes)).repeat(sizes), np.empty((0, 2), dtype=np.int64)
+        return cls(owner, np.zeros(len(owner), dtype=bool), no_pairs, no_pairs)
 
     @cached_property
     def sizes(self) -> Ints:

@@ -20,6 +20,8 @@ from plsformula.design.source import SourceTable, as_frame, to_pandas
 from plsformula.design.variables import Encoder, holds_flags, learn
 from plsformula.errors import DataError, FormulaError, OptionError, check_choice
 
+_MOST_OTHERS = 50
+
 
 def from_formula(
     text: str, data: object, namespace: Mapping[str, Any], subset: object, missing: str, groups: Any
@@ -124,7 +126,7 @@ def _build(
         left_out |= dict.fromkeys(others, "also names the samples")
         left_out.pop(group_name, None)
     learnt = encoders(terms, kept)
-    design = Design(terms, learnt, table, len(kept))
+    design = Design.of(terms, learnt, table, len(kept))
     x, imputed = design.matrix(table, kept), counts(blanks, usable)
     cells.check_size(x, design.column_names)
     fatal = [name for name in blanks if missing == "drop" or name in responses]
@@ -138,6 +140,7 @@ def _build(
         response=response,
         learnt_from={e.label: e.raw(table, kept)[0] for e in learnt.values() if e.learns},
         source=index,
+        others=_other_columns(table, terms, kept),
         labelled=table.labelled,
         rows=kept,
         groups=codes,
@@ -151,6 +154,14 @@ def _build(
         n_dropped=len(rows) - len(kept),
         n_outside_subset=len(index) - len(rows),
     )
+
+
+def _other_columns(table: SourceTable, terms: list[Term], rows: Ints) -> dict[str, pd.Series]:
+    """Copy some of the columns that are no numeric candidates, labels first, for plots to use."""
+    other = np.ones(len(table.names), dtype=bool)
+    other[table.locate([term[0] for term in terms if len(term) == 1 and type(term[0]) is str])] = 0
+    places = np.append(np.flatnonzero(~table.numeric), np.flatnonzero(other & table.numeric))
+    return {table.names[j].strip(): table.frame.iloc[rows, j] for j in places[:_MOST_OTHERS]}
 
 
 def _survey(
@@ -226,7 +237,7 @@ def _responses(
             classes = encoder.categories
         elif len(terms) == 1 and holds_flags(variable, encoder, table):
             classes = [False, True]
-    design = Design(terms, encoders, table, len(rows))
+    design = Design.of(terms, encoders, table, len(rows))
     y, names = design.matrix(table, rows), design.term_names if classes else design.column_names
     cells.check_size(y, names)
     for t, values in zip(design.terms.owner, y, strict=True):
@@ -235,4 +246,4 @@ def _responses(
                 f"The response {design.term_names[t]!r} is constant over the {len(rows)} rows "
                 "used, so there is nothing to explain. Check the column and the subset."
             )
-    return y, make_response(names, classes)
+    return y, make_response(design, names, classes)

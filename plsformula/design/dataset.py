@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -10,7 +11,10 @@ from plsformula.core.arrays import Ints
 from plsformula.core.blocks import Matrices
 from plsformula.core.rows import Rows
 from plsformula.design.design import Design
+from plsformula.design.per_row import per_row
 from plsformula.design.response import Response
+from plsformula.design.source import to_pandas
+from plsformula.errors import OptionError, suggest
 from plsformula.methods.redundancy import Redundancy
 
 
@@ -22,6 +26,8 @@ class Dataset:
     ----------
     source : Index
         The index of the whole table, in which `rows` are positions.
+    others : dict
+        Some columns that are no numeric candidates, in the rows used.
     structure : Rows
         How the rows depend on each other.
     labelled : bool
@@ -44,6 +50,7 @@ class Dataset:
     design: Design
     response: Response
     source: pd.Index
+    others: dict[str, pd.Series]
     labelled: bool
     rows: Ints
     groups: Ints | None
@@ -74,6 +81,25 @@ class Dataset:
     def terms(self) -> pd.Index:
         """The candidate terms' names."""
         return pd.Index(self.design.term_names, tupleize_cols=False)
+
+    def by_row(self, values: Any, role: str) -> pd.Series:
+        """Return a value for each row used: those of a column, given by name, or those given."""
+        values = to_pandas(values)
+        if pd.api.types.is_list_like(values):
+            if len(values) == len(self.rows) < len(self.source):
+                return per_row(values, self.index, self.labelled, role)
+            return per_row(values, self.source, self.labelled, role).iloc[self.rows]
+        name = str(values).strip()
+        if name in self.others:
+            return self.others[name]
+        labels = (str(label).strip() for label in (*self.columns, *self.response.names))
+        known = dict(zip(labels, [*self.matrices.x, *self.matrices.y], strict=True))
+        if name not in known:
+            raise OptionError(
+                f"{role} names {values!r}, which the model does not hold."
+                f"{suggest(name, [*self.others, *known])} Give the column's values instead."
+            )
+        return pd.Series(known[name], self.index, name=name)
 
     @cached_property
     def redundancy(self) -> Redundancy:

@@ -44,22 +44,35 @@ class Part:
         return np.where(missing, np.nan, self.contrast[:, codes])
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Design:
     """Names and recipes for the columns of a model. It holds none of the table.
 
-    A term that is one numeric column has no entry in `encoders`, and is copied in bulk.
+    Attributes
+    ----------
+    recipes, parts
+        The variables that each term multiplies, and how they are coded. A term that is one numeric
+        column has no parts, and is copied in bulk.
+    term_names
+        A plain column's own label, or the text of a transform or interaction.
     """
 
-    def __init__(
-        self,
+    recipes: list[Term]
+    parts: dict[int, list[Part]]
+    term_names: list[Hashable]
+    column_names: list[Hashable]
+    terms: Terms
+
+    @classmethod
+    def of(
+        cls,
         terms: Sequence[Term],
         encoders: Mapping[Variable, Encoder],
         table: SourceTable,
         n: int,
-    ) -> None:
-        #: The variables that each term multiplies, and how those of all but plain terms are coded.
-        self.recipes = list(terms)
-        self.parts: dict[int, list[Part]] = {}
+    ) -> "Design":
+        """Lay out the columns of some terms, for `n` rows. Plain columns need no encoder."""
+        coding: dict[int, list[Part]] = {}
         coded = [t for t, term in enumerate(terms) if len(term) > 1 or term[0] in encoders]
         numbers = {frozenset(term): t for t, term in enumerate(terms)} if coded else {}
         plain = {v for t in coded for v in terms[t]} - encoders.keys()
@@ -67,25 +80,24 @@ class Design:
         flags = {v for v, encoder in encoders.items() if holds_flags(v, encoder, table)}
         earlier: set[frozenset[Variable]] = set()
         for t in coded:
-            self.parts[t] = _parts(terms[t], encoders, flags, numbers, earlier)
+            coding[t] = _parts(terms[t], encoders, flags, numbers, earlier)
             earlier.update(frozenset(terms[t]) - {variable} for variable in terms[t])
-        sizes = {t: prod(len(p.suffixes) for p in parts) for t, parts in self.parts.items()}
+        sizes = {t: prod(len(p.suffixes) for p in parts) for t, parts in coding.items()}
         check_size(len(terms) + sum(sizes.values()) - len(sizes), n)
         widths = np.ones(len(terms), dtype=np.int64)
         widths[coded] = list(sizes.values())
-        self._starts = widths.cumsum() - widths
+        starts = widths.cumsum() - widths
         owner = np.repeat(np.arange(len(terms)), widths)
 
-        #: A plain column's own label, or the text of a transform or interaction.
-        self.term_names: list[Hashable] = [
+        term_names: list[Hashable] = [
             table.labels[table.positions[name]] if isinstance(name, str) else name.label
             for name in (term[0] for term in terms)
         ]
-        self.column_names = [self.term_names[t] for t in owner] if coded else list(self.term_names)
+        column_names = [term_names[t] for t in owner] if coded else list(term_names)
         reference, margins, powers = np.zeros(len(owner), dtype=bool), [], []
-        for t, parts in self.parts.items():
-            span = slice(self._starts[t], self._starts[t] + widths[t])
-            self._name(t, span, terms[t], table)
+        for t, parts in coding.items():
+            span = slice(starts[t], starts[t] + widths[t])
+            term_names[t], column_names[span] = _names(terms[t], parts, table)
             reference[span] = [
                 any(part.has_reference and i == 0 for part, i in zip(parts, cell, strict=True))
                 for cell in product(*(range(len(part.suffixes)) for part in parts))
@@ -95,19 +107,11 @@ class Design:
             base = numbers.get(frozenset(columns_of([terms[t]])), t)
             powers += [(t, base)] if base != t and len(terms[t]) == len(terms[base]) == 1 else []
         pairs = (np.array(found, dtype=np.int64).reshape(-1, 2) for found in (margins, powers))
-        self.terms = Terms(owner, reference, *pairs)
+        return cls(list(terms), coding, term_names, column_names, Terms(owner, reference, *pairs))
 
-    def _name(self, t: int, span: slice, term: Term, table: SourceTable) -> None:
-        def distinct(name: str) -> str:
-            return distinct(f"({name})") if name in table.positions else name
-
-        parts = self.parts[t]
-        if len(term) > 1 or not isinstance(term[0], str):
-            self.term_names[t] = distinct(":".join(part.encoder.label for part in parts))
-        pieces = ([part.encoder.label + suffix for suffix in part.suffixes] for part in parts)
-        plain = len(parts) == 1 and parts[0].suffixes == [""]
-        names = [distinct(":".join(cell)) for cell in product(*pieces)]
-        self.column_names[span] = [self.term_names[t]] if plain else names
+    def inputs(self, wanted: Bools) -> list[str]:
+        """List the table's columns that the `wanted` terms read."""
+        return columns_of(self.recipes[t] for t in np.flatnonzero(wanted).tolist())
 
     def matrix(self, table: SourceTable, rows: Ints, wanted: Bools | None = None) -> Floats:
         """Compute the columns (p, rows) of the `wanted` terms. Other terms are not looked at."""
@@ -130,6 +134,22 @@ class Design:
                     block = (block[:, None] * coded).reshape(len(block) * len(coded), len(rows))
                 out[starts[t] : starts[t] + sizes[t]] = block
         return out
+
+
+def _names(term: Term, parts: list[Part], table: SourceTable) -> tuple[Hashable, list[Hashable]]:
+    """Name a coded term and its columns, in brackets if the table has a column of that name."""
+
+    def distinct(name: str) -> str:
+        return distinct(f"({name})") if name in table.positions else name
+
+    if len(term) == 1 and isinstance(term[0], str):
+        name = table.labels[table.positions[term[0]]]
+    else:
+        name = distinct(":".join(part.encoder.label for part in parts))
+    if len(parts) == 1 and parts[0].suffixes == [""]:
+        return name, [name]
+    pieces = ([part.encoder.label + suffix for suffix in part.suffixes] for part in parts)
+    return name, [distinct(":".join(cell)) for cell in product(*pieces)]
 
 
 def _copy_plain(

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from plsformula.design import functions
+from plsformula.design import confine, functions
 from plsformula.design.functions import FUNCTIONS, REMEDIES, Categories
 from plsformula.design.limits import check_size
 from plsformula.errors import FormulaError, suggest
@@ -47,24 +47,36 @@ class _Module:
 class Transform:
     """An expression with what it learnt from the training rows, such as a spline's knots.
 
-    `flags` tells which of the inputs are booleans. Those too are given as numbers.
+    `flags` tells which of the inputs are booleans. Those too are given as numbers. `callers` are
+    the objects that it takes from the caller's `namespace`. Without one it comes from a file, and
+    is confined to our functions and to arithmetic on real numbers.
     """
 
     def __init__(
-        self,
-        expression: Expression,
-        inputs: list[pd.Series],
-        flags: Sequence[bool],
-        namespace: Mapping[str, Any],
+        self, expression: Expression, flags: Sequence[bool], namespace: Mapping[str, Any] | None
     ) -> None:
-        self.expression = expression
+        self.expression, self.flags = expression, list(flags)
+        tree = ast.parse(expression.code, mode="eval")
+        if namespace is None:
+            confine.check(tree, [f"_column{i}_" for i in range(len(flags))])
         rewriter = _Rewriter(expression, flags, namespace)
-        self._code = ast.unparse(rewriter.visit(ast.parse(expression.code, mode="eval")))
+        self._code = ast.unparse(rewriter.visit(tree))
         self._callers = rewriter.callers
         #: What each call such as ``scale(a)`` learnt, in the order of the calls.
         self.learnt: list[Any] = []
         self.gives_flags = False
-        self._check_row_by_row(inputs)
+
+    @property
+    def callers(self) -> dict[str, Any]:
+        """The caller's objects that the code uses, by name."""
+        return {
+            name: importlib.import_module(value.name) if isinstance(value, _Module) else value
+            for name, value in self._callers.items()
+        }
+
+    def standalone(self) -> ast.Expression:
+        """Return the code with the caller's constants written out, and NumPy as ``np``."""
+        return confine.inline(ast.parse(self.expression.code, mode="eval"), self.callers)
 
     def __getstate__(self) -> dict[str, Any]:
         # patsy's objects refuse to be pickled, but their attributes do not.
@@ -99,13 +111,9 @@ class Transform:
         return replace(marked, values=values if is_category else values.to_numpy(float)[:, None])
 
     def _evaluate(self, inputs: list[pd.Series]) -> Any:
-        callers = {
-            name: importlib.import_module(value.name) if isinstance(value, _Module) else value
-            for name, value in self._callers.items()
-        }
         columns = {f"_column{i}_": column for i, column in enumerate(inputs)}
         call = partial(self._call, iter(self.learnt.copy()), len(inputs[0]))
-        helpers = {"_callers_": callers, "_call_": call, "_r_": functions}
+        helpers = {"_callers_": self.callers, "_call_": call, "_r_": functions}
         return eval(self._code, FUNCTIONS | columns | helpers)
 
     def _call(self, learnt: Iterator[Any], n: int, function: Any, /, *args: Any, **kw: Any) -> Any:
@@ -115,9 +123,9 @@ class Transform:
             args = (*map(functions.as_number, args[:1]), *args[1:])
         if learner is None:
             return function(*args, **kw)
+        check_size(functions.basis_width(function, args, kw), n)
         state = next(learnt, None)
         if state is None:
-            check_size(functions.basis_width(function, args, kw), n)
             self.learnt.append(state := learner())
             state.memorize_chunk(*args, **kw)
             state.memorize_finish()
@@ -130,8 +138,8 @@ class Transform:
                 "a value lies outside the spline's lower_bound and upper_bound"
             ) from None
 
-    def _check_row_by_row(self, inputs: list[pd.Series]) -> None:
-        """Refuse code such as ``x - x.mean()``, which would mean something else on new rows.
+    def learn(self, inputs: list[pd.Series]) -> None:
+        """Learn, and refuse code such as ``x - x.mean()``, which means something else on new rows.
 
         A row must keep its value in the reverse order, among rows unlike those of the table, and
         alone. It is tried alone if it is the smallest or the largest in any input or in the result.
@@ -187,9 +195,10 @@ class _Rewriter(ast.NodeTransformer):
     """Gives operators R's view of booleans, and collects the caller's objects that are used."""
 
     def __init__(
-        self, expression: Expression, flags: Sequence[bool], namespace: Mapping[str, Any]
+        self, expression: Expression, flags: Sequence[bool], namespace: Mapping[str, Any] | None
     ) -> None:
-        self.label, self.namespace = expression.label, namespace
+        self.label, self.namespace = expression.label, namespace or {}
+        self.confined = namespace is None
         self.free = free_names(expression.code)
         self.flags = [f"_column{i}_" for i, flag in enumerate(flags) if flag]
         self.callers: dict[str, Any] = {}
@@ -225,6 +234,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         view = "as_truth" if isinstance(node.op, ast.BitAnd | ast.BitOr) else "as_number"
+        if self.confined and not isinstance(node.op, ast.BitAnd | ast.BitOr | ast.Add):
+            view = "as_real"
         left, right = (_through(view, self.visit(side)) for side in (node.left, node.right))
         return ast.BinOp(left, node.op, right)
 

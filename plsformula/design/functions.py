@@ -28,6 +28,11 @@ def as_number(x: Any) -> Any:
     return x * 1.0 if pd.api.types.is_bool_dtype(getattr(x, "dtype", type(x))) else x
 
 
+def as_real(x: Any) -> Any:
+    """Refuse text and lists, and make whole numbers real, so that no result can grow unbounded."""
+    return x.astype(np.float64) if isinstance(x, pd.Series | np.ndarray) else float(x)
+
+
 def as_truth(x: Any) -> Any:
     """Take any number but 0 for true, as R does in logic."""
     if np.asarray(x).dtype.kind in "OU" and pd.api.types.infer_dtype(np.ravel(x)) != "boolean":
@@ -88,12 +93,13 @@ class _Polynomial(_Learnt):
         if degree < 1 or (not raw and degree >= len(np.unique(x))):
             raise ValueError("the degree must be at least 1 and below the count of distinct values")
         if raw:
+            self.shift, self.spread, self.triangle = 0.0, 1.0, np.zeros(degree + 1)
             return
         self.shift, self.spread = np.mean(x), np.std(x) or 1.0
         triangle = np.asarray(np.linalg.qr(self._powers(x, degree), mode="r"))
         self.triangle = triangle * np.sign(triangle.diagonal())[:, None]
 
-    def transform(self, x: pd.Series, degree: int = 1, raw: bool = False) -> Floats:
+    def transform(self, x: pd.Series, degree: int = 1, raw: bool = False) -> np.ndarray:
         if raw:
             return np.vander(np.asarray(x), degree + 1, increasing=True)[:, 1:]
         return np.linalg.solve(self.triangle.T, self._powers(x, degree).T).T[:, 1:]

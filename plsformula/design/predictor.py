@@ -22,13 +22,15 @@ from plsformula.errors import DataError, InputError
 class NewRows:
     """A model's columns `x` in some rows, and which of their cells were `missing`.
 
-    `doubt` (q, rows) is the variance that filling those adds to the scores.
+    `doubt` (q, rows) is the variance that filling those adds to the scores. `table` is what the
+    rows were read from, unless they are the training rows.
     """
 
     x: Floats
     missing: Bools
     doubt: Floats
     index: pd.Index
+    table: SourceTable | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,6 @@ class Predictor:
 
     design: Design
     exog_labels: list[Hashable] | None
-    missing: str
     imputer: Imputer | None
     support: Bools
     linear: Linear
@@ -52,6 +53,23 @@ class Predictor:
     def columns(self) -> Ints:
         """The columns of the terms that the model uses."""
         return self.design.terms.columns(self.support)
+
+    @property
+    def params(self) -> Any:
+        """``Intercept``, then every candidate column's coefficient."""
+        names = pd.Index(self.design.column_names, dtype=object, tupleize_cols=False)
+        values = np.column_stack([self.linear.intercept, self.linear.coef])
+        return self.response.label(values, names.insert(0, "Intercept"))
+
+    @property
+    def helpers(self) -> Bools:
+        """Which other terms help to fill the gaps in those columns."""
+        reached = self.imputer.reach(self.columns) if self.imputer else self.columns
+        return self.design.terms.touched(reached) & ~self.support
+
+    def inputs(self, wanted: Bools) -> list[str]:
+        """List the columns that a table must have to give some terms."""
+        return self.design.inputs(wanted)
 
     def scores(self, rows: NewRows) -> Floats:
         """Return the scores (q, rows), which are NaN where a gap stays."""
@@ -75,14 +93,23 @@ class Predictor:
         table = SourceTable(data)
         x = self.design.matrix(table, np.arange(len(table.frame)), self.support)
         missing, doubt = np.isnan(x), np.zeros((len(self.linear.coef), x.shape[1]))
-        rows, regress = np.flatnonzero(missing.any(axis=0)), self.missing == "impute"
+        rows = np.flatnonzero(missing.any(axis=0))
         if len(rows) and self.imputer is not None:
-            known = self._other_columns(table, rows, ~self.support & regress)
+            known = self._other_columns(table, rows, self.helpers)
             known[self.columns] = x[:, rows]
-            hopeless = np.isnan(known).all(axis=0) & regress
+            clues = np.union1d(self.columns, self.imputer.relatives[self.columns])
+            hopeless = np.isnan(known[clues[clues >= 0]]).all(axis=0)
             x[:, rows] = np.where(hopeless, np.nan, self.imputer.fill(known)[self.columns])
             doubt[:, rows] = self.imputer.doubt(known, self.linear.coef)
-        return NewRows(x, missing, doubt, table.frame.index)
+        return NewRows(x, missing, doubt, table.frame.index, table)
+
+    def observed(self, rows: NewRows) -> Floats:
+        """Return the coded response (q, rows) of rows that were read from a table."""
+        assert rows.table is not None
+        design = self.response.design
+        for name in design.inputs(np.ones(len(design.terms), dtype=bool)):
+            rows.table.require(name, "holds the response to test against")
+        return design.matrix(rows.table, np.arange(len(rows.index)))
 
     def _other_columns(self, table: SourceTable, rows: Ints, helpful: Bools) -> Floats:
         """Return all the columns, with NaN but for those `helpful` terms that the table gives."""

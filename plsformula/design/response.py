@@ -1,5 +1,7 @@
 """The kinds of response. Other code asks a response what to do, and never which kind it is."""
 
+import ast
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -10,8 +12,19 @@ import pandas as pd
 from plsformula import words
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.scaling import Linear
+from plsformula.design.design import Design
+from plsformula.design.expression import Transform
 from plsformula.errors import OptionError, suggest
 from plsformula.methods.sample import Sample
+
+_CALL = re.compile(r"(?:np\.)?(\w+)\(_column0_\)")
+_INVERSES: dict[str, Callable[[Floats], Floats]] = {
+    "log": np.exp,
+    "log1p": np.expm1,
+    "log2": np.exp2,
+    "log10": lambda values: 10**values,
+    "sqrt": lambda values: np.maximum(values, 0) ** 2,
+}
 
 
 @dataclass(frozen=True)
@@ -28,9 +41,11 @@ class Share:
 class Response:
     """One numeric response. A model predicts *scores* (q, n), on which *decisions* are made.
 
-    `levels` are the values that the codes 0, 1... stand for, if the response is coded.
+    `design` computes it from a table. `levels` are the values that the codes 0, 1... stand for, if
+    the response is coded.
     """
 
+    design: Design
     names: list[Hashable]
     levels: Sequence[Any] = ()
 
@@ -61,6 +76,48 @@ class Response:
         ratio = squares.mean() / baseline.mean()
         return 1 - ratio, (squares - ratio * baseline) / baseline.mean()
 
+    def losses(self, y: Floats, decided: Floats) -> Floats:
+        """Return what each decision costs. The mean cost is what a model promises."""
+        return (y - decided) ** 2
+
+    def loss_in_words(self, loss: float) -> str:
+        """Write a mean cost as the figure that a reader knows."""
+        return f"an RMSE of {words.number(np.sqrt(loss), 3)}"
+
+    def test_figures(
+        self, y: Floats, scores: Floats, decided: Floats, widths: Floats
+    ) -> dict[str, float]:
+        """Judge one response's predictions of test rows, whose intervals have these half-widths."""
+        n, errors = len(y), scores - y
+        sep, sd = (errors.std(ddof=1), y.std(ddof=1)) if n > 1 else (np.nan, np.nan)
+        centred = scores - scores.mean()
+        return {
+            "n": n,
+            "rmse": np.sqrt(np.mean(errors**2)),
+            "bias": errors.mean(),
+            "sep": sep,
+            "slope": centred @ (y - y.mean()) / (centred @ centred) if np.ptp(scores) else np.nan,
+            "q2": 1 - np.mean(errors**2) / y.var() if np.ptp(y) else np.nan,
+            "rpd": sd / sep if sep else np.inf,
+            "coverage": np.mean(np.abs(errors) <= widths),
+        }
+
+    def untransformed(self, c: int) -> tuple[str, Callable[[Floats], Floats]] | None:
+        """Return the column of which response `c` is a logarithm or a root, and the way back."""
+        transform = self._transform(c)
+        call = transform and _CALL.fullmatch(ast.unparse(transform.standalone()))
+        if not transform or not call or call[1] not in _INVERSES or call[1] in transform.callers:
+            return None
+        return transform.expression.columns[0].strip(), _INVERSES[call[1]]
+
+    def transformed_name(self, c: int = 0) -> Hashable:
+        """Return the name of a response that is computed from columns, and otherwise None."""
+        return self.names[c] if self._transform(c) and not self.levels else None
+
+    def _transform(self, c: int) -> Transform | None:
+        parts = self.design.parts.get(int(self.design.terms.owner[c]))
+        return parts[0].encoder.transform if parts else None
+
     def harmless_error(self, y: Floats) -> Floats:
         """Return the size (q, 1) up to which a residual is no sign of a faulty row."""
         return np.asarray(1e-8 * y.std(axis=1, keepdims=True))
@@ -71,15 +128,20 @@ class Response:
 
     def decode(self, decided: Floats, index: pd.Index) -> Any:
         """Label coded predictions in the user's own terms."""
-        return self.label(decided, index)
+        return self.named(decided, index)
+
+    def named(self, scores: Floats, index: pd.Index) -> Any:
+        """Label scores. Those of a computed response, such as log(y), carry its name."""
+        labelled = self.label(scores, index)
+        return labelled if self.pooled else labelled.rename(self.transformed_name())
 
     def columns(self, name: str, values: Floats) -> dict[str, Floats]:
         """Name each row of an array (q, k), to be a column of a table."""
         return {name: values[0]}
 
-    def join(self, frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-        """Make one table from one for each column of the response."""
-        return frames[0]
+    def join(self, frames: Sequence[pd.DataFrame], **shared: Any) -> pd.DataFrame:
+        """Make one table from one for each column of the response, then the `shared` columns."""
+        return frames[0].assign(**shared)
 
     def position(self, name: Hashable) -> int:
         """Return the place of a response, by default the first."""
@@ -121,9 +183,12 @@ class Several(Response):
         """Put the response's name in brackets."""
         return {f"{name}[{y}]": row for y, row in zip(self.names, values, strict=True)}
 
-    def join(self, frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    def join(self, frames: Sequence[pd.DataFrame], **shared: Any) -> pd.DataFrame:
         """Put each table under its response's name."""
-        return pd.concat(dict(zip(self.names, frames, strict=True)), axis=1)
+        joined = pd.concat(dict(zip(self.names, frames, strict=True)), axis=1)
+        for name, values in shared.items():
+            joined[name, ""] = values
+        return joined
 
     def notes(self, standardised: bool) -> list[str]:
         """Explain the pooling."""
@@ -167,6 +232,27 @@ class TwoClasses(Response):
         hits = _balanced_hits(y, decided, miss=-0.5)
         return float(hits.mean()), hits
 
+    def losses(self, y: Floats, decided: Floats) -> Floats:
+        """Charge for a miss, so that each class counts equally."""
+        return -_balanced_hits(y, decided, miss=-1.0)[None]
+
+    def loss_in_words(self, loss: float) -> str:
+        """Give the balanced accuracy."""
+        return f"a balanced accuracy of {1 - loss:.0%}"
+
+    def test_figures(
+        self, y: Floats, scores: Floats, decided: Floats, widths: Floats
+    ) -> dict[str, float]:
+        """Count the hits, and the pairs of rows from the two classes that are in order."""
+        ones, ranks = int(y.sum()), pd.Series(scores).rank().to_numpy()
+        pairs = ones * (len(y) - ones)
+        return {
+            "n": len(y),
+            "accuracy": np.mean(decided == y),
+            "balanced_accuracy": _balanced_hits(y[None], decided[None]).mean(),
+            "auc": (ranks @ y - ones * (ones + 1) / 2) / pairs if pairs else np.nan,
+        }
+
     def harmless_error(self, y: Floats) -> Floats:
         """Allow 2, since a score errs by 1 without any fault."""
         return np.full((1, 1), 2.0)
@@ -193,11 +279,11 @@ class TwoClasses(Response):
         return f"classed {errors['balanced_accuracy']:.0%} rightly; guessing gives 50%."
 
 
-def make_response(names: list[Hashable], classes: Sequence[Any] | None) -> Response:
+def make_response(design: Design, names: list[Hashable], classes: Sequence[Any] | None) -> Response:
     """Return the kind of response that has these columns and classes."""
     if classes:
-        return TwoClasses(names, classes)
-    return Several(names) if len(names) > 1 else Response(names)
+        return TwoClasses(design, names, classes)
+    return Several(design, names) if len(names) > 1 else Response(design, names)
 
 
 def squared_errors(y: Floats, predicted: Floats, weights: Floats) -> Floats:

@@ -39,7 +39,7 @@ def find(
     """Find the structure of some `rows`, in which the `terms` have the columns `x`."""
     plain = _variables(terms, encoders, kinds)
     if plain and plain != terms:
-        x = Design(plain, encoders, table, len(rows)).matrix(table, rows)
+        x = Design.of(plain, encoders, table, len(rows)).matrix(table, rows)
     clocks, labels = _clocks_and_labels(table)
     ticks: dict[str | None, Ints] = {  # Ties go by the other clocks, as a date's do by the hour.
         name: np.argsort(np.lexsort([*clocks.values(), own]))[rows] for name, own in clocks.items()

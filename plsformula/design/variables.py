@@ -109,7 +109,8 @@ def learn(
     inputs, _ = _inputs(is_numeric, table, rows)
     if not isinstance(variable, str):
         flags = [holds_flags(name, None, table) for name in names]
-        transform = Transform(variable, inputs, flags, namespace)
+        transform = Transform(variable, flags, namespace)
+        transform.learn(inputs)
     result = _evaluate(transform, inputs)
     if not isinstance(result.values, pd.Series):
         return Encoder(label, is_numeric, transform, None, None, result.values.shape[1])

@@ -20,6 +20,17 @@ _SEARCHED_ROWS = 100
 _TOTALS = re.compile(r"(?i)((grand|sub) ?)?(totals?|sum|summe|mean|average|avg)\W*")
 
 
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A file's table as `values` and as `typed`, `notes` on what was skipped, and its dialect."""
+
+    values: pd.DataFrame
+    typed: list[tuple[str, tuple[Any, ...]]]
+    notes: list[str]
+    separator: str | None
+    decimal: str
+
+
 @dataclass(frozen=True)
 class Reader:
     """The options that settle what a file leaves open."""
@@ -32,8 +43,8 @@ class Reader:
 
     def read(
         self, path: Path, sheet: str | None, key: Collection[str], spelling: Collection[str]
-    ) -> tuple[pd.DataFrame, list[str]]:
-        """Return the table, and notes on what was skipped.
+    ) -> Table:
+        """Return the table.
 
         The header is the row that has names from `key`. A name that differs from one in
         `spelling` by letter case alone takes that spelling.
@@ -48,6 +59,7 @@ class Reader:
         except InputError as error:
             raise type(error)(f"{path}: {error}") from None
         kept: list[pd.Series] = []
+        typed = []
         for j, (name, column) in enumerate(zip(_respell(names, spelling), columns, strict=True)):
             if name or any(cell != "" for cell in column):
                 if not name and kept:
@@ -55,7 +67,9 @@ class Reader:
                 kept.append(
                     values.convert(name, column, decimal, missing).rename(name or "Unnamed: 0")
                 )
-        return pd.concat(kept, axis=1).set_axis(pd.Index(lines, name="line")), notes
+                typed.append((names[j], column))
+        frame = pd.concat(kept, axis=1).set_axis(pd.Index(lines, name="line"))
+        return Table(frame, typed, notes, grid.separator, decimal)
 
 
 def names_in(formula: str) -> list[str]:

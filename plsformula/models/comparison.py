@@ -10,12 +10,14 @@ from plsformula.analysis.comparison import Comparison
 from plsformula.analysis.drivers import DEFAULT_FDR, Drivers
 from plsformula.analysis.folding import DEFAULT_CV, as_seed, outer_folds
 from plsformula.analysis.pls import PLSRun
+from plsformula.analysis.run import AnyRun
 from plsformula.errors import OptionError, check_choice, check_number
 from plsformula.methods.base import Procedure
 from plsformula.methods.spikeslab import SpikeSlabProcedure
 from plsformula.methods.tuning import RULES
 from plsformula.models.base import BaseResults
 from plsformula.models.drivers import NamesDrivers
+from plsformula.models.fitted import Fitted
 from plsformula.models.model import Model
 from plsformula.models.pls import PLSResults
 from plsformula.models.table import CLASSICAL, METHODS, method_names
@@ -106,8 +108,8 @@ class VariableSelection(Model):
         return procedures
 
 
-class VariableSelectionResults(BaseResults, NamesDrivers):
-    """The methods' results, by name: ``res["lasso"]``.
+class VariableSelectionResults(BaseResults, Fitted, NamesDrivers):
+    """The methods' results, by name: ``res["lasso"]``. It predicts and saves as its `best` does.
 
     Attributes
     ----------
@@ -185,6 +187,16 @@ class VariableSelectionResults(BaseResults, NamesDrivers):
     def plot_selection(self, ax: Axes | None = None) -> Axes:
         """Plot a map of which method chose what."""
         return comparison.plot_selection(self.record, ax)
+
+    def transform(self, data: Any) -> pd.DataFrame:
+        """Return the scores of new rows in the best method, if that rests on PLS."""
+        if not isinstance(lead := self._lead, PLSRun):
+            raise OptionError(f"The best method, {lead.title}, has no scores. Use .pls.transform.")
+        return lead.transform(data)
+
+    @property
+    def _lead(self) -> AnyRun:
+        return self._runs[0] if len(self._runs) == 1 else self.record.best()
 
     @property
     def _drivers(self) -> Drivers:

@@ -119,6 +119,20 @@ class PLSResults(Results[PLSRun]):
         """T: a row per observation."""
         return self.run.scores
 
+    def transform(self, data: Any) -> pd.DataFrame:
+        """Return the scores of new rows, on the scale of `scores`.
+
+        Parameters
+        ----------
+        data : DataFrame
+            As for `predict`.
+
+        Returns
+        -------
+        DataFrame
+        """
+        return self.run.transform(data)
+
     @property
     def loadings(self) -> pd.DataFrame:
         """P: a row per candidate column, on the scale that PLS worked on."""
@@ -193,10 +207,18 @@ class PLSResults(Results[PLSRun]):
         return self.run.contributions(data, statistic)
 
     def plot_scores(
-        self, ax: Axes | None = None, components: Sequence[int] | None = None, alpha: float = 0.05
+        self,
+        ax: Axes | None = None,
+        components: Sequence[int] | None = None,
+        alpha: float = 0.05,
+        color: Any = None,
     ) -> Axes:
-        """Plot two components' scores, by default the first two, in their T2 ellipse."""
-        return report.plot_scores(self.run, components, alpha, ax)
+        """Plot two components' scores, by default the first two, in their T2 ellipse.
+
+        `color` is the name of a column, or a value for each row. Numbers and dates get a scale of
+        colours, and labels a colour each. The default is the classes, if there are any.
+        """
+        return report.plot_scores(self.run, components, alpha, ax, color)
 
     def plot_loadings(
         self, ax: Axes | None = None, components: Sequence[int] | None = None

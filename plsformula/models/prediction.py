@@ -1,13 +1,20 @@
-"""Predictions with intervals."""
+"""Using a model on new rows. Results, comparisons and saved models all do so by this code."""
+
+import warnings
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
-from plsformula.core.arrays import Floats
-from plsformula.core.spread import Spread
-from plsformula.design.response import Response
-from plsformula.errors import check_number
+from plsformula.analysis.trial import Trial
+from plsformula.design.assurance import Assurance
+from plsformula.design.predictor import NewRows, Predictor
+from plsformula.errors import PredictionWarning, check_choice, check_count, check_number
+from plsformula.report import trial, unusual
+from plsformula.report.equation import equation
+from plsformula.report.summary import Summary
 
 
 class Prediction:
@@ -18,19 +25,14 @@ class Prediction:
     predicted_mean : Series or DataFrame
     """
 
-    def __init__(
-        self,
-        response: Response,
-        scores: Floats,
-        doubt: Floats,
-        index: pd.Index,
-        spreads: list[Spread],
-    ) -> None:
-        self.predicted_mean = response.label(scores, index)
-        self._response, self._parts = response, list(zip(scores, doubt, spreads, strict=True))
+    def __init__(self, predictor: Predictor, assurance: Assurance, rows: NewRows) -> None:
+        self._predictor, self._assurance, self._rows = predictor, assurance, rows
+        self._scores = predictor.scores(rows)
+        self._reasons = unusual.reasons(predictor, assurance.familiar, rows)
+        self.predicted_mean = predictor.response.named(self._scores, rows.index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return intervals for new observations that are like the training rows.
+        """Return intervals for new observations, and say which rows they do not hold for.
 
         Parameters
         ----------
@@ -41,11 +43,125 @@ class Prediction:
         -------
         DataFrame
             `mean`, `obs_ci_lower` and `obs_ci_upper`; with several responses, under each name.
+            If the response is a logarithm or the root of y, `median[y]`, `obs_ci_lower[y]` and
+            `obs_ci_upper[y]` are in the units of y. `unusual` is true for a row that is unlike
+            the training rows, and `reason` says why.
         """
         check_number("alpha", alpha, 0, 0.999, above=True)
-        frames = []
-        for mean, doubt, spread in self._parts:
-            width = np.hypot(spread.half_width(mean, alpha), ndtri(1 - alpha / 2) * np.sqrt(doubt))
+        response, frames = self._predictor.response, []
+        widths = self._assurance.half_widths(self._scores, self._rows.doubt, alpha)
+        for c, (mean, width) in enumerate(zip(self._scores, widths, strict=True)):
             columns = {"mean": mean, "obs_ci_lower": mean - width, "obs_ci_upper": mean + width}
-            frames.append(pd.DataFrame(columns, self.predicted_mean.index))
-        return self._response.join(frames)
+            if way_back := response.untransformed(c):
+                name, inverse = way_back
+                with np.errstate(over="ignore"):
+                    own = {f"{key}[{name}]": inverse(values) for key, values in columns.items()}
+                columns |= {f"median[{name}]": own.pop(f"mean[{name}]"), **own}
+            frames.append(pd.DataFrame(columns, self._rows.index))
+        reasons = np.array(self._reasons, dtype=object)
+        frame = response.join(frames, unusual=reasons != "", reason=reasons)
+        return frame if response.pooled else frame.rename_axis(columns=response.transformed_name())
+
+
+class Predicts:
+    """Something that holds a fitted model."""
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        raise NotImplementedError
+
+    @cached_property
+    def _assurance(self) -> Assurance:
+        raise NotImplementedError
+
+    def _read(self, data: Any) -> NewRows:
+        raise NotImplementedError
+
+    def predict(self, data: Any = None, *, which: str = "response") -> pd.Series:
+        """Predict the response. `get_prediction` also says which predictions not to trust.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            New rows, which need only the selected terms' columns. The default is the rows used.
+            A gap in a selected column gives NaN, unless the model imputes and the row has
+            something to go on.
+        which : {"response", "score"}
+            For two classes: the class, or the score behind it.
+
+        Returns
+        -------
+        Series
+            One value for each row of `data`, in its order and with its index. If the response is
+            computed, as ``log(y)`` is, so are the predictions, and the Series has that name.
+        """
+        check_choice("which", which, ("response", "score"))
+        predictor, rows = self._predictor, self._read(data)
+        label = predictor.response.named if which == "score" else predictor.decode
+        return label(predictor.scores(rows), rows.index)
+
+    def get_prediction(self, data: Any = None) -> Prediction:
+        """Predict, with intervals from held-out errors, and flag rows unlike the training rows.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            As for `predict`. For two classes the intervals are those of the score.
+
+        Returns
+        -------
+        Prediction
+            Its ``summary_frame(alpha=0.05)`` has the intervals and the flags.
+        """
+        rows = self._read(data)
+        return Prediction(self._predictor, self._assurance, rows)
+
+    def evaluate(self, data: Any) -> pd.Series:
+        """Test the model on rows whose response is known.
+
+        Parameters
+        ----------
+        data : DataFrame
+            As for `predict`, with the response. Rows without one, or without a prediction, are
+            not counted.
+
+        Returns
+        -------
+        Series
+            `n`, `rmse`, `bias` (predicted less observed), `sep` (the errors' standard deviation),
+            the `slope` of observed on predicted, `q2` about the test rows' own mean, `rpd` (their
+            standard deviation over `sep`) and the `coverage` of the 95% intervals. For classes:
+            `n`, `accuracy`, `balanced_accuracy` and `auc`.
+
+        Warns
+        -----
+        PredictionWarning
+            If the errors are clearly worse than on held-out rows, or a row got no prediction.
+        """
+        tried = Trial.of(self._predictor, data)
+        if said := trial.concerns(tried, self._assurance):
+            warnings.warn(" ".join(said), PredictionWarning, stacklevel=2)
+        return tried.figures(self._assurance)
+
+    def test_summary(self, data: Any) -> Summary:
+        """Return what `evaluate` finds on some rows, for printing or as HTML or LaTeX."""
+        return trial.summarise(Trial.of(self._predictor, data), self._assurance, "Test Set")
+
+    def equation(self, sheet: Iterable[Hashable] | None = None, *, digits: int = 15) -> str:
+        """Return the model as one line of text in original units, or a line per response.
+
+        Parameters
+        ----------
+        sheet : list of names, optional
+            A spreadsheet's columns, from column A, such as ``data.columns``. With it the line is
+            a formula for row 2 of that sheet.
+        digits : int
+            The coefficients' significant digits. Collinear columns need many.
+
+        Returns
+        -------
+        str
+            Such as ``y = 52.6 + 1.47 * x1 - 3.1 * (line == 'north')``.
+        """
+        check_count("digits", digits, 1)
+        return equation(self._predictor, sheet, digits)

@@ -3,15 +3,13 @@
 from collections.abc import Hashable
 from typing import Any, Generic, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from plsformula.analysis.run import AnyRun
 from plsformula.core.collinearity import NEAR_COPY
-from plsformula.errors import check_choice
 from plsformula.models.base import BaseResults
+from plsformula.models.fitted import Fitted
 from plsformula.models.model import Model
-from plsformula.models.prediction import Prediction
 from plsformula.models.table import METHODS
 from plsformula.report import row_plots, single, variable_plots
 from plsformula.report.axes import Axes
@@ -20,7 +18,7 @@ from plsformula.report.summary import Summary
 R = TypeVar("R", bound=AnyRun)
 
 
-class Results(BaseResults, Generic[R]):
+class Results(BaseResults, Fitted, Generic[R]):
     """The result of one method.
 
     With several responses, what is a Series here becomes a DataFrame with a column for each.
@@ -41,6 +39,10 @@ class Results(BaseResults, Generic[R]):
         return f"<{type(self).__name__}: {kept} of {total} terms, {own.tuned}>"
 
     @property
+    def _lead(self) -> AnyRun:
+        return self.run
+
+    @property
     def method(self) -> str:
         """The method's name, as `VariableSelection` knows it."""
         return self.run.name
@@ -48,9 +50,7 @@ class Results(BaseResults, Generic[R]):
     @property
     def params(self) -> pd.Series:
         """``Intercept``, then every candidate column's coefficient, in original units."""
-        linear = self.run.fit.linear
-        values = np.column_stack([linear.intercept, linear.coef])
-        return self._label(values, self._dataset.columns.astype(object).insert(0, "Intercept"))
+        return self.run.predictor.params
 
     @property
     def std_params(self) -> pd.Series:
@@ -93,42 +93,6 @@ class Results(BaseResults, Generic[R]):
         The nested cross-validation runs at first use. Two classes add `balanced_accuracy`.
         """
         return pd.Series(self.run.performance)
-
-    def predict(self, data: Any = None, *, which: str = "response") -> pd.Series:
-        """Predict the response.
-
-        Parameters
-        ----------
-        data : DataFrame, optional
-            New rows, which need only the selected terms' columns. The default is the rows used.
-            A gap in a selected column gives NaN, unless the model imputes.
-        which : {"response", "score"}
-            For two classes: the class, or the score behind it.
-
-        Returns
-        -------
-        Series
-            One value for each row of `data`, in its order and with its index.
-        """
-        check_choice("which", which, ("response", "score"))
-        scores, _, index = self.run.scores_of(data)
-        return (self._label if which == "score" else self.run.predictor.decode)(scores, index)
-
-    def get_prediction(self, data: Any = None) -> Prediction:
-        """Predict, with intervals from errors held out from selection and tuning.
-
-        Parameters
-        ----------
-        data : DataFrame, optional
-            As for `predict`. For two classes the intervals are those of the score.
-
-        Returns
-        -------
-        Prediction
-            Its ``summary_frame(alpha=0.05)`` has the intervals.
-        """
-        found = self.run.scores_of(data)
-        return Prediction(self._dataset.response, *found, self.run.interval_errors.spreads)
 
     def summary(self, max_rows: int | None = 20) -> Summary:
         """Return the findings, for printing or as HTML or LaTeX.
@@ -179,7 +143,3 @@ class Results(BaseResults, Generic[R]):
     def plot_coefficients(self, ax: Axes | None = None, response: Hashable = None) -> Axes:
         """Plot the standardised coefficients, for the first response unless another is named."""
         return variable_plots.coefficients(self.run, response, ax)
-
-    def plot_predictions(self, ax: Axes | None = None, response: Hashable = None) -> Axes:
-        """Plot the observed response, the first unless named, against held-out predictions."""
-        return row_plots.observed_against_predicted(self.run, response, ax)

@@ -16,7 +16,8 @@ _LATEX = str.maketrans(
         "|": r"\textbar{}",
     }
 )
-_PLAIN_NUMBER = re.compile(r"\s*[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+#: A signed number with any marks between its digits, or a dash that stands for "missing".
+_PLAIN_NUMBER = re.compile(r"\s*([-+][.,]?\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?%?|-+|\+)\s*")
 
 
 def latex(text: str) -> str:
@@ -31,11 +32,14 @@ def spreadsheet(cell: object) -> object:
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-def to_csv(frame: pd.DataFrame, index: bool = True) -> str:
+def to_csv(frame: pd.DataFrame, index: bool = True, **dialect: str) -> str:
     """Write a table as CSV in which no name or cell is a formula."""
-    safe = frame.map(spreadsheet).rename(index=spreadsheet, columns=spreadsheet)
-    label = spreadsheet(frame.index.name)
-    return str(safe.to_csv(index=index, index_label=index and label, lineterminator="\n"))
+    safe = frame.rename(index=spreadsheet, columns=spreadsheet)
+    for j in [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "fiub"]:
+        cells = list(map(spreadsheet, frame.iloc[:, j]))
+        safe.isetitem(j, pd.Series(cells, safe.index, dtype=object))
+    label = index and spreadsheet(frame.index.name)
+    return str(safe.to_csv(index=index, index_label=label, lineterminator="\n", **dialect))
 
 
 def plot_label(text: object) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -93,13 +94,15 @@ def plot_vip_coefficients(run: PLSRun, response: Hashable, ax: Axes | None) -> A
 
 
 def plot_scores(
-    run: PLSRun, components: Sequence[int] | None, alpha: float, ax: Axes | None
+    run: PLSRun, components: Sequence[int] | None, alpha: float, ax: Axes | None, color: Any = None
 ) -> Axes:
     """Draw two components' scores."""
-    scores, levels = run.scores[run.pick(components)[:2]], run.dataset.response.levels
+    dataset, scores = run.dataset, run.scores[run.pick(components)[:2]]
     limit = t2_limit(alpha, False, scores.shape[1], run.folding.rows)
-    labels = pd.Series(levels).take(run.dataset.matrices.y[0].astype(int)) if levels else None
-    return row_plots.scores(scores, run.explained_variance["x"], limit, 1 - alpha, labels, ax)
+    colours = None if color is None else dataset.by_row(color, "color")
+    if color is None and dataset.response.levels:
+        colours = dataset.response.decode(dataset.matrices.y, dataset.index)
+    return row_plots.scores(scores, run.explained_variance["x"], limit, 1 - alpha, colours, ax)
 
 
 def plot_loadings(run: PLSRun, components: Sequence[int] | None, ax: Axes | None) -> Axes:

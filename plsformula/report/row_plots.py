@@ -1,17 +1,21 @@
 """Plots of errors and of rows."""
 
 from collections.abc import Hashable
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from plsformula.analysis.run import AnyRun
+from plsformula.analysis.trial import Trial
 from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.design import cells
 from plsformula.errors import OptionError
 from plsformula.report import axes
-from plsformula.report.axes import BLUE, COLOURS, GUIDE, RED, Axes
+from plsformula.report.axes import BLUE, COLOURS, GREY, GUIDE, RED, Axes
 
-_NAMED = 8
+_NAMED, _MOST_LABELS = 8, 2 * len(COLOURS)
 _TUNING_LABELS = {
     "ncomp": "Components",
     "cutoff": "VIP cutoff",
@@ -42,19 +46,29 @@ def cv_curve(results: pd.DataFrame | None, chosen: int, ax: Axes | None) -> Axes
     return ax
 
 
-def observed_against_predicted(run: AnyRun, name: Hashable, ax: Axes | None) -> Axes:
-    """Draw each row's response against its held-out prediction."""
-    response, c = run.dataset.response, run.dataset.response.position(name)
-    observed, predicted = run.held_out.observed[c], run.held_out.predicted[c]
+def observed_against_predicted(
+    run: AnyRun, name: Hashable, ax: Axes | None, trial: Trial | None = None
+) -> Axes:
+    """Draw each row's response against its held-out prediction, and any test rows over them."""
+    response, c, held = run.dataset.response, run.dataset.response.position(name), run.held_out
     kind = "score" if response.levels else "prediction"
-    ax = axes.prepare(ax, f"Held-out {kind}", f"Observed {response.names[c]}")
+    xlabel = f"Held-out {kind}" if trial is None else kind.capitalize()
+    ax = axes.prepare(ax, xlabel, f"Observed {response.names[c]}")
+    layers = [(held.predicted[c], held.observed[c], BLUE, "")]
+    if trial is not None:
+        tested = trial.tested[c]
+        layers = [
+            (held.predicted[c], held.observed[c], GREY, "Training rows, held out"),
+            (trial.scores[c, tested], trial.y[c, tested], RED, "Test rows"),
+        ]
+    for predicted, observed, colour, label in layers:
+        spread = (np.arange(len(observed)) * 0.618 % 1 - 0.5) * 0.3 * bool(response.levels)
+        _scatter(ax, predicted, observed + spread, colour, label)
     if response.levels:
-        spread = (np.arange(len(observed)) * 0.618 % 1 - 0.5) * 0.3
-        _scatter(ax, predicted, observed + spread, BLUE)
         ax.set_yticks(range(len(response.levels)), list(map(axes.short, response.levels)))
     else:
-        _scatter(ax, predicted, observed, BLUE)
-        ax.axline((observed.mean(), observed.mean()), slope=1, **GUIDE)
+        ax.axline((held.observed[c].mean(), held.observed[c].mean()), slope=1, **GUIDE)
+    axes.legend(ax)
     return ax
 
 
@@ -63,7 +77,7 @@ def scores(
     explained: pd.Series,
     limit: float,
     level: float,
-    classes: pd.Series | None,
+    colours: pd.Series | None,
     ax: Axes | None,
 ) -> Axes:
     """Draw two components' scores in their T2 ellipse, or one component's by row."""
@@ -82,12 +96,12 @@ def scores(
         x, y = points
         ax = axes.prepare(ax, labels[0], labels[1])
         ax.add_patch(Ellipse((0, 0), 2 * radii[0], 2 * radii[1], fill=False, label=name, **GUIDE))
-    if classes is None:
+    if colours is None:
         _scatter(ax, x, y, BLUE)
+    elif colours.dtype.kind in "fiuM" and colours.nunique() > len(COLOURS):
+        _scatter_on_scale(ax, x, y, colours)
     else:
-        for label, colour in zip(sorted(classes.unique(), key=str), COLOURS, strict=False):
-            rows = (classes == label).to_numpy()
-            _scatter(ax, x[rows], y[rows], colour, f" {axes.short(label)}")
+        _scatter_by_label(ax, x, y, colours)
     _name_rows(ax, frame.index, x, y, _worst(distance, distance > 1))
     axes.legend(ax)
     return ax
@@ -135,10 +149,41 @@ def _scale_tuning_axis(ax: Axes, values: pd.Index) -> None:
             ax.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-def _scatter(ax: Axes, x: Floats, y: Floats, colour: object, label: str = "") -> None:
+def _scatter(
+    ax: Axes, x: Floats, y: Floats, colour: Any, label: str = "", marker: str = "o"
+) -> Any:
     many = len(x) > 1000
-    size, alpha = (5, 0.35) if many else (18, 0.75)
-    ax.scatter(x, y, s=size, c=colour, alpha=alpha, linewidths=0, label=label, rasterized=many)  # type: ignore[arg-type]
+    style: dict[str, Any] = {"s": 5, "alpha": 0.35} if many else {"s": 18, "alpha": 0.75}
+    return ax.scatter(x, y, c=colour, marker=marker, lw=0, label=label, rasterized=many, **style)
+
+
+def _scatter_on_scale(ax: Axes, x: Floats, y: Floats, values: pd.Series) -> None:
+    from matplotlib import dates
+
+    known, dated = values.notna().to_numpy(), values.dtype.kind == "M"
+    shades = dates.date2num(values[known]) if dated else values[known].to_numpy(float)
+    bar = ax.figure.colorbar(_scatter(ax, x[known], y[known], shades), ax=ax)
+    bar.set_label("" if values.name is None else axes.short(values.name))
+    if dated:
+        bar.locator = dates.AutoDateLocator()
+        bar.formatter = dates.ConciseDateFormatter(bar.locator)
+    if not known.all():
+        _scatter(ax, x[~known], y[~known], GREY, "Missing")
+
+
+def _scatter_by_label(ax: Axes, x: Floats, y: Floats, labels: pd.Series) -> None:
+    """Give each label a colour and then a shape. Too many for that get a scale."""
+    levels = cells.levels_of(labels)
+    names = cells.tidy(labels).map(cells.level_name, na_action="ignore").to_numpy()
+    if len(levels) > _MOST_LABELS:
+        order = pd.Series(pd.factorize(names)[0] + 1.0, name=f"{labels.name or 'Label'}, in order")
+        _scatter_on_scale(ax, x, y, order.where(order > 0))
+        return
+    for level, (marker, colour) in zip(levels, product("o^", COLOURS), strict=False):
+        rows = names == cells.level_name(level)
+        _scatter(ax, x[rows], y[rows], colour, f" {axes.short(cells.level_name(level))}", marker)
+    if (blank := pd.isna(names)).any():
+        _scatter(ax, x[blank], y[blank], GREY, "Missing")
 
 
 def _worst(size: Floats, among: Bools) -> Ints:

@@ -48,8 +48,8 @@ def test_outputs_keep_names_and_cells_as_text(plant, run):
     assert "'=1+1" in table.index
     assert_allclose(table, res.summary_frame())
     predictions, frame = (
-        pd.read_csv("new-predictions.csv"),
-        res[res.best].get_prediction(new).summary_frame(),
+        pd.read_csv("new-predictions.csv", sep=";", decimal=","),
+        res[res.best].get_prediction(new).summary_frame().iloc[:, :3],
     )
     assert_allclose(predictions[frame.columns], frame)
     assert np.isnan(predictions["mean"][4])
@@ -75,7 +75,7 @@ def test_predictions_come_from_the_best_method_wherever_it_is_listed(order, run)
     data.to_csv("in.csv", index=False)
     new.to_csv("new.csv", index=False)
     options = ["--method", order[0], "--method", order[1], "--predict", "new.csv"]
-    assert "those of Stepwise" in run("fit", "in.csv", "y ~ .", *options).stderr
+    assert "is the best, Stepwise" in run("fit", "in.csv", "y ~ .", *options).stderr
     assert_allclose(pd.read_csv("new-predictions.csv")["mean"], 3 * new.a + new.b, atol=0.15)
 
 

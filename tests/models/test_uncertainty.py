@@ -87,7 +87,7 @@ def test_intervals_widen_with_confidence_even_on_few_rows():
     prediction = res.get_prediction(plain(3, 1).assign(a=[0, np.nan, 1]))
     frames = [prediction.summary_frame(alpha) for alpha in (0.5, 0.2, 0.05, 0.001)]
     assert (np.diff([frame["obs_ci_upper"][0] for frame in frames]) > 0).all()
-    assert frames[0].isna().all(axis=1).tolist() == [False, True, False]
+    assert frames[0].iloc[:, :3].isna().all(axis=1).tolist() == [False, True, False]
 
 
 def test_diagnostic_limits_follow_their_formulas():

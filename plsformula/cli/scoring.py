@@ -1,0 +1,57 @@
+"""A file's rows, as they were typed, with their predictions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from plsformula.design.response import Response
+from plsformula.errors import InputError
+from plsformula.files.reading import Table
+from plsformula.models.prediction import Predicts
+from plsformula.report import unusual
+from plsformula.report.escape import to_csv
+
+
+def default_path(file: Path) -> Path:
+    """Return where a file's predictions go unless the user says."""
+    return file.with_name(f"{file.stem}-predictions.csv")
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Say which file a mistake is in."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None
+
+
+def score(model: Predicts, response: Response, table: Table, path: Path) -> tuple[str, str]:
+    """Return the CSV, with the file's own semicolons and decimal commas, and a count of flags."""
+    with naming(path):
+        frame = model.get_prediction(table.values).summary_frame()
+    count = unusual.tally(frame)
+    if response.pooled:
+        frame.columns = [_heading(part, name) if part else name for name, part in frame.columns]
+    elif name := response.transformed_name():
+        frame.columns = [
+            *(_heading(part, name) for part in frame.columns[:-2]),
+            "unusual",
+            "reason",
+        ]
+    if response.levels:
+        frame.insert(0, "class", model.predict(table.values))
+    own = [
+        pd.Series(cells, frame.index, object, f"{name} (input)" if name in frame else name)
+        for name, cells in table.typed
+    ]
+    separator = ";" if table.separator == ";" or table.decimal == "," else ","
+    whole = pd.concat([*own, frame], axis=1)
+    return to_csv(whole, index=False, sep=separator, decimal=table.decimal), count
+
+
+def _heading(part: str, response: object) -> str:
+    """Name the response in a column's heading, unless it names one already."""
+    return part if part.endswith("]") else f"{part}[{response}]"

@@ -1,0 +1,95 @@
+"""Using a result's model: the only one that it has, or the best of a comparison."""
+
+from collections.abc import Hashable
+from datetime import UTC, datetime
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from plsformula.analysis.run import AnyRun
+from plsformula.analysis.trial import Trial
+from plsformula.design.assurance import Assurance
+from plsformula.design.predictor import NewRows, Predictor
+from plsformula.models.prediction import Predicts
+from plsformula.models.table import METHODS
+from plsformula.report import row_plots
+from plsformula.report.axes import Axes
+from plsformula.report.files import check_writable, write_whole
+from plsformula.saving import models, schema
+from plsformula.version import __version__
+
+
+class Fitted(Predicts):
+    """A model that still has its training rows."""
+
+    @property
+    def _lead(self) -> AnyRun:
+        raise NotImplementedError
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return self._lead.predictor
+
+    @cached_property
+    def _assurance(self) -> Assurance:
+        return self._lead.assurance
+
+    def _read(self, data: Any) -> NewRows:
+        return self._lead.read(data)
+
+    @property
+    def held_out(self) -> pd.DataFrame:
+        """By row: `observed`, `predicted` by the whole procedure without that row, and its `fold`.
+
+        These are the predictions behind `performance`. Folds are numbered from 1.
+        """
+        return self._lead.held_out.frame(self._lead.dataset.index)
+
+    def save(self, path: str | PathLike[str], *, source: str | None = None) -> None:
+        """Write the model to a JSON file, without the training rows. `plsformula.load` reads it.
+
+        Parameters
+        ----------
+        path : path
+            The file is written whole or not at all.
+        source : str, optional
+            Where the training data came from, to be shown in the saved model's summary.
+
+        Raises
+        ------
+        FormulaError
+            If the formula needs more than arithmetic and the functions that plsformula provides.
+        """
+        check_writable(Path(path))
+        write_whole({path: self.to_json(source=source)})
+
+    def to_json(self, *, source: str | None = None) -> str:
+        """Return the text that `save` writes."""
+        run = self._lead
+        models.check_savable(run.predictor)
+        about = schema.About(
+            plsformula=__version__,
+            saved=datetime.now(UTC).date().isoformat(),
+            formula=run.dataset.formula,
+            method=run.name,
+            title=run.title,
+            tuned=METHODS[run.name].describe(run).tuned,
+            rows=run.dataset.matrices.n,
+            folds=run.outer.label,
+            seed=run.folding.seed,
+            source=None if source is None else str(source),
+        )
+        return models.to_text(about, run.predictor, run.assurance)
+
+    def plot_predictions(
+        self, ax: Axes | None = None, response: Hashable = None, data: Any = None
+    ) -> Axes:
+        """Plot the observed response, the first unless named, against held-out predictions.
+
+        With `data`, those test rows are drawn over the training rows.
+        """
+        trial = None if data is None else Trial.of(self._predictor, data)
+        return row_plots.observed_against_predicted(self._lead, response, ax, trial)

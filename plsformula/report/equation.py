@@ -1,0 +1,216 @@
+"""A model as one line of arithmetic: with the columns' names, or with a spreadsheet's cells."""
+
+import ast
+from collections.abc import Hashable, Iterable, Iterator
+from functools import reduce
+from itertools import product
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from openpyxl.utils import get_column_letter
+
+from plsformula.core.arrays import Floats
+from plsformula.design import learnt
+from plsformula.design.expression import PLACEHOLDER
+from plsformula.design.outline import Ingredient, ingredients
+from plsformula.design.predictor import Predictor
+from plsformula.design.source import SourceTable
+from plsformula.design.variables import Encoder
+from plsformula.errors import OptionError
+
+#: The longest formula that Excel takes.
+_LONGEST_CELL = 8192
+_SHEET_SIGNS = {
+    **{"Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "Pow": "^", "UAdd": "+", "USub": "-"},
+    **{"Eq": "=", "NotEq": "<>", "Lt": "<", "LtE": "<=", "Gt": ">", "GtE": ">="},
+}
+#: By name and number of arguments.
+_SHEET_CALLS = {
+    **{(name, 1): f"{name.upper()}({{}})" for name in ("abs", "cos", "exp", "log10", "sin")},
+    **{(name, 1): f"{name.upper()}({{}})" for name in ("sign", "sqrt", "tan", "tanh")},
+    **{("log", 1): "LN({})", ("log", 2): "LOG({},{})", ("log2", 1): "LOG({},2)"},
+    **{("log1p", 1): "LN(1+{})", ("ifelse", 3): "IF({},{},{})", ("where", 3): "IF({},{},{})"},
+    **{("maximum", 2): "MAX({},{})", ("minimum", 2): "MIN({},{})", ("power", 2): "({}^{})"},
+    **{("Mod", 2): "MOD({},{})", ("FloorDiv", 2): "INT({}/{})", ("Invert", 1): "(1*NOT({}))"},
+    **{("BitAnd", 2): "(1*AND({},{}))", ("BitOr", 2): "(1*OR({},{}))"},
+}
+_CONSTANTS = {"pi": np.pi, "TRUE": True, "T": True, "FALSE": False, "F": False}
+
+
+def equation(predictor: Predictor, sheet: Iterable[Hashable] | None, digits: int) -> str:
+    """Write a line for each response. `sheet` lists a spreadsheet's columns, from column A."""
+    writer = _Text() if sheet is None else _Sheet(sheet)
+    linear, response = predictor.linear, predictor.response
+    used = np.count_nonzero(linear.coef[:, predictor.columns], axis=0) > 0
+    factors = [
+        [writer.factor(node) for node in nodes]
+        for nodes, needed in zip(_columns(predictor), used, strict=True)
+        if needed
+    ]
+    lines = []
+    for name, intercept, coef in zip(response.names, linear.intercept, linear.coef, strict=True):
+        terms = (
+            f" {'-' if b < 0 else '+'} {' * '.join([f'{abs(b):.{digits}g}', *parts])}"
+            for b, parts in zip(coef[predictor.columns[used]], factors, strict=True)
+        )
+        line = f"{intercept:.{digits}g}{''.join(terms)}"
+        if response.levels:
+            below, above = (writer.factor(_constant(level)) for level in response.levels)
+            line = writer.choice(f"{line} > {predictor.boundary:.{digits}g}", above, below)
+        lines.append(writer.line(str(name).strip(), line))
+    return "\n".join(lines)
+
+
+class _Text:
+    """Python's arithmetic, with the formula's functions."""
+
+    def factor(self, node: ast.expr) -> str:
+        simple = isinstance(node, ast.Name | ast.Call | ast.Constant | ast.Subscript)
+        return ast.unparse(node) if simple else f"({ast.unparse(node)})"
+
+    def choice(self, test: str, yes: str, no: str) -> str:
+        return f"{yes} if {test} else {no}"
+
+    def line(self, name: str, right: str) -> str:
+        return f"{' '.join(name.split())} = {right}"
+
+
+class _Sheet(_Text):
+    """A formula for row 2. Every operation is in brackets, since precedence differs there."""
+
+    def __init__(self, columns: Iterable[Hashable]) -> None:
+        if isinstance(columns, str) or not np.iterable(columns):
+            raise OptionError(f"sheet={columns!r} is not allowed. List the sheet's columns.")
+        self.header = SourceTable(pd.DataFrame(columns=list(columns)))
+
+    def factor(self, node: ast.expr) -> str:
+        match node:
+            case ast.Name() if name := vars(node).get("column"):
+                place = self.header.locate([self.header.require(name, "the equation needs")])[0]
+                return f"{get_column_letter(int(place) + 1)}2"
+            case ast.Constant(str(text)):
+                return '"' + text.replace('"', '""') + '"'
+            case ast.Constant(value):
+                return str(value).upper()
+            case ast.Name(name) | ast.Attribute(ast.Name("np"), name) if name in _CONSTANTS:
+                return self.factor(_constant(_CONSTANTS[name]))
+            case ast.Call(ast.Attribute(_, "isin"), [value, ast.Call(_, items) | ast.List(items)]):
+                tests = (f"{self.factor(value)}={self.factor(item)}" for item in items)
+                return f"(1*OR({','.join(tests)}))"
+            case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name), operands, []):
+                pass
+            case ast.UnaryOp(sign, operand):
+                name, operands = type(sign).__name__, [operand]
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                name, operands = type(op).__name__, [left, right]
+            case _:
+                name, operands = "", []
+        parts = [self.factor(operand) for operand in operands]
+        if name in _SHEET_SIGNS:
+            return f"({''.join(parts[:-1])}{_SHEET_SIGNS[name]}{parts[-1]})"
+        if (name, len(parts)) not in _SHEET_CALLS:
+            raise OptionError(
+                f"{ast.unparse(node)} cannot be written for a spreadsheet. Save the model, and "
+                "use 'plsformula predict' on the sheet."
+            )
+        return _SHEET_CALLS[name, len(parts)].format(*parts)
+
+    def choice(self, test: str, yes: str, no: str) -> str:
+        return f"IF({test},{yes},{no})"
+
+    def line(self, name: str, right: str) -> str:
+        if len(right) >= _LONGEST_CELL:
+            raise OptionError(
+                f"The equation has {len(right):,} characters, and a cell holds {_LONGEST_CELL:,}. "
+                "Put params in a row of the sheet, and use SUMPRODUCT."
+            )
+        return f"={right}"
+
+
+def _column(column: str) -> ast.expr:
+    """Stand for a column of the table, in backticks unless its name is a plain word."""
+    name = " ".join(column.split())
+    node = ast.Name(name if name.isidentifier() else f"`{name}`")
+    vars(node)["column"] = column
+    return node
+
+
+def _columns(predictor: Predictor) -> Iterator[list[ast.expr]]:
+    """Yield, for each column of the terms in the model, the factors whose product it is."""
+    design = predictor.design
+    for t in np.flatnonzero(predictor.support).tolist():
+        parts = [_coded(ingredient) for ingredient in ingredients(design, t)]
+        yield from map(list, product(*(parts or [[_column(str(design.recipes[t][0]))]])))
+
+
+def _coded(ingredient: Ingredient) -> list[ast.expr]:
+    """Return a variable's columns. Those of a factor are sums over its levels."""
+    encoder, values = ingredient.encoder, _values(ingredient.encoder)
+    if ingredient.coding is None:
+        return values
+    levels = encoder.categories or [False, True]
+    tests = [ast.Compare(values[0], [ast.Eq()], [_constant(level)]) for level in levels]
+    return [_weighted_sum(weights, tests) for weights in ingredient.coding.T]
+
+
+def _values(encoder: Encoder) -> list[ast.expr]:
+    """Return a variable's values before any coding, with what it learnt written out."""
+    if encoder.transform is None:
+        return [_column(next(iter(encoder.inputs)))]
+    states = iter(encoder.transform.learnt)
+    writer = _WriteOut(encoder.transform.expression.columns, states)
+    node = writer.visit(encoder.transform.standalone().body)
+    if encoder.levels or encoder.width == 1:
+        return [node.elts[0] if isinstance(node, ast.Tuple) else node]
+    if isinstance(node, ast.Tuple):
+        return node.elts
+    return [ast.Subscript(node, ast.Constant(i + 1)) for i in range(encoder.width)]
+
+
+class _WriteOut(ast.NodeTransformer):
+    """Names the columns, and turns scalings and polynomials into arithmetic."""
+
+    def __init__(self, columns: tuple[str, ...], states: Iterator[Any]) -> None:
+        self.columns, self.states = columns, states
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        match = PLACEHOLDER.fullmatch(node.id)
+        return _column(self.columns[int(match[1])]) if match else node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        name = ast.unparse(node.func)
+        if name in ("I", "C", "factor") and node.args:
+            return node.args[0]
+        state = next(self.states, None) if name in learnt.LEARNERS else None
+        found = state and node.args and learnt.as_polynomials(state, node)
+        if not found or isinstance(node.args[0], ast.Tuple):
+            return node
+        shift, spread, weights = found
+        x = ast.BinOp(node.args[0], ast.Sub(), _constant(shift)) if shift else node.args[0]
+        x = ast.BinOp(x, ast.Div(), _constant(spread)) if spread != 1 else x
+        powers = [ast.BinOp(x, ast.Pow(), ast.Constant(k)) for k in range(2, weights.shape[1])]
+        columns = [_weighted_sum(row, [None, x, *powers]) for row in weights]
+        return columns[0] if len(columns) == 1 else ast.Tuple(columns)
+
+
+def _weighted_sum(weights: Floats, nodes: Iterable[ast.expr | None]) -> ast.expr:
+    """Add up some nodes times their weights. None stands for 1, and rounding error is left out."""
+    terms: list[ast.expr] = []
+    for weight, node in zip(weights, nodes, strict=True):
+        if abs(weight) > 1e-15 * np.abs(weights).max():
+            factors = [_constant(weight)] * int(weight != 1 or not node) + ([node] if node else [])
+            terms.append(reduce(lambda a, b: ast.BinOp(a, ast.Mult(), b), factors))
+    return reduce(lambda a, b: ast.BinOp(a, ast.Add(), b), terms or [ast.Constant(0)])
+
+
+def _constant(value: Any) -> ast.expr:
+    if isinstance(value, bool | np.bool_):
+        return ast.Constant(bool(value))
+    if not isinstance(value, Real):
+        return ast.Constant(str(value))
+    size = abs(float(value))
+    number = ast.Constant(int(size) if size.is_integer() and size < 1e15 else size)
+    return ast.UnaryOp(ast.USub(), number) if float(value) < 0 else number

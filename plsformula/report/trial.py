@@ -1,0 +1,77 @@
+"""What a test set shows, in words and as a table."""
+
+import numpy as np
+import pandas as pd
+
+from plsformula import words
+from plsformula.analysis.trial import Trial
+from plsformula.design.assurance import Assurance
+from plsformula.report import unusual
+from plsformula.report.summary import Summary, TextTable
+
+_HEADINGS = {
+    "n": "Rows tested",
+    "rmse": "RMSEP",
+    "bias": "Bias (predicted less observed)",
+    "sep": "SEP (the errors' standard deviation)",
+    "slope": "Slope of observed on predicted",
+    "q2": "Q2",
+    "rpd": "RPD",
+    "coverage": "Within the 95% intervals",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "auc": "AUC",
+}
+_SHARES = ("coverage", "accuracy", "balanced_accuracy")
+
+
+def concerns(trial: Trial, assurance: Assurance) -> list[str]:
+    """Say if the errors are clearly worse than was promised, or if rows got no prediction."""
+    said = [
+        f"The test is clearly worse than was promised: {_against_promise(trial, assurance, c)}"
+        for c in trial.broken(assurance)
+    ]
+    if said:
+        odd = np.count_nonzero(unusual.reasons(trial.predictor, assurance.familiar, trial.rows))
+        said.append(
+            f"Unlike the training rows: {odd:,} of {words.count(len(trial.rows.index), 'row')}."
+        )
+    lost = np.flatnonzero((~trial.tested & ~np.isnan(trial.y)).any(axis=0))
+    if len(lost):
+        said.append(
+            f"Not tested, for want of a prediction: {words.row_names(trial.rows.index, lost)}."
+        )
+    return said
+
+
+def summarise(trial: Trial, assurance: Assurance, title: str) -> Summary:
+    """Set the test's figures beside the promise."""
+    names, broken = trial.predictor.response.names, trial.broken(assurance)
+    said = [
+        f"No clear sign of worse errors than promised: {_against_promise(trial, assurance, c)}"
+        for c in range(len(names))
+        if c not in broken
+    ]
+    figures = pd.DataFrame(trial.figures(assurance))
+    text = {_HEADINGS[name]: [_cell(name, v) for v in row] for name, row in figures.iterrows()}
+    blank = np.flatnonzero(np.isnan(trial.y).all(axis=0))
+    notes = [f"No response, so not tested: {words.row_names(trial.rows.index, blank)}."]
+    table = TextTable(pd.DataFrame(text, names).T)
+    return Summary(title, concerns(trial, assurance) + said, [table], notes[: len(blank)])
+
+
+def _against_promise(trial: Trial, assurance: Assurance, c: int) -> str:
+    response = trial.predictor.response
+    found = response.loss_in_words(float(trial.losses(c).mean()))
+    promised = response.loss_in_words(assurance.promises[c].loss).rpartition(" ")[2]
+    return f"{response.names[c]} has {found}, against {promised} on held-out training rows."
+
+
+def _cell(name: str, value: float) -> str:
+    return (
+        f"{value:,.0f}"
+        if name == "n"
+        else f"{value:.1%}"
+        if name in _SHARES
+        else words.number(value)
+    )

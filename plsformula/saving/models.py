@@ -1,0 +1,165 @@
+"""A predictor and its assurance, to their saved form and back."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from plsformula.core.arrays import Floats, Ints
+from plsformula.core.familiar import Familiar, Pattern
+from plsformula.core.imputation import Imputer
+from plsformula.core.scaling import Linear
+from plsformula.core.spread import Spread
+from plsformula.design.assurance import Assurance, Promise
+from plsformula.design.limits import check_size
+from plsformula.design.predictor import Predictor
+from plsformula.design.response import make_response
+from plsformula.saving import file, formulas, schema
+from plsformula.saving.formulas import label
+
+#: The figures of a column that `Familiar` holds under the same name.
+_FAMILIAR = ("low", "high", "floor", "ceiling", "repeats", "knee", "centre", "scale")
+
+
+def check_savable(predictor: Predictor) -> None:
+    """Refuse at once a formula that a file may not hold."""
+    formulas.pack(predictor.response.design)
+    formulas.pack(predictor.design)
+
+
+def to_text(about: schema.About, predictor: Predictor, assurance: Assurance) -> str:
+    """Return the text of a saved model."""
+    response, pattern = predictor.response, assurance.familiar.pattern
+    imputer, exog = predictor.imputer, predictor.exog_labels
+    model = schema.Model(
+        about=about,
+        selected=np.flatnonzero(predictor.support).tolist(),
+        responses=[_pack_response(predictor, assurance, c) for c in range(len(response.names))],
+        columns=_pack_columns(predictor, assurance.familiar),
+        pattern=schema.Pattern(pattern.loadings.tolist(), pattern.noise, assurance.familiar.limit),
+        left_side=formulas.pack(response.design),
+        right_side=formulas.pack(predictor.design),
+        classes=(label(response.levels[0]), label(response.levels[1])) if response.levels else None,
+        boundary=predictor.boundary,
+        exog=None if exog is None else list(map(label, exog)),
+        fillings=None if imputer is None else _pack_fillings(imputer, predictor.columns),
+    )
+    return file.to_text(model)
+
+
+def load(path: Path) -> tuple[schema.About, Predictor, Assurance]:
+    """Read a saved model."""
+    saved = file.read(path)
+    try:
+        predictor = _unpack_predictor(saved)
+        return saved.about, predictor, _unpack_assurance(saved)
+    except (ValueError, LookupError, SyntaxError, ArithmeticError, RecursionError) as error:
+        raise file.damaged(path, str(error).rstrip(".")) from None
+
+
+def _pack_response(predictor: Predictor, assurance: Assurance, c: int) -> schema.Response:
+    promise, spread = assurance.promises[c], assurance.spreads[c]
+    return schema.Response(
+        name=label(predictor.response.names[c]),
+        mean=float(predictor.linear.y_mean[c]),
+        sd=float(predictor.linear.y_sd[c]),
+        loss=promise.loss,
+        loss_se=promise.se,
+        loss_rows=promise.rows,
+        error_knots=spread.knots.tolist(),
+        error_sizes=spread.sizes.tolist(),
+        scaled_errors=spread.scaled.tolist(),
+        error_count=spread.count,
+    )
+
+
+def _pack_columns(predictor: Predictor, familiar: Familiar) -> list[schema.Column]:
+    linear = predictor.linear
+    return [
+        schema.Column(
+            name=label(predictor.design.column_names[j]),
+            coef=linear.coef[:, j].tolist(),
+            mean=float(linear.x_mean[j]),
+            sd=float(linear.x_sd[j]),
+            strain_limit=float(familiar.strain_limits[i]),
+            **{name: getattr(familiar, name)[i].item() for name in _FAMILIAR},
+        )
+        for i, j in enumerate(predictor.columns)
+    ]
+
+
+def _pack_fillings(imputer: Imputer, columns: Ints) -> list[schema.Filling]:
+    """Keep what can bear on some columns, with the lower half of each matrix of correlations."""
+    fillings = []
+    for j in imputer.reach(columns).tolist():
+        real = np.append(imputer.relatives[j] >= 0, True)
+        lower = imputer.correlations[j][np.ix_(real, real)][np.tril_indices(real.sum())]
+        figures = (float(part[j]) for part in (imputer.mean, imputer.sd, imputer.low, imputer.high))
+        relatives = imputer.relatives[j, real[:-1]].tolist()
+        fillings.append(schema.Filling(j, *figures, relatives, lower.tolist()))  # type: ignore[call-arg, arg-type]
+    return fillings
+
+
+def _field(records: Sequence[Any], name: str) -> Any:
+    return np.array([getattr(record, name) for record in records])
+
+
+def _unpack_predictor(saved: schema.Model) -> Predictor:
+    design, left = formulas.unpack(saved.right_side), formulas.unpack(saved.left_side)
+    p, q = len(design.column_names), len(saved.responses)
+    check_size(p, q)
+    if len(left.column_names) != q or (saved.classes and q > 1):
+        raise ValueError("its responses do not match its formula")
+    support = np.zeros(len(design.terms), dtype=bool)
+    support[saved.selected] = True
+    used = design.terms.columns(support)
+    if [design.column_names[j] for j in used] != [column.name for column in saved.columns]:
+        raise ValueError("its coefficients do not match its terms")
+    coef, mean, sd = np.zeros((q, p)), np.zeros(p), np.zeros(p)
+    coef[:, used] = _field(saved.columns, "coef").reshape(len(used), q).T
+    mean[used], sd[used] = _field(saved.columns, "mean"), _field(saved.columns, "sd")
+    linear = Linear(coef, mean, _field(saved.responses, "mean"), sd, _field(saved.responses, "sd"))
+    names: list[Any] = [response.name for response in saved.responses]
+    return Predictor(
+        design=design,
+        exog_labels=None if saved.exog is None else list(saved.exog),
+        imputer=None if saved.fillings is None else _unpack_imputer(saved.fillings, p),
+        support=support,
+        linear=linear,
+        response=make_response(left, names, saved.classes),
+        boundary=saved.boundary,
+    )
+
+
+def _unpack_imputer(fillings: list[schema.Filling], p: int) -> Imputer:
+    k = max((len(filling.relatives) for filling in fillings), default=0)
+    figures: Floats = np.tile([[0.0], [1.0], [0.0], [0.0]], p)
+    relatives, correlations = np.full((p, k), -1), np.zeros((p, k + 1, k + 1))
+    for filling in fillings:
+        j, count = filling.column, len(filling.relatives)
+        figures[:, j] = filling.mean, filling.sd, filling.low, filling.high
+        relatives[j, :count] = filling.relatives
+        rows, columns = np.append(np.arange(count), k)[np.array(np.tril_indices(count + 1))]
+        correlations[j, rows, columns] = correlations[j, columns, rows] = filling.correlations
+    if (relatives >= p).any():  # Compiled code follows them without checking.
+        raise ValueError("a gap is to be filled from a column that it does not have")
+    mean, sd, low, high = figures
+    return Imputer(mean, sd, low, high, relatives, correlations)
+
+
+def _unpack_assurance(saved: schema.Model) -> Assurance:
+    figures = {name: _field(saved.columns, name) for name in _FAMILIAR}
+    shape = len(saved.pattern.loadings), np.count_nonzero(figures["scale"])
+    familiar = Familiar(
+        **figures,
+        pattern=Pattern(np.reshape(saved.pattern.loadings, shape), saved.pattern.noise),
+        strain_limits=_field(saved.columns, "strain_limit"),
+        limit=saved.pattern.limit,
+    )
+    spreads = []
+    for own in saved.responses:
+        knots, sizes = np.array([own.error_knots, own.error_sizes])
+        spreads.append(Spread(knots, sizes, np.array(own.scaled_errors), own.error_count))
+    promises = [Promise(own.loss, own.loss_se, own.loss_rows) for own in saved.responses]
+    return Assurance(spreads, familiar, promises)

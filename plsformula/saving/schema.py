@@ -1,0 +1,144 @@
+"""What a saved model holds. Every later release must read all that any earlier one wrote."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+#: The name of a column or a class.
+Label = str | bool | int | float
+Place = Annotated[int, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=1, le=10**12)]
+Size = Annotated[float, Meta(ge=0)]
+Positive = Annotated[float, Meta(gt=0)]
+Matrix = list[list[float]]
+
+
+class Record(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A part of the file. A field that has its default is left out."""
+
+
+class About(Record):
+    """Where the model came from."""
+
+    plsformula: str
+    saved: str
+    formula: str | None
+    method: str
+    title: str
+    tuned: str
+    rows: Count
+    folds: str
+    seed: int
+    source: str | None = None
+
+
+class Input(Record):
+    """A column of the table that a variable reads."""
+
+    name: str
+    numeric: bool = True
+    boolean: bool = False
+
+
+class Variable(Record):
+    """A factor, or `code` on some columns, with what each of its calls `learnt`."""
+
+    label: str
+    inputs: Annotated[list[Input], Meta(min_length=1)]
+    width: Count
+    code: Annotated[str, Meta(max_length=100_000)] | None = None
+    learnt: tuple[dict[str, float | list[float | list[float]]], ...] = ()
+    levels: Annotated[list[Label], Meta(min_length=1)] | None = None
+
+
+class Part(Record):
+    """How a variable, given by its place, is coded within a term."""
+
+    variable: Place
+    suffixes: Annotated[list[str], Meta(min_length=1)]
+    first: Place = 0
+    contrast: Matrix | None = None
+
+
+class Term(Record):
+    """A product of coded variables."""
+
+    name: Label
+    columns: list[Label]
+    parts: Annotated[list[Part], Meta(min_length=1)]
+
+
+class Design(Record):
+    """Terms in order. One that is a numeric column is just its name."""
+
+    terms: Annotated[list[Label | Term], Meta(min_length=1)]
+    variables: tuple[Variable, ...] = ()
+
+
+class Response(Record):
+    """One response's intercept, the errors that it promises, and their spread by prediction."""
+
+    name: Label
+    mean: float
+    sd: Size
+    loss: Size
+    loss_se: Size
+    loss_rows: Count
+    error_knots: Annotated[list[float], Meta(min_length=1)]
+    error_sizes: list[Positive]
+    scaled_errors: Annotated[list[Size], Meta(min_length=1)]
+    error_count: Count
+
+
+class Column(Record):
+    """A column that the model uses: a coefficient for each response, and its ordinary values."""
+
+    name: Label
+    coef: list[float]
+    mean: float
+    sd: Size
+    low: float
+    high: float
+    floor: float
+    ceiling: float
+    repeats: Annotated[int, Meta(ge=0, le=10**12)]
+    knee: Size
+    centre: float
+    scale: Size
+    strain_limit: Size
+
+
+class Pattern(Record):
+    """How the columns with a scale vary together."""
+
+    loadings: Annotated[Matrix, Meta(max_length=100)]
+    noise: Positive
+    limit: Size
+
+
+class Filling(Record):
+    """How the gaps of one of the candidate columns are filled."""
+
+    column: Place
+    mean: float
+    sd: Positive
+    low: float
+    high: float
+    relatives: Annotated[list[Place], Meta(max_length=20)]
+    correlations: list[float]
+
+
+class Model(Record):
+    """The whole file, apart from its format, version and checksum."""
+
+    about: About
+    selected: list[Place]
+    responses: Annotated[list[Response], Meta(min_length=1)]
+    columns: list[Column]
+    pattern: Pattern
+    left_side: Design
+    right_side: Design
+    classes: tuple[Label, Label] | None = None
+    boundary: float = 0.0
+    exog: list[Label] | None = None
+    fillings: list[Filling] | None = None

@@ -1,0 +1,75 @@
+"""A model for each kind of method, response and formula state. Run this to store new ones."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import plsformula as pf
+from tests.tables import fit
+
+STORED = Path(__file__).with_name("stored")
+
+
+def table(n, seed):
+    rng = np.random.default_rng(seed)
+    a, b, noise = rng.uniform(1, 5, n), rng.normal(size=n), rng.normal(0, 0.1, (3, n))
+    data = pd.DataFrame({"a": a, "b": b, "near b": b + noise[0], "flag": rng.random(n) < 0.5})
+    data["g"], data["k"] = rng.choice(["u", "v", "Öst"], n), rng.integers(1, 4, n)
+    data["y"] = 10 + 2 * a + b + (data.g == "v") + noise[1]
+    data["z"] = b - a + noise[2]
+    data["grade"] = np.where(data.z > -3, "good", "poor")
+    return data.round(3)
+
+
+def gappy(data):
+    return data.assign(b=data.b.mask(np.arange(len(data)) % 4 == 1))
+
+
+TRAIN, NEW = table(60, 0), gappy(table(8, 1).assign(a=lambda d: d.a.clip(1.5, 4.5)))
+NEW.loc[2, "near b"] = 40.0
+PLAIN = "y ~ a + b + `near b` + g"
+
+
+def pls(formula, data=TRAIN, **model):
+    return lambda: pf.PLS.from_formula(formula, data, **model).fit()
+
+
+CASES = {
+    **{
+        method: lambda method=method: fit(method, TRAIN, PLAIN)
+        for method in ("pls", "vip", "beta", "wold", "lasso", "stepwise", "spikeslab")
+    },
+    "mean-alone": lambda: pf.PLS.from_formula(PLAIN, TRAIN).fit(0),
+    "arrays": lambda: pf.Lasso(TRAIN["y"], TRAIN[["a", "b"]]).fit(),
+    "several-responses": pls("log(y) + z ~ a + b"),
+    "two-classes": pls("grade ~ a + b"),
+    "boolean-response": pls("z > -3 ~ a + b"),
+    "computed-response": pls("scale(y - z) ~ a + g"),
+    "imputed": pls(PLAIN, gappy(TRAIN)),
+    "imputed-by-mean": pls(PLAIN, gappy(TRAIN), missing="mean"),
+    "factors": pls("y ~ a * C(g, Sum) + factor(k) + b:flag + g:k + C(flag)"),
+    "arithmetic": pls("y ~ I(a^2 / 3) + log(a, 2) + ifelse(flag, a, b) + I(g %in% c('v') & !flag)"),
+    "scalings": pls("y ~ scale(a) + center(log(a)) + standardize(b) + np.clip(scale(k), 0, 1)"),
+    "polynomials": pls("y ~ poly(a, 3) + poly(center(b), 2, raw=TRUE)"),
+    "splines": pls("y ~ bs(a, df=4) + cr(b, df=3, constraints='center') + cc(k, df=2)"),
+    "tensor": pls("y ~ te(cr(a, df=3), cr(b, df=3), constraints='center')"),
+}
+
+
+def predictions(model, new=NEW):
+    """All that a model says of the new rows, in one flat table."""
+    frame = model.get_prediction(new).summary_frame()
+    frame.columns = [" ".join(c).strip() if isinstance(c, tuple) else c for c in frame.columns]
+    decided = pd.DataFrame(model.predict(new)).iloc[:, 0]
+    return frame.assign(decided=decided, reason=frame["reason"].str.partition(":")[0])
+
+
+if __name__ == "__main__":
+    for name, make in CASES.items():
+        if not (path := STORED / f"{name}.json").exists():
+            result = make()
+            result.save(path)
+            pd.concat([NEW, predictions(result)], axis=1).to_csv(
+                path.with_suffix(".csv"), index=False
+            )

@@ -1,0 +1,122 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from numpy import tanh
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+import plsformula as pf
+from tests.saving.cases import CASES, NEW, STORED, TRAIN, predictions
+from tests.tables import SEEDS, cement, correlated, plain, prose
+
+pytestmark = pytest.mark.filterwarnings("ignore::plsformula.PredictionWarning")
+
+
+def reloaded(res, folder):
+    res.save(folder / "model.json")
+    return pf.load(folder / "model.json")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_loaded_model_does_what_the_result_does(name, tmp_path):
+    res = CASES[name]()
+    model = reloaded(res, tmp_path)
+    assert_frame_equal(predictions(model), predictions(res), rtol=1e-11)
+    assert_frame_equal(pd.DataFrame(model.params), pd.DataFrame(res.params), rtol=1e-11)
+    assert_allclose(model.evaluate(NEW), res.evaluate(NEW), rtol=1e-9)
+    assert (model.selected, model.method) == (res.selected, res.method)
+    assert len(model.equation()) == pytest.approx(len(res.equation()), abs=6)
+    assert max(map(len, str(model.summary()).splitlines())) <= 80
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.json")), ids=lambda path: path.stem)
+def test_a_stored_file_predicts_as_it_did_when_it_was_written(path):
+    then = pd.read_csv(path.with_suffix(".csv")).fillna({"reason": ""})
+    now = predictions(pf.load(path), then)
+    for name, column in now.items():
+        if column.dtype.kind == "f":
+            assert_allclose(column, then[name], rtol=1e-9)
+        else:
+            assert column.dropna().tolist() == then[name].dropna().tolist()
+
+
+def test_every_case_is_stored():
+    assert set(CASES) <= {path.stem for path in STORED.glob("*.json")}
+
+
+def test_the_documented_sum_gives_the_published_model():
+    """Hald's cement: y = 52.57735 + 1.46831 x1 + 0.66225 x2."""
+    res = pf.Stepwise.from_formula("y ~ .", cement()).fit(0.10, alpha_remove=0.15)
+    saved = json.loads(res.to_json(source="cement.csv"))
+    columns = {column["name"]: column for column in saved["columns"]}
+    intercept = saved["responses"][0]["mean"] - sum(
+        c["coef"][0] * c["mean"] for c in columns.values()
+    )
+    found = [intercept, columns["x1"]["coef"][0], columns["x2"]["coef"][0]]
+    assert_allclose(found, [52.57735, 1.46831, 0.66225], atol=5e-6)
+    assert (saved["version"], saved["about"]["source"]) == (1, "cement.csv")
+
+
+@given(SEEDS)
+@settings(max_examples=10)
+def test_gaps_are_filled_alike_after_loading(tmp_path_factory, seed):
+    data = correlated(seed, 80, 12)
+    gaps = np.random.default_rng(seed).random(data.shape) < 0.25
+    data = data.mask(gaps & (data.columns != "y"))
+    res = pf.Stepwise.from_formula("y ~ .", data[:60], missing="impute").fit(0.01)
+    model = reloaded(res, tmp_path_factory.mktemp("model"))
+    assert_frame_equal(predictions(model, data[60:]), predictions(res, data[60:]), rtol=1e-10)
+
+
+def test_the_file_does_not_grow_with_the_rows_or_hold_them():
+    small, large = (pf.PLS.from_formula("y ~ .", plain(n)).fit().to_json() for n in (500, 10_000))
+    assert len(large) < 1.1 * len(small) < 20_000
+    cells = plain(500).to_numpy().ravel()
+    assert sum(f"{cell:.12f}"[:-1] in small for cell in cells) == 6  # The three columns' ends.
+
+
+def test_names_that_are_numbers_stay_numbers(tmp_path):
+    data = plain().rename(columns={"a": 900, "b": 902.5})
+    res = pf.PLS.from_formula("y ~ .", data).fit()
+    assert reloaded(res, tmp_path).selected == [900, 902.5, "c"]
+
+
+def test_the_callers_constants_and_numpy_travel(tmp_path):
+    power, knots, scale = 2, np.array([2.0, 3.0]), -1.5
+    formula = (
+        "y ~ I(scale^power * a^power) + bs(a, knots=knots) + scale(tanh(b)) + poly(k, power + 0)"
+    )
+    res = pf.PLS.from_formula(formula, TRAIN).fit()
+    assert (power, len(knots), scale, tanh(0)) == (2, 2, -1.5, 0)
+    assert_allclose(reloaded(res, tmp_path).predict(NEW), res.predict(NEW), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("formula", "cause"),
+    [
+        ("y ~ double(a)", "your own function double"),
+        ("y ~ sqrt(a)", "your own function sqrt"),
+        ("double(y) ~ a", "your own function double"),
+        ("y ~ a.clip(2)", "a.clip"),
+        ("y ~ round(a)", "round"),
+    ],
+)
+def test_saving_refuses_what_loading_would_not_run(formula, cause, tmp_path):
+    double = sqrt = lambda x: 2 * x  # noqa: F841
+    res = pf.PLS.from_formula(formula, TRAIN).fit()
+    (path := tmp_path / "model.json").write_text("before")
+    with pytest.raises(pf.FormulaError, match=f"cannot be saved, because .* uses {cause}"):
+        res.save(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["before"]
+
+
+def test_a_comparison_saves_its_best_method(tmp_path):
+    res = pf.VariableSelection.from_formula("y ~ .", plain(80)).fit()
+    model = reloaded(res, tmp_path)
+    assert model.method == res.best
+    assert "It needs a" in prose(model.summary())
+    with pytest.raises(pf.OptionError, match="no training rows"):
+        model.predict()
