@@ -94,9 +94,14 @@ class Drivers:
         return replace(self, posterior=None, screen=False)
 
     def not_in(self, other: "Drivers") -> list[Finding]:
-        """Return the findings that share no term with any of another search."""
-        named = {(c, term) for c, finding in other.findings for term in finding.terms}
-        return [f for c, f in self.findings if named.isdisjoint((c, term) for term in f.terms)]
+        """Return the findings that share no term, or lagged column, with any of another search."""
+        tags = self.dataset.matrices.terms.tags
+
+        def keys(c: int, finding: Finding) -> set[tuple[int, int]]:
+            return {(c, term if tags[term] < 0 else -1 - tags[term]) for term in finding.terms}
+
+        named = set().union(*(keys(*pair) for pair in other.findings))
+        return [finding for c, finding in self.findings if named.isdisjoint(keys(c, finding))]
 
     def frame(self) -> pd.DataFrame:
         """Return a row per finding."""
@@ -109,6 +114,16 @@ class Drivers:
         frame = pd.DataFrame(rows, columns=["terms", *numbers]).astype(
             dict.fromkeys(numbers, float)
         )
+        if self.dataset.derived.lags:
+            frame = frame.join(self._dead_times())
         if response.pooled:
             frame["response"] = [response.names[c] for c, _ in self.findings]
         return frame
+
+    def _dead_times(self) -> pd.DataFrame:
+        """Return the column and the dead time of each finding whose first term is a lag."""
+        rows, lags = {}, self.dataset.derived.lags
+        for i, (_, found) in enumerate(self.findings):
+            if lag := lags.get(str(self.dataset.design.recipes[found.terms[0]][0])):
+                rows[i] = lag.source.strip(), lag.rows, found.delays[0].low, found.delays[0].high
+        return pd.DataFrame(rows.values(), list(rows), ["tag", "lag", "lag_lower", "lag_upper"])

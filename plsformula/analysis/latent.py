@@ -8,7 +8,7 @@ from scipy.special import betaincinv, chdtri, fdtri, stdtr
 
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.rows import Rows
-from plsformula.core.scaling import Scaled, combine, reciprocal
+from plsformula.core.scaling import combine, reciprocal
 from plsformula.methods.pls import PLSFit, PLSProcedure, loadings
 from plsformula.methods.sample import Sample
 
@@ -110,22 +110,6 @@ def moment_limit(q: Floats, alpha: float) -> float:
     mean = q.mean()
     spread = (q / mean).var(ddof=1) if mean else 0.0
     return float(mean if spread <= 1e-20 else mean * spread / 2 * chdtri(2 / spread, alpha))
-
-
-def target_ratios(projection: Projection, whole: Scaled) -> tuple[Floats, Floats]:
-    """Return the selectivity ratio and the sMC F statistic, each (q, k)."""
-    path, b = projection.fit.path, projection.z_coef
-    z = whole.x[path.columns] * path.scale[:, None]
-    ratios = np.zeros((2, *b.shape))
-    for c in np.flatnonzero(b.any(axis=1)):
-        fitted = b[c] @ z
-        for out, loading in zip(
-            ratios[:, c], (z @ fitted / (fitted @ fitted), b[c] / (b[c] @ b[c])), strict=True
-        ):
-            left = ((z - np.outer(loading, fitted)) ** 2).sum(axis=1)
-            with np.errstate(divide="ignore"):
-                out[:] = loading**2 * (fitted @ fitted) / left
-    return ratios[0], (whole.n - 2) * ratios[1]
 
 
 def jackknife(b: Floats, fold_b: Floats) -> tuple[Floats, Floats, Floats]:

@@ -13,19 +13,22 @@ from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.collinearity import Clusters
 from plsformula.core.scaling import Fold, Scaled
 from plsformula.errors import DataError, OptionError, check_number
-from plsformula.methods.pls import PLSFit, PLSProcedure
+from plsformula.methods.intervals import IntervalSelection
+from plsformula.methods.pls import PLSFit, PLSProcedure, target_ratios
 from plsformula.methods.pls_selection import PLSSelection, SelectionFit
 from plsformula.methods.sample import Sample
 from plsformula.methods.tuning import response_weights
 
+Selection = PLSSelection | IntervalSelection
 
-class PLSRun(Run[PLSProcedure | PLSSelection, PLSFit]):
+
+class PLSRun(Run[PLSProcedure | Selection, PLSFit]):
     """PLS on all the candidates. `PLSResults` documents the members that it shares."""
 
     @property
     def pls(self) -> PLSProcedure:
         """The options of PLS itself."""
-        return self.procedure.pls if isinstance(self.procedure, PLSSelection) else self.procedure
+        return self.procedure if isinstance(self.procedure, PLSProcedure) else self.procedure.pls
 
     @property
     def base(self) -> "PLSRun":
@@ -94,7 +97,7 @@ class PLSRun(Run[PLSProcedure | PLSSelection, PLSFit]):
     @cached_property
     def target_ratios(self) -> list[Floats]:
         """Each column's selectivity ratio and its sMC, each (q, p)."""
-        return list(map(self._widen, latent.target_ratios(self.projection, self._scaled())))
+        return list(map(self._widen, target_ratios(self._scaled(), self.fit.path)))
 
     @property
     def cluster_sizes(self) -> Ints:
@@ -123,7 +126,7 @@ class PLSRun(Run[PLSProcedure | PLSSelection, PLSFit]):
     def jackknife(self) -> pd.DataFrame:
         """Test each coefficient against its spread over the folds."""
         sample, terms = self.sample(), self.dataset.matrices.terms
-        if sample.plan is None or sample.splits.trains is not None:
+        if sample.plan is None or not sample.splits.tests_each_once:
             raise OptionError("The jackknife needs folds that test each row once. Fit with cv=10.")
 
         def scaled_coef(fold: Fold) -> Floats:
@@ -175,7 +178,7 @@ class PLSRun(Run[PLSProcedure | PLSSelection, PLSFit]):
             raise OptionError(f"components={components!r} must be among 1 to {self.ncomp}.")
         return chosen
 
-    def select(self, procedure: PLSSelection, title: str) -> "SelectionRun":
+    def select(self, procedure: Selection, title: str) -> "SelectionRun":
         """Select from PLS on all the candidates, which is not fitted again."""
         sample = self.sample()
         sample.memo[self.pls.fit_key] = self.base.fit
@@ -214,7 +217,7 @@ class PLSRun(Run[PLSProcedure | PLSSelection, PLSFit]):
 class SelectionRun(PLSRun):
     """PLS on the terms that another PLS fit selected."""
 
-    procedure: PLSSelection
+    procedure: Selection
     fit: SelectionFit
 
     @cached_property
@@ -225,8 +228,8 @@ class SelectionRun(PLSRun):
 
     @property
     def cutoff(self) -> float:
-        """The cutoff that selected, if one did."""
-        return 1.0 if self.name == "beta" else self.fit.value
+        """The VIP that selected, if one did."""
+        return self.fit.value if self.name in ("vip", "wold") else 1.0
 
 
 def full_pls(run: AnyRun) -> PLSRun:

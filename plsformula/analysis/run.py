@@ -16,11 +16,16 @@ from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.collinearity import Clusters
 from plsformula.core.familiar import Familiar
 from plsformula.design.assurance import Assurance
+from plsformula.design.cells import Kind
 from plsformula.design.dataset import Dataset
 from plsformula.design.predictor import NewRows, Predictor
 from plsformula.methods.base import Fit, Procedure
+from plsformula.methods.delays import Hint, try_lags
 from plsformula.methods.sample import Sample
 from plsformula.methods.tuning import response_weights
+
+#: A held-out Q2 below which lags are looked for.
+_POOR = 0.7
 
 P = TypeVar("P", bound=Procedure, covariant=True)
 F = TypeVar("F", bound=Fit, covariant=True)
@@ -81,6 +86,7 @@ class Run(Generic[P, F]):
         dataset, linear = self.dataset, self.fit.linear
         return Predictor(
             dataset.design,
+            dataset.derived,
             dataset.exog_labels,
             dataset.matrices.imputer if dataset.missing in ("impute", "mean") else None,
             self.fit.support,
@@ -107,9 +113,11 @@ class Run(Generic[P, F]):
         """What says how far to trust a prediction."""
         data, folding = self.dataset.matrices, self.outer.for_intervals
         errors = self.held_out if folding is self.outer else self._hold_out(folding)
-        x = data.x[self.predictor.columns]
-        familiar = Familiar.learn(x, data.y[0], self.dataset.structure, folding.seed)
-        return Assurance.of(errors.spreads, familiar, self.held_out.promises())
+        columns, scores = (
+            Familiar.learn(values, data.y[0], self.dataset.structure, folding.seed)
+            for values in (data.x[self.predictor.columns], self.fitted)
+        )
+        return Assurance.of(errors.spreads, columns, self.held_out.promises(), scores)
 
     @property
     def in_sample(self) -> HeldOut:
@@ -128,10 +136,20 @@ class Run(Generic[P, F]):
         """Whether held-out rows are predicted clearly better than by guessing."""
         return self.held_out.beats_guessing(self.pooling)
 
-    def read(self, data: Any) -> NewRows:
+    @cached_property
+    def lag_hint(self) -> Hint | None:
+        """The lags that would clearly help, if this is a series that is predicted poorly."""
+        dataset, rows, q2 = self.dataset, self.folding.rows, self.performance["q2"]
+        timed = rows.serial or Kind.DATES.value in dataset.left_out.values()
+        if dataset.derived or q2 >= _POOR or rows.groups is not None or not timed:
+            return None
+        streams = 0 * rows.units if rows.streams is None else rows.streams[rows.units]
+        return try_lags(dataset.matrices, np.lexsort([rows.units, streams]), q2)
+
+    def read(self, data: Any, strict: bool = True) -> NewRows:
         """Return the model's columns in some new rows or, for None, in the rows used."""
         if data is not None:
-            return self.predictor.read(data)
+            return self.predictor.read(data, strict)
         known, columns = self.dataset.matrices, self.predictor.columns
         doubt = np.zeros_like(known.y)
         if known.has_missing:

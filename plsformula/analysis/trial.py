@@ -27,7 +27,7 @@ class Trial:
     @classmethod
     def of(cls, predictor: Predictor, data: Any) -> "Trial":
         """Read and predict a table, which must have something to test on."""
-        rows = predictor.read(data)
+        rows = predictor.read(data, strict=False)
         trial = cls(predictor, rows, predictor.observed(rows), predictor.scores(rows))
         for name, tested in zip(predictor.response.names, trial.tested, strict=True):
             if not tested.any():

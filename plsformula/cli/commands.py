@@ -145,16 +145,17 @@ def fit(
     result = _run(model, list(method), int(folds) if folds.isdecimal() else folds, seed, jobs)
     summary, outputs = str(result.summary()), {}
     remarks = [f"{path}: {n}" for path, own in ({file: table} | others).items() for n in own.notes]
+    lead = result if len(method) == 1 else result[result.best]
     if len(method) != 1 and (others or save):
-        remarks.append(f"The model used is the best, {result[result.best].run.title}.")
+        remarks.append(f"The model used is the best, {lead.run.title}.")
     if save:
         outputs[save] = result.to_json(source=file.name)
     if test:
         with scoring.naming(test):
             summary += f"\n\n{result.test_summary(others[test].values)}"
     if predict and predictions:
-        response = model.dataset.response
-        outputs[predictions], count = scoring.score(result, response, others[predict], predict)
+        predictor = lead.run.predictor
+        outputs[predictions], count = scoring.score(lead, predictor, others[predict], predict)
         remarks.append(count)
     if csv:
         outputs[csv] = to_csv(result.summary_frame().rename_axis("variable"))
@@ -179,7 +180,7 @@ def predict(model: Path, file: Path, out: Path | None, sheet: str | None, **read
     predictor = saved.predictor
     names = predictor.inputs(predictor.support | predictor.helpers)
     table = Reader(**reading).read(file, sheet, saved.inputs, names)
-    text, count = scoring.score(saved, predictor.response, table, file)
+    text, count = scoring.score(saved, predictor, table, file)
     _finish(count, {out: text}, [f"{file}: {note}" for note in table.notes])
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from plsformula.design.response import Response
+from plsformula.design.predictor import Predictor
 from plsformula.errors import InputError
 from plsformula.files.reading import Table
 from plsformula.models.prediction import Predicts
@@ -28,11 +28,13 @@ def naming(path: Path) -> Iterator[None]:
         raise type(error)(f"{path}: {error}") from None
 
 
-def score(model: Predicts, response: Response, table: Table, path: Path) -> tuple[str, str]:
+def score(model: Predicts, predictor: Predictor, table: Table, path: Path) -> tuple[str, str]:
     """Return the CSV, with the file's own semicolons and decimal commas, and a count of flags."""
     with naming(path):
         frame = model.get_prediction(table.values).summary_frame()
-    count = unusual.tally(frame)
+    response, count = predictor.response, unusual.tally(frame)
+    if not predictor.support.any():
+        count = "The model selected no variable, so it predicts the same for every row."
     if response.pooled:
         frame.columns = [_heading(part, name) if part else name for name, part in frame.columns]
     elif name := response.transformed_name():
@@ -41,8 +43,6 @@ def score(model: Predicts, response: Response, table: Table, path: Path) -> tupl
             "unusual",
             "reason",
         ]
-    if response.levels:
-        frame.insert(0, "class", model.predict(table.values))
     own = [
         pd.Series(cells, frame.index, object, f"{name} (input)" if name in frame else name)
         for name, cells in table.typed

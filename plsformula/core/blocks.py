@@ -7,7 +7,7 @@ factorisation where it is not.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -16,6 +16,7 @@ from scipy.linalg.lapack import dpotrf, dtrcon
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.imputation import Imputer
 from plsformula.core.kernels.columns import gather
+from plsformula.core.preprocessing import Relearnt, preprocess
 from plsformula.core.terms import Terms
 
 #: Rows per variable above which a block is worth reducing.
@@ -31,7 +32,8 @@ _UNTHREADED = 128
 class Matrices:
     """Predictors `x` (p, n) and responses `y` (q, n).
 
-    NaN in `x` is a gap, to be filled by the `imputation`: "impute" or "mean".
+    NaN in `x` is a gap, to be filled by the `imputation`: "impute" or "mean". The columns that are
+    `relearnt` were prepared by what all the rows taught.
     """
 
     x: Floats
@@ -39,6 +41,7 @@ class Matrices:
     terms: Terms
     has_missing: bool = False
     imputation: str = "impute"
+    relearnt: Sequence[Relearnt] = ()
 
     @property
     def n(self) -> int:
@@ -53,14 +56,24 @@ class Matrices:
         median = np.fmax(np.fmin(a, b), np.fmin(np.fmax(a, b), c))
         return np.where(np.isnan(median), 0.0, median)
 
+    def learnt_on(self, train: Ints) -> "Matrices":
+        """Return the data with its spectra prepared by what some of the rows teach."""
+        if not self.relearnt or len(train) == self.n:
+            return self
+        x = self.x.copy()
+        for spectra in self.relearnt:
+            x[spectra.columns] = preprocess(spectra.steps, spectra.raw, train)[0][spectra.channels]
+        return replace(self, x=x, relearnt=())
+
     def learn_imputer(self, train: Ints) -> Imputer:
         """Learn from some rows how to fill gaps."""
         return Imputer.learn(self.x, train, regress=self.imputation == "impute")
 
     def filled(self, train: Ints, rows: Ints) -> Floats:
         """Return the predictors (p, rows), with gaps filled as learnt from the rows `train`."""
-        x = self.x.take(rows, axis=1)
-        return self.learn_imputer(train).fill(x) if self.has_missing else x
+        data = self.learnt_on(train)
+        x = data.x.take(rows, axis=1)
+        return data.learn_imputer(train).fill(x) if self.has_missing else x
 
     @cached_property
     def imputer(self) -> Imputer:

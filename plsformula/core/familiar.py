@@ -6,6 +6,7 @@ row predicts, and the whole row's Mahalanobis distance. Each limit comes from he
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,9 +23,9 @@ _LEAST_MARGIN = 0.25
 #: A column is skewed if its upper decile is this much farther from the median than its lower one.
 _SKEWED = 1.5
 #: No direction counts as narrower than this share of a column's variance.
-_NARROWEST = 1e-6
+_NARROWEST = 1e-10
 #: More decimals of a loading would only lengthen a saved model.
-_DECIMALS = 6
+_DECIMALS = 8
 _MOST_COMPONENTS, _FOLDS, _MOST_FAULTY = 30, 10, 0.25
 _LEARNT_CELLS, _FEWEST_LEARNT, _MOST_LEARNT = 1_000_000, 500, 5000
 #: A column with fewer distinct values is a setting, which may stay as it is for any time.
@@ -51,11 +52,26 @@ class Pattern:
         loadings = np.transpose(vectors * np.sqrt(np.maximum(variances[:count] - noise, 0)))
         return cls(loadings.round(_DECIMALS), noise)
 
+    @cached_property
+    def _inner(self) -> Floats:
+        return self.loadings @ self.loadings.T + self.noise * np.eye(len(self.loadings))
+
+    @property
+    def log_determinant(self) -> float:
+        """The logarithm of the covariance's determinant."""
+        a, k = self.loadings.shape
+        return float(np.linalg.slogdet(self._inner)[1] + (k - a) * math.log(self.noise))
+
+    @property
+    def strain_sd(self) -> Floats:
+        """The standard deviation of each column's strain, in rows that follow the pattern."""
+        shared = (self.loadings * np.linalg.solve(self._inner, self.loadings)).sum(axis=0)
+        return np.sqrt(np.maximum(1 - shared, _NARROWEST) / self.noise)
+
     def strain(self, z: Floats) -> Floats:
         """Multiply rows (k, m) by the inverse covariance. A gap takes its likeliest value."""
         gaps, known = np.isnan(z), np.nan_to_num(z)
-        inner = self.loadings @ self.loadings.T + self.noise * np.eye(len(self.loadings))
-        products = self.loadings @ known
+        inner, products = self._inner, self.loadings @ known
         scores = np.linalg.solve(inner, products)
         for i in np.flatnonzero(gaps.any(axis=0)):
             absent = self.loadings[:, gaps[:, i]]
@@ -67,7 +83,7 @@ class Pattern:
 class Oddities:
     """What is odd in some rows: cells (k, m) `outside` their limits, and `mismatched` rows (m,).
 
-    `blame` is each cell's disagreement with its row, where 1 is the most that is ordinary.
+    `blame` is each cell's disagreement with its row. The largest is the likeliest fault.
     """
 
     outside: Bools
@@ -115,21 +131,22 @@ class Familiar:
         low, high = _ends(x[:, sound])
         most = int(np.clip(_LEARNT_CELLS // max(len(x), 1), _FEWEST_LEARNT, _MOST_LEARNT))
         sound = sound[spread_over(len(sound), most)]
-        even = even[:, sound]
-        known = np.maximum((~np.isnan(even)).sum(axis=1), 1)
-        centre = np.nansum(even, axis=1) / known
-        sd = np.sqrt(np.nansum((even - centre[:, None]) ** 2, axis=1) / np.maximum(known - 1, 1))
-        sd[high <= low] = 0.0
-        z = (even - centre[:, None]) * reciprocal(sd)[:, None]
-        splits = _splits(rows, sound, seed)
-        margin = sd * max(_tail_limit(_beyond_range(z, splits)), _LEAST_MARGIN)
+        x, splits = x[:, sound], _splits(rows, sound, seed)
+        z, _, sd = _standardised(even[:, sound])
+        margin = sd * max(_tail_limit(_beyond_range(z, splits)), _LEAST_MARGIN) * (high > low)
         ends = _evened(np.column_stack([low, high]), knee) + np.outer(margin, [-1, 1])
         floor, ceiling = _restored(ends, knee).T
-        measured = _is_measured(x[:, sound])
+        ranges = low, high, np.minimum(floor, low), np.maximum(ceiling, high)
+        measured = _is_measured(x)
+        # Evening columns out would bend a straight relation between them, as in a spectrum.
+        if knee.any() and _misfit(x[measured], 0 * knee[measured]) < _misfit(
+            x[measured], knee[measured]
+        ):
+            knee = 0 * knee
+        z, centre, sd = _standardised(_evened(x, knee))
         pattern, strains, limit = _learn_pattern(z[measured], splits)
         strain_limits = np.zeros(len(x))
         strain_limits[measured] = strains
-        ranges = low, high, np.minimum(floor, low), np.maximum(ceiling, high)
         return cls(*ranges, repeats, knee, centre, sd * measured, pattern, strain_limits, limit)
 
     def judge(self, x: Floats) -> Oddities:
@@ -139,9 +156,32 @@ class Familiar:
         used, blame = self.scale > 0, np.zeros(x.shape)
         z = (_evened(x[used], self.knee[used]) - self.centre[used, None]) / self.scale[used, None]
         strain = self.pattern.strain(z)
-        blame[used] = np.abs(strain) * reciprocal(self.strain_limits[used])[:, None]
+        blame[used] = np.abs(strain) / self.pattern.strain_sd[:, None]
         far = np.nansum(z * strain, axis=0) > self.limit
-        return Oddities(outside, (far | (blame > 1).any(axis=0)) & (used.sum() > 1), blame)
+        far |= (np.abs(strain) > self.strain_limits[used, None]).any(axis=0)
+        return Oddities(outside, far & (used.sum() > 1), blame)
+
+
+def _standardised(x: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the columns in standard deviations, with their means and deviations."""
+    known = np.maximum((~np.isnan(x)).sum(axis=1), 1)
+    centre = np.nansum(x, axis=1) / known
+    sd = np.sqrt(np.nansum((x - centre[:, None]) ** 2, axis=1) / np.maximum(known - 1, 1))
+    return (x - centre[:, None]) * reciprocal(sd)[:, None], centre, sd
+
+
+def _components(k: int, n: int) -> int:
+    return min(k, n // 3, _MOST_COMPONENTS)
+
+
+def _misfit(x: Floats, knee: Floats) -> float:
+    """Return minus the mean log-likelihood of the rows, if they are normal once evened out."""
+    if not len(x):
+        return 0.0
+    (z, _, sd), bent = _standardised(_evened(x, knee)), knee > 0
+    stretch = np.nanmean(np.log(np.hypot(x[bent], knee[bent, None])), axis=1).sum()
+    pattern = Pattern.learn(np.nan_to_num(z), _components(*z.shape))
+    return float(pattern.log_determinant / 2 + np.log(sd).sum() + stretch)
 
 
 def _repeats(x: Floats) -> Ints:
@@ -212,7 +252,7 @@ def _learn_pattern(z: Floats, splits: Splits) -> tuple[Pattern, Floats, float]:
     (k, n), filled = z.shape, np.nan_to_num(z)
     if k < 2:
         return Pattern(np.zeros((0, k)), 1.0), np.zeros(k), 0.0
-    count, strain, distance = min(k, n // 3, _MOST_COMPONENTS), np.zeros(z.shape), np.zeros(n)
+    count, strain, distance = _components(k, n), np.zeros(z.shape), np.zeros(n)
     for fold, test in enumerate(splits.tests):
         train = filled[:, splits.train(fold)]
         mean = train.mean(axis=1, keepdims=True)

@@ -35,6 +35,11 @@ class Splits:
         return np.delete(self.rows, np.searchsorted(self.rows, self.tests[k]))
 
     @property
+    def tests_each_once(self) -> bool:
+        """Whether the test sets cover the rows, with none twice."""
+        return np.array_equal(np.sort(np.concatenate(self.tests)), self.rows)
+
+    @property
     def smallest_train(self) -> int:
         """The fewest rows that any fold trains on."""
         if self.trains is not None:
@@ -58,7 +63,7 @@ class Counted:
 
     `groups` (never split) and `strata` (spread evenly) have a code for every row of the data.
     Contiguous folds take the groups in the order of their codes, and do not train on the `gap`
-    rows, or groups, to each side of a test set.
+    rows, or groups, to each side of a test set. That is cut to a quarter of those being split.
     """
 
     count: int
@@ -84,10 +89,10 @@ class Counted:
         if self.seed is None:
             blocks = unit * count // len(first)
             splits = Splits.from_labels(rows, blocks)
-            if not self.gap:
+            if not (gap := min(self.gap, len(first) // 4)):
                 return splits
             spans = (unit[blocks == k] for k in range(count))
-            far = ((unit < s.min() - self.gap) | (unit > s.max() + self.gap) for s in spans)
+            far = ((unit < s.min() - gap) | (unit > s.max() + gap) for s in spans)
             return replace(splits, trains=[rows[chosen] for chosen in far])
         order = np.random.default_rng(self.seed).permutation(len(first))
         if self.groups is not None:  # Dealing out the largest first evens the folds' sizes.

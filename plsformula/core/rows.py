@@ -50,6 +50,8 @@ class Rows:
         The column that gave that order.
     streams : int array or None
         A code for the series, such as one machine's, that each place in time belongs to.
+    reach : int
+        How many places apart two rows can be and still share a cell, through lags.
     """
 
     n: int
@@ -62,6 +64,7 @@ class Rows:
     time: Ints | None = None
     clock: str | None = None
     streams: Ints | None = None
+    reach: int = 0
 
     @classmethod
     def find(
@@ -132,7 +135,8 @@ class Rows:
 
     def folds(self, count: int, seed: int | None) -> Counted:
         """Return folds that keep groups whole: shuffled by `seed`, or contiguous without one."""
-        return Counted(count, seed, self.units if seed is None else self.groups, self.strata)
+        groups = self.units if seed is None else self.groups
+        return Counted(count, seed, groups, self.strata, self.reach)
 
     def half(self, seed: int) -> Ints:
         """Draw half the rows, groups or blocks. No row repeats, so inner folds stay honest."""

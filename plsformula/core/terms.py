@@ -22,12 +22,19 @@ class Terms:
         Rows (interaction, term that it contains).
     powers : (pairs, 2) int array
         Rows (transform of one column, that column's own term).
+    joins : (terms,) bool array
+        Whether a term is the neighbour of the one before it: the next channel, or the next lag.
+    tags, lags : (terms,) int arrays
+        For a lagged column, a code for that column and the number of rows. Otherwise -1.
     """
 
     owner: Ints
     reference: Bools
     margins: Ints
     powers: Ints
+    joins: Bools
+    tags: Ints
+    lags: Ints
 
     @classmethod
     def plain(cls, p: int) -> "Terms":
@@ -36,9 +43,11 @@ class Terms:
 
     @classmethod
     def of_sizes(cls, sizes: Ints) -> "Terms":
-        """Return unrelated terms with so many columns each."""
+        """Return a run of terms with so many columns each."""
         owner, no_pairs = np.arange(len(sizes)).repeat(sizes), np.empty((0, 2), dtype=np.int64)
-        return cls(owner, np.zeros(len(owner), dtype=bool), no_pairs, no_pairs)
+        joins, unlagged = np.arange(len(sizes)) > 0, np.full(len(sizes), -1)
+        reference = np.zeros(len(owner), dtype=bool)
+        return cls(owner, reference, no_pairs, no_pairs, joins, unlagged, unlagged)
 
     @cached_property
     def sizes(self) -> Ints:
@@ -55,6 +64,12 @@ class Terms:
     def columns(self, chosen: Bools) -> Ints:
         """Return the columns of the chosen terms."""
         return np.flatnonzero(chosen[self.owner])
+
+    def runs(self, chosen: Bools) -> list[Ints]:
+        """Split the chosen terms into runs of neighbours."""
+        found = np.flatnonzero(chosen)
+        starts = np.flatnonzero((np.diff(found) > 1) | ~self.joins[found[1:]]) + 1
+        return np.split(found, starts) if len(found) else []
 
     def touched(self, columns: Ints) -> Bools:
         """Return which terms own any of the columns."""

@@ -35,16 +35,23 @@ class Promise:
 
 @dataclass(frozen=True, eq=False)
 class Assurance:
-    """Each response's `spreads` of errors and `promises`, and what is `familiar` in the columns."""
+    """Each response's `spreads` of errors and `promises`, and what is `familiar` in the columns.
+
+    `score_ranges` (q, 4) has the lowest and highest fitted score, then a floor and a ceiling.
+    """
 
     spreads: list[Spread]
     familiar: Familiar
     promises: list[Promise]
+    score_ranges: Floats
 
     @classmethod
-    def of(cls, spreads: list[Spread], familiar: Familiar, promises: list[Promise]) -> "Assurance":
+    def of(
+        cls, spreads: list[Spread], columns: Familiar, promises: list[Promise], scores: Familiar
+    ) -> "Assurance":
         """Keep only as much as does not grow with the rows."""
-        return cls([spread.thinned(_KEPT_ERRORS) for spread in spreads], familiar, promises)
+        ranges = np.column_stack([scores.low, scores.high, scores.floor, scores.ceiling])
+        return cls([spread.thinned(_KEPT_ERRORS) for spread in spreads], columns, promises, ranges)
 
     def half_widths(self, scores: Floats, doubt: Floats, alpha: float) -> Floats:
         """Return the intervals' half-widths (q, rows), given the variance that filled gaps add."""

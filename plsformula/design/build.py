@@ -9,12 +9,15 @@ import pandas as pd
 
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.blocks import Matrices
-from plsformula.design import cells, gaps, structure
+from plsformula.core.preprocessing import Relearnt
+from plsformula.design import cells, gaps, neighbours, structure
 from plsformula.design.cells import Kind
 from plsformula.design.dataset import Dataset
+from plsformula.design.derived import Derived
 from plsformula.design.design import Design
 from plsformula.design.formula import Formula, Term, Variable, columns_of, parse
-from plsformula.design.per_row import label_codes, subset_rows
+from plsformula.design.history import History
+from plsformula.design.per_row import label_codes, per_row, subset_rows
 from plsformula.design.response import Response, make_response
 from plsformula.design.source import SourceTable, as_frame, to_pandas
 from plsformula.design.variables import Encoder, holds_flags, learn
@@ -86,6 +89,14 @@ def _build(
     rows = subset_rows(subset, index, table.labelled)
     if not len(rows):
         raise DataError("No rows are left: the data, or the subset of it, is empty.")
+    source, derived, history, n_chosen = table, formula.derived, None, len(rows)
+    if derived.lags:
+        derived, history = _history(derived, table, groups)
+        rows = rows[history.depth[rows] >= derived.reach]
+        if not len(rows):
+            raise DataError(f"No row has {derived.reach} rows before it. Use shorter lags.")
+    if derived:
+        derived, table = derived.learn(source, history, rows, formula.labels)
     responses = columns_of(formula.responses)
     kinds, blanks = _survey(table, responses + columns_of(formula.terms), rows)
     sparse = (
@@ -108,7 +119,8 @@ def _build(
     unanswered = {name: blanks[name] for name in responses if name in blanks}
     answered = gaps.usable_rows(missing, unanswered, responses, [], table, rows)
     y, response = read_responses(rows[answered])
-    names = {} if groups is not None else structure.sample_names(formula, table, rows[answered], y)
+    given = groups is not None or history is not None
+    names = {} if given else structure.sample_names(formula, table, rows[answered], y)
     terms = [term for term in terms if names.keys().isdisjoint(term)] if names else terms
     predictors = columns_of(terms) if blanks else []
     blanks = {name: blanks[name] for name in (*responses, *predictors) if name in blanks}
@@ -125,22 +137,31 @@ def _build(
         group_name, *others = (table.labels[table.positions[name]] for name in names)
         left_out |= dict.fromkeys(others, "also names the samples")
         left_out.pop(group_name, None)
+    if len(kept) < len(rows) and any(spectrum.learns for spectrum in derived.spectra):
+        derived, table = derived.learn(source, history, kept, formula.labels)
     learnt = encoders(terms, kept)
-    design = Design.of(terms, learnt, table, len(kept))
+    design = neighbours.mark(Design.of(terms, learnt, table, len(kept)), table, derived)
     x, imputed = design.matrix(table, kept), counts(blanks, usable)
     cells.check_size(x, design.column_names)
     fatal = [name for name in blanks if missing == "drop" or name in responses]
     blank_rows = (~usable & ~gaps.incomplete(blanks, fatal, len(rows))).sum()
-    found = structure.find(terms, learnt, kinds, table, kept, x, y, codes, response.strata(y))
+    if history is not None and groups is None:
+        found = history.structure(kept, y, response.strata(y), derived.reach)
+    else:
+        found = structure.find(terms, learnt, kinds, table, kept, x, y, codes, response.strata(y))
+    imputation = "mean" if missing == "mean" else "impute"
+    relearnt = _relearnt(derived, design, source, kept)
     return Dataset(
-        matrices=Matrices(
-            x, y, design.terms, bool(imputed), "mean" if missing == "mean" else "impute"
-        ),
+        matrices=Matrices(x, y, design.terms, bool(imputed), imputation, relearnt),
+        derived=derived,
+        slips=neighbours.slips(terms, source),
+        about_time=history.remarks(index) if history else [],
+        n_without_history=n_chosen - len(rows),
         design=design,
         response=response,
         learnt_from={e.label: e.raw(table, kept)[0] for e in learnt.values() if e.learns},
         source=index,
-        others=_other_columns(table, terms, kept),
+        others=_other_columns(source, terms, kept),
         labelled=table.labelled,
         rows=kept,
         groups=codes,
@@ -152,14 +173,34 @@ def _build(
         dropped=counts(fatal, ~usable) | ({"every predictor": blank_rows} if blank_rows else {}),
         imputed=imputed,
         n_dropped=len(rows) - len(kept),
-        n_outside_subset=len(index) - len(rows),
+        n_outside_subset=len(index) - n_chosen,
     )
+
+
+def _history(derived: Derived, table: SourceTable, groups: Any) -> tuple[Derived, History]:
+    """Order the rows for lags, and note the column that will part the series in new rows."""
+    if groups is None:
+        history = History.of(table, None, search=True)
+        return replace(derived, series=history.label), history
+    labels = cells.tidy(per_row(groups, table.frame.index, table.labelled, "groups"))
+    codes = pd.factorize(labels.map(cells.level_name))[0]
+    return replace(derived, series=table.find(str(labels.name))), History.of(table, codes)
+
+
+def _relearnt(derived: Derived, design: Design, table: SourceTable, rows: Ints) -> list[Relearnt]:
+    """Keep the raw spectra of the steps that each training set must learn for itself."""
+    found = []
+    for spectrum in (spectrum for spectrum in derived.spectra if spectrum.learns):
+        channels = pd.Index(spectrum.outputs).get_indexer(design.exact_names)
+        columns, raw = np.flatnonzero(channels >= 0), table.numbers(spectrum.inputs, rows)
+        found.append(Relearnt(raw, spectrum.steps, channels[columns], columns))
+    return found
 
 
 def _other_columns(table: SourceTable, terms: list[Term], rows: Ints) -> dict[str, pd.Series]:
     """Copy some of the columns that are no numeric candidates, labels first, for plots to use."""
     other = np.ones(len(table.names), dtype=bool)
-    other[table.locate([term[0] for term in terms if len(term) == 1 and type(term[0]) is str])] = 0
+    other[[table.positions[t[0]] for t in terms if len(t) == 1 and t[0] in table.positions]] = False
     places = np.append(np.flatnonzero(~table.numeric), np.flatnonzero(other & table.numeric))
     return {table.names[j].strip(): table.frame.iloc[rows, j] for j in places[:_MOST_OTHERS]}
 

@@ -10,7 +10,9 @@ import pandas as pd
 from plsformula.core.arrays import Ints
 from plsformula.core.blocks import Matrices
 from plsformula.core.rows import Rows
+from plsformula.design.derived import Derived
 from plsformula.design.design import Design
+from plsformula.design.neighbours import Axis, find_axis
 from plsformula.design.per_row import per_row
 from plsformula.design.response import Response
 from plsformula.design.source import to_pandas
@@ -40,6 +42,8 @@ class Dataset:
         Columns that ``.`` passed over, with the reason.
     dropped, imputed : dict
         Counts of missing cells by column: those that cost rows, and those to be imputed.
+    slips, about_time : list of str
+        Sentences on what the formula may not have meant, and on the order that its lags follow.
     learnt_from : dict
         The training values of each transform that learns from them, such as ``scale(a)``.
     exog_labels : list or None
@@ -48,6 +52,7 @@ class Dataset:
 
     matrices: Matrices
     design: Design
+    derived: Derived
     response: Response
     source: pd.Index
     others: dict[str, pd.Series]
@@ -61,6 +66,9 @@ class Dataset:
     imputed: dict[Hashable, int]
     n_dropped: int
     n_outside_subset: int
+    n_without_history: int
+    slips: list[str]
+    about_time: list[str]
     group_name: Hashable
     names_samples: bool
     learnt_from: dict[str, list[pd.Series]]
@@ -81,6 +89,16 @@ class Dataset:
     def terms(self) -> pd.Index:
         """The candidate terms' names."""
         return pd.Index(self.design.term_names, tupleize_cols=False)
+
+    @cached_property
+    def axis(self) -> Axis | None:
+        """Where the columns lie along a spectrum, if they are one."""
+        return find_axis(self.design, self.derived, self.matrices.x)
+
+    @property
+    def in_bands(self) -> bool:
+        """Whether a reader wants runs of columns, and not single ones."""
+        return bool(self.derived.lags or (self.axis and self.axis.certain))
 
     def by_row(self, values: Any, role: str) -> pd.Series:
         """Return a value for each row used: those of a column, given by name, or those given."""

@@ -1,7 +1,7 @@
 """The columns that a list of terms stands for, and how to compute them from a table."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, product
 from math import prod
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.terms import Terms
-from plsformula.design import cells
 from plsformula.design.formula import Term, Variable, columns_of
 from plsformula.design.limits import check_size
 from plsformula.design.source import SourceTable
@@ -106,8 +105,21 @@ class Design:
             margins += [(t, numbers[key]) for key in map(frozenset, inner) if key in numbers]
             base = numbers.get(frozenset(columns_of([terms[t]])), t)
             powers += [(t, base)] if base != t and len(terms[t]) == len(terms[base]) == 1 else []
-        pairs = (np.array(found, dtype=np.int64).reshape(-1, 2) for found in (margins, powers))
-        return cls(list(terms), coding, term_names, column_names, Terms(owner, reference, *pairs))
+        inner_terms, bases = (
+            np.array(found, dtype=np.int64).reshape(-1, 2) for found in (margins, powers)
+        )
+        grouping = replace(
+            Terms.of_sizes(widths), reference=reference, margins=inner_terms, powers=bases
+        )
+        return cls(list(terms), coding, term_names, column_names, grouping)
+
+    @property
+    def exact_names(self) -> list[str]:
+        """The columns' names, with any preprocessing spelt out, as in ``snv(x_001)``."""
+        return [
+            str(name if t in self.parts else self.recipes[t][0])
+            for t, name in zip(self.terms.owner.tolist(), self.column_names, strict=True)
+        ]
 
     def inputs(self, wanted: Bools) -> list[str]:
         """List the table's columns that the `wanted` terms read."""
@@ -122,7 +134,7 @@ class Design:
         plain = wanted.copy()
         plain[list(self.parts)] = False
         names = [str(self.recipes[t][0]) for t in np.flatnonzero(plain).tolist()]
-        _copy_plain(table, names, rows, starts[plain], out)
+        table.copy_numbers(names, rows, starts[plain], out)
         values: dict[Encoder, Floats] = {}
         for t, parts in self.parts.items():
             if wanted[t]:
@@ -150,24 +162,6 @@ def _names(term: Term, parts: list[Part], table: SourceTable) -> tuple[Hashable,
         return name, [name]
     pieces = ([part.encoder.label + suffix for suffix in part.suffixes] for part in parts)
     return name, [distinct(":".join(cell)) for cell in product(*pieces)]
-
-
-def _copy_plain(
-    table: SourceTable, names: list[str], rows: Ints, targets: Ints, out: Floats
-) -> None:
-    if not all(map(table.positions.__contains__, names)):
-        names = [table.require(name, "the model needs") for name in names]
-    positions = table.locate(names)
-    numeric = table.numeric[positions]
-    for position, target in zip(positions[~numeric], targets[~numeric], strict=True):
-        column = table.frame.iloc[rows, position]
-        out[target] = cells.numbers(column)
-        cells.check_finite(out[target], column.name, column.index)
-    positions, targets = positions[numeric], targets[numeric]
-    for part, slab in table.slabs(positions, rows):
-        out[targets[part]] = slab
-        for i in np.flatnonzero(cells.irregular(slab)):
-            cells.check_finite(slab[i], table.labels[positions[part][i]], table.frame.index[rows])
 
 
 def _parts(

@@ -129,14 +129,12 @@ class Transform:
             self.learnt.append(state := learner())
             state.memorize_chunk(*args, **kw)
             state.memorize_finish()
-        try:
+        if function is not patsy.bs or not args:
             return state.transform(*args, **kw)
-        except NotImplementedError:
-            if function is not patsy.bs:
-                raise
-            raise ValueError(
-                "a value lies outside the spline's lower_bound and upper_bound"
-            ) from None
+        knots, x = state._all_knots, np.asarray(args[0], dtype=np.float64)  # noqa: SLF001
+        inside = (x >= knots.min()) & (x <= knots.max())
+        basis = state.transform(np.where(inside, x, knots.min()), *args[1:], **kw)
+        return np.where(inside[:, None], basis, np.nan)
 
     def learn(self, inputs: list[pd.Series]) -> None:
         """Learn, and refuse code such as ``x - x.mean()``, which means something else on new rows.

@@ -6,19 +6,21 @@ recursing along a sum, so that ``.`` and long formulas work. The left side is ar
 
 import ast
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 from itertools import chain
 from math import comb
 from typing import Any
 
 import numpy as np
 
+from plsformula.design.derived import Derived
 from plsformula.design.expression import PLACEHOLDER, Expression, free_names
 from plsformula.design.functions import is_known
 from plsformula.design.limits import check_terms
 from plsformula.design.source import SourceTable
 from plsformula.design.syntax import STRING, outline, split, to_python
+from plsformula.design.wide_calls import CALL, DOT, Columns, WideCalls
 from plsformula.errors import FormulaError, suggest
 
 #: A column's name, or a transform of columns.
@@ -39,17 +41,21 @@ _TOKEN = re.compile(
 _OPERATORS = (r"(?<=[\w.)\]])\s*[-+]", r"(?<![*/%])[*/](?![*/%])", "%in%", ":", r"\^|\*\*")
 #: Where R would take a whole run of terms for the operand of a comparison, of logic or of %%.
 _UNGROUPED = re.compile(r"\||^(?=.*([<>=&]|%/?%)).*([-+*:^]|/(?!%)|%in%)|!.*([-+*/:^]|%in%)")
-_DOT = "_every_column_"
 _QUOTING = "Write a name with spaces or symbols in backticks, as in `feed rate`."
 
 
 @dataclass(frozen=True)
 class Formula:
-    """The terms of each side, and the columns that were named and not only meant by ``.``."""
+    """The terms of each side, and the columns that were named and not only meant by ``.``.
+
+    The terms may need `derived` columns, of which some are shown by other `labels`.
+    """
 
     responses: list[Term]
     terms: list[Term]
     named: frozenset[str]
+    derived: Derived = field(default_factory=Derived)
+    labels: Mapping[str, Hashable] = field(default_factory=dict)
 
 
 def columns_of(terms: Iterable[Term]) -> list[str]:
@@ -85,9 +91,8 @@ def parse(
     parts = summands if bare and len(set(summands)) == len(summands) else sides[:1]
     responses = list(dict.fromkeys(t for part in parts for t in parser.responses(part, len(parts))))
     used = set(columns_of(responses))
-    excluded = used.union(skip)
-    parser.everything = {name: (name,) for name in table.names if name not in excluded}
-    terms = sorted((term for term in parser.expand(sides[2]).values() if term), key=len)
+    parser.start_right_side(sides[2], used, skip)
+    terms = parser.finish(sorted((t for t in parser.expand(sides[2]).values() if t), key=len))
     shared = parser.named & used and used.intersection(columns_of(terms))
     for columns in (columns_of([response]) for response in responses):
         if shared.issuperset(columns):
@@ -95,7 +100,25 @@ def parse(
                 f"The response {columns[0]!r} is also among the predictors. "
                 "Remove it from the right side of the formula."
             )
-    return Formula(responses, terms, frozenset(parser.named))
+    if not (derived := parser.calls.derived):
+        return Formula(responses, terms, frozenset(parser.named))
+    needed = columns_of(terms)
+    derived = derived.only([*used, *needed])
+    _check_relearnt(derived, responses, terms)
+    return Formula(responses, terms, frozenset(parser.named), derived, parser.calls.labels(needed))
+
+
+def _check_relearnt(derived: Derived, responses: list[Term], terms: list[Term]) -> None:
+    """Refuse MSC wherever its columns are not terms of their own, as folds could not redo it."""
+    inner = [term for term in terms if len(term) > 1 or not isinstance(term[0], str)]
+    wrapped = {*columns_of(responses + inner), *(lag.source for lag in derived.lags.values())}
+    if any(
+        spectrum.learns and not wrapped.isdisjoint(spectrum.outputs) for spectrum in derived.spectra
+    ):
+        raise FormulaError(
+            "msc() is learnt again in each fold, so it cannot be a response, or inside a lag, an "
+            "interaction or arithmetic. Use snv() there."
+        )
 
 
 class _Parser:
@@ -105,6 +128,25 @@ class _Parser:
         self.named: set[str] = set()
         self._numbers: dict[str, int] = {}
         self._names: list[str] = []
+        self.calls = WideCalls(table, namespace, self._names)
+
+    def start_right_side(self, code: str, responses: set[str], skip: Iterable[str]) -> None:
+        """Settle what ``.`` means, once the columns of the `responses` are known."""
+        self.calls.responses = {self.calls.origin.get(name, name) for name in responses}
+        excluded = {*self.calls.responses, *skip}
+        self.calls.dot = [name for name in self.table.names if name not in excluded]
+        self.everything = {name: (name,) for name in self.calls.dot}
+        numbers = PLACEHOLDER.findall(re.sub(r"\bspan\s*\([^()]*\)", "", code))
+        self.calls.elsewhere = {self._names[int(number)] for number in numbers}
+
+    def finish(self, terms: list[Term]) -> list[Term]:
+        """Drop a column that is also among the terms as its own lag 0."""
+        lags = self.calls.derived.lags
+        if not lags:
+            return terms
+        present = (lags.get(term[0]) for term in terms if len(term) == 1 and type(term[0]) is str)
+        doubled = {(lag.source,) for lag in present if lag and not lag.rows}
+        return [term for term in terms if term not in doubled]
 
     def encode(self, text: str) -> str:
         """Swap column names for placeholders."""
@@ -127,7 +169,7 @@ class _Parser:
         if match["quoted"]:
             return self.placeholder(str(ast.literal_eval(match["quoted"])))
         if match["dot"] or match["comment"]:
-            return _DOT if match["dot"] else ""
+            return DOT if match["dot"] else ""
         name, after = match["name"], match["after"] or ""
         if not name:
             return match[0]
@@ -202,7 +244,8 @@ class _Parser:
             if () in right:
                 raise _no_intercept()
             for key in right:
-                left.pop(key, None)
+                for own in (key, *self.calls.offspring.get(key, ())):  # type: ignore[call-overload]
+                    left.pop(own, None)
             return left
         outer, inner = ([term for term in side.values() if term] for side in (left, right))
         if not outer or not inner:
@@ -216,29 +259,33 @@ class _Parser:
         return left | right | crossed if operator == "*" else crossed
 
     def _decode(self, code: str) -> str:
-        return PLACEHOLDER.sub(lambda m: self._names[int(m[1])], code).replace(_DOT, ".")
+        return PLACEHOLDER.sub(lambda m: self._names[int(m[1])], code).replace(DOT, ".")
 
     def _atom(self, code: str) -> _TermSet:
         if not code:
             raise FormulaError(f"The formula {self.text!r} cannot be read: a term is missing.")
-        if code == _DOT and self.everything is not None:
+        if code == DOT and self.everything is not None:
             return self.everything
-        if _DOT in code:
-            raise FormulaError("'.' may only stand alone, on the right side of the formula.")
         if not PLACEHOLDER.fullmatch(code):
             code = self._python(code)
+        if DOT in code:
+            raise FormulaError(
+                "'.' may only stand on the right side of the formula: alone, or in lags, snv, msc, "
+                "savgol, log, log10 or sqrt."
+            )
         names = [self._names[int(number)] for number in dict.fromkeys(PLACEHOLDER.findall(code))]
-        matrices = [name for name in names if name not in self.table.positions]
+        known = (self.table.positions, self.calls.origin)
+        matrices = [name for name in names if not any(name in columns for columns in known)]
         if len(matrices) > 1:
             raise FormulaError(f"A transform can use one matrix of columns, not {matrices}.")
-        variants = [names]
+        variants, members = [names], Columns([])
         if matrices:
-            members = self.table.matrix(matrices[0])
-            variants = [[m if name in matrices else name for name in names] for m in members]
-        if self.everything is not None:
+            members = self.calls.sets.get(matrices[0]) or Columns(self.table.matrix(matrices[0]))
+            variants = [[m if n in matrices else n for n in names] for m in members.names]
+        if self.everything is not None and not members.from_dot:
             self.named.update(name for variant in variants for name in variant)
         variables = (self._variable(code, variant) for variant in variants)
-        return {variable: (variable,) for variable in variables}
+        return {variable: (variable,) for variable in chain(variables, members.passed)}
 
     def _python(self, written: str) -> str:
         try:
@@ -251,11 +298,13 @@ class _Parser:
                 "supported are is.na and other dotted functions, 1:3, $, &&, ||, an unnamed "
                 "argument after a named one, and ! straight after an operator: write a * (!f)."
             ) from None
-        has_columns = PLACEHOLDER.search(code)
+        has_columns = PLACEHOLDER.search(code) or DOT in code or "span(" in code
         for name in free_names(code):
             called = re.search(rf"\b{name}\s*[(.]", code)
-            if not called and not (has_columns and is_known(name, self.namespace)):
+            if name != DOT and not called and not (has_columns and is_known(name, self.namespace)):
                 raise self._unknown(name)
+        if CALL.search(code):
+            return ast.unparse(self.calls.visit(ast.parse(code, mode="eval")))
         if not has_columns:
             raise FormulaError(f"{code} uses no column of the data. Add it to the table first.")
         return code

@@ -1,8 +1,8 @@
 """From new rows to predictions."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.imputation import Imputer
 from plsformula.core.scaling import Linear
+from plsformula.design.derived import Derived
 from plsformula.design.design import Design
 from plsformula.design.formula import columns_of
 from plsformula.design.response import Response
@@ -23,7 +24,8 @@ class NewRows:
     """A model's columns `x` in some rows, and which of their cells were `missing`.
 
     `doubt` (q, rows) is the variance that filling those adds to the scores. `table` is what the
-    rows were read from, unless they are the training rows.
+    rows were read from, unless they are the training rows. `lacking` counts the earlier rows that
+    each would need for its lags, and does not have. `undefined` says where a transform failed.
     """
 
     x: Floats
@@ -31,6 +33,8 @@ class NewRows:
     doubt: Floats
     index: pd.Index
     table: SourceTable | None = None
+    lacking: Ints | int = 0
+    undefined: Mapping[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,7 @@ class Predictor:
     """
 
     design: Design
+    derived: Derived
     exog_labels: list[Hashable] | None
     imputer: Imputer | None
     support: Bools
@@ -69,7 +74,7 @@ class Predictor:
 
     def inputs(self, wanted: Bools) -> list[str]:
         """List the columns that a table must have to give some terms."""
-        return self.design.inputs(wanted)
+        return self.derived.inputs(self.design.inputs(wanted))
 
     def scores(self, rows: NewRows) -> Floats:
         """Return the scores (q, rows), which are NaN where a gap stays."""
@@ -81,8 +86,11 @@ class Predictor:
         """Turn scores into predictions of the response as the user gave it."""
         return self.response.decode(self.response.decide(scores, self.boundary), index)
 
-    def read(self, data: Any) -> NewRows:
-        """Compute the model's `columns` for new rows, and fill their gaps if it imputes."""
+    def read(self, data: Any, strict: bool = True) -> NewRows:
+        """Compute the model's `columns` for new rows, and fill their gaps if it imputes.
+
+        A row for which a transform has no value is an error or, unless `strict`, is refused.
+        """
         data = to_pandas(data)
         if isinstance(data, pd.Series) and self.exog_labels != [data.name]:
             data = data.to_frame().T
@@ -90,26 +98,47 @@ class Predictor:
             data = pd.DataFrame([data])
         elif self.exog_labels is not None and not isinstance(data, pd.DataFrame | dict):
             data = _label_array(data, self.exog_labels)
-        table = SourceTable(data)
+        source = table = SourceTable(data)
+        source.undefined = None if strict else {}
+        history, lacking = None, np.zeros(len(table.frame), dtype=np.int64)
+        if needed := self.derived and self.derived.only(self.design.inputs(self.support)):
+            if needed.lags:
+                history = needed.history(source)
+                lacking = np.maximum(needed.reach - history.depth, 0)
+            table = needed.extend(source, history)
         x = self.design.matrix(table, np.arange(len(table.frame)), self.support)
+        refused = source.undefined or {}
+        source.undefined = table.undefined = None
         missing, doubt = np.isnan(x), np.zeros((len(self.linear.coef), x.shape[1]))
         rows = np.flatnonzero(missing.any(axis=0))
         if len(rows) and self.imputer is not None:
-            known = self._other_columns(table, rows, self.helpers)
+            helpers = self.helpers
+            if self.derived:
+                table = self.derived.only(self.design.inputs(helpers)).extend_if_able(
+                    table, history
+                )
+            known = self._other_columns(table, rows, helpers)
             known[self.columns] = x[:, rows]
             clues = np.union1d(self.columns, self.imputer.relatives[self.columns])
-            hopeless = np.isnan(known[clues[clues >= 0]]).all(axis=0)
+            hopeless = np.isnan(known[clues[clues >= 0]]).all(axis=0) | (lacking[rows] > 0)
             x[:, rows] = np.where(hopeless, np.nan, self.imputer.fill(known)[self.columns])
             doubt[:, rows] = self.imputer.doubt(known, self.linear.coef)
-        return NewRows(x, missing, doubt, table.frame.index, table)
+        x[:, list(refused)] = np.nan
+        return NewRows(x, missing, doubt, source.frame.index, source, lacking, refused)
 
     def observed(self, rows: NewRows) -> Floats:
         """Return the coded response (q, rows) of rows that were read from a table."""
         assert rows.table is not None
         design = self.response.design
-        for name in design.inputs(np.ones(len(design.terms), dtype=bool)):
-            rows.table.require(name, "holds the response to test against")
-        return design.matrix(rows.table, np.arange(len(rows.index)))
+        names = design.inputs(np.ones(len(design.terms), dtype=bool))
+        how = (
+            "" if self.exog_labels is None else ". Give a DataFrame of exog with that column added"
+        )
+        for name in self.derived.inputs(names):
+            rows.table.require(name, f"holds the response to test against{how}")
+        needed = self.derived.only(names)
+        table = needed.extend(rows.table, needed.history(rows.table) if needed.lags else None)
+        return design.matrix(table, np.arange(len(rows.index)))
 
     def _other_columns(self, table: SourceTable, rows: Ints, helpful: Bools) -> Floats:
         """Return all the columns, with NaN but for those `helpful` terms that the table gives."""

@@ -102,6 +102,18 @@ class Response:
             "coverage": np.mean(np.abs(errors) <= widths),
         }
 
+    def shortcomings(self, figures: Mapping[str, float]) -> list[str]:
+        """Say what a test's figures show to be wrong, whatever was promised."""
+        n, bias, said = figures["n"], figures["bias"], []
+        if figures["q2"] <= 0:
+            said.append("is predicted no better than by the test rows' own mean")
+        if abs(bias) > figures["sep"] * max(0.5, 3 / np.sqrt(n)):
+            way = "high" if bias > 0 else "low"
+            said.append(f"is predicted {words.number(abs(bias), 3)} too {way} on average")
+        if figures["coverage"] < min(0.85, 0.95 - 3 * np.sqrt(0.95 * 0.05 / n)):
+            said.append(f"is inside only {figures['coverage']:.0%} of its 95% intervals")
+        return said
+
     def untransformed(self, c: int) -> tuple[str, Callable[[Floats], Floats]] | None:
         """Return the column of which response `c` is a logarithm or a root, and the way back."""
         transform = self._transform(c)
@@ -249,9 +261,13 @@ class TwoClasses(Response):
         return {
             "n": len(y),
             "accuracy": np.mean(decided == y),
-            "balanced_accuracy": _balanced_hits(y[None], decided[None]).mean(),
+            "balanced_accuracy": _balanced_hits(y[None], decided[None]).mean() if pairs else np.nan,
             "auc": (ranks @ y - ones * (ones + 1) / 2) / pairs if pairs else np.nan,
         }
+
+    def shortcomings(self, figures: Mapping[str, float]) -> list[str]:
+        """Compare with guessing."""
+        return ["is classed no better than by guessing"] * bool(figures["balanced_accuracy"] <= 0.5)
 
     def harmless_error(self, y: Floats) -> Floats:
         """Allow 2, since a score errs by 1 without any fault."""

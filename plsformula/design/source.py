@@ -1,7 +1,7 @@
 """A user's DataFrame, read by column name and never changed."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +9,16 @@ import numpy as np
 import pandas as pd
 
 from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.design import cells
 from plsformula.errors import DataError, suggest
 
 _SLAB_CELLS = 1 << 20
+_NUMERALS = str.maketrans("", "", "0123456789.,- ")
+
+
+def stems(names: Sequence[str]) -> list[str]:
+    """Return some names without their numbers, which the channels of a spectrum then share."""
+    return "\0".join(names).translate(_NUMERALS).split("\0")[: len(names)]
 
 
 def to_pandas(values: Any) -> Any:
@@ -63,6 +70,8 @@ class SourceTable:
                 f"data must be a DataFrame of pandas, Polars or Arrow, not {type(data).__name__}."
             )
         self.frame: pd.DataFrame = data
+        #: If it is a dict, rows in which a transform has no value are noted here and get a gap.
+        self.undefined: dict[int, str] | None = None
         self.labels: list[Hashable] = data.columns.tolist()
         self.names = list(map(str, self.labels))
         self.positions = dict(zip(self.names, range(len(self.names)), strict=True))
@@ -104,6 +113,42 @@ class SourceTable:
     def column(self, name: str) -> pd.Series:
         """Return one column."""
         return self.frame.iloc[:, int(self.locate([name])[0])]
+
+    def extended(self, frames: list[pd.DataFrame], labels: Mapping[str, Hashable]) -> "SourceTable":
+        """Return a table with more columns, of which some are shown by other `labels`."""
+        if not frames:
+            return self
+        added = {name for frame in frames for name in frame.columns.tolist()}
+        kept = [j for j, name in enumerate(self.names) if name not in added]
+        own = self.frame if len(kept) == len(self.names) else self.frame.iloc[:, kept]
+        frame = pd.concat([own.reset_index(drop=True), *frames], axis=1)
+        table = SourceTable(frame.set_axis(self.frame.index))
+        table.labelled, table.undefined = self.labelled, self.undefined
+        shown = (labels.get(name, name) for name in table.names[len(kept) :])
+        table.labels = [*(self.labels[j] for j in kept), *shown]
+        return table
+
+    def numbers(self, names: list[str], rows: Ints) -> Floats:
+        """Return some columns as (k, rows), with NaN for missing cells."""
+        out = np.empty((len(names), len(rows)))
+        self.copy_numbers(names, rows, np.arange(len(names)), out)
+        return out
+
+    def copy_numbers(self, names: list[str], rows: Ints, targets: Ints, out: Floats) -> None:
+        """Write some columns into the rows `targets` of `out`."""
+        if not all(map(self.positions.__contains__, names)):
+            names = [self.require(name, "the model needs") for name in names]
+        positions = self.locate(names)
+        numeric = self.numeric[positions]
+        for position, target in zip(positions[~numeric], targets[~numeric], strict=True):
+            column = self.frame.iloc[rows, position]
+            out[target] = cells.numbers(column)
+            cells.check_finite(out[target], column.name, column.index)
+        positions, targets = positions[numeric], targets[numeric]
+        for part, slab in self.slabs(positions, rows):
+            out[targets[part]] = slab
+            for i in np.flatnonzero(cells.irregular(slab)):
+                cells.check_finite(slab[i], self.labels[positions[part][i]], self.frame.index[rows])
 
     @cached_property
     def kinds(self) -> list[str]:

@@ -1,9 +1,7 @@
 """What in a table tells how its rows depend on each other."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,14 +13,14 @@ from plsformula.core.replicates import fill_names, names_samples
 from plsformula.core.rows import Rows
 from plsformula.design import cells
 from plsformula.design.cells import Kind
+from plsformula.design.clocks import clocks_and_labels, quick_kind, ranks
 from plsformula.design.design import Design
 from plsformula.design.formula import Formula, Term, Variable, columns_of
 from plsformula.design.source import SourceTable
 from plsformula.design.variables import Encoder
 from plsformula.errors import DataError
 
-_JUDGED_CELLS, _MOST_CELLS = 100, 1 << 24
-_DAY_FIRST = r"(1[3-9]|[23]\d)[-/]|\d\d?\."
+_MOST_CELLS = 1 << 24
 
 
 def find(
@@ -40,44 +38,15 @@ def find(
     plain = _variables(terms, encoders, kinds)
     if plain and plain != terms:
         x = Design.of(plain, encoders, table, len(rows)).matrix(table, rows)
-    clocks, labels = _clocks_and_labels(table)
+    times, labels = clocks_and_labels(table)
+    clocks = {name: ranks(own) for name, own in times.items()}
     ticks: dict[str | None, Ints] = {  # Ties go by the other clocks, as a date's do by the hour.
         name: np.argsort(np.lexsort([*clocks.values(), own]))[rows] for name, own in clocks.items()
     }
-    labels = [codes[rows] for codes in labels]
+    streams = [codes[rows] for codes in labels.values()]
     texts = (name for name in columns_of(plain) if kinds.get(name) is Kind.CATEGORIES)
     factors = [_codes(table.column(name).iloc[rows]) + 1 for name in texts]
-    return Rows.find(x, y, groups, strata, ticks | {None: rows}, labels, factors)
-
-
-def _clocks_and_labels(table: SourceTable) -> tuple[dict[str, Ints], list[Ints]]:
-    """Read the dates and the categories in a table and its index, in the formula or not."""
-    index, clocks, labels = table.frame.index, {}, []
-    places = sorted(np.flatnonzero(~table.numeric), key=lambda j: table.kinds[j] != "M")
-    columns = [table.frame.iloc[:, j] for j in places[: 2 * MOST_LABELS]]
-    if index.dtype.kind not in "fiub":
-        columns += [index.get_level_values(k).to_series() for k in range(index.nlevels)]
-    for column in columns:
-        with suppress(DataError, TypeError):  # Cells that hold lists are neither.
-            kind = cells.classify(column.iloc[spread_over(len(column), _JUDGED_CELLS)])
-            if kind is Kind.DATES and (times := _times(column)).max() > 0:
-                clocks["the index" if column.name is None else str(column.name).strip()] = times
-            elif kind is Kind.CATEGORIES:
-                labels.append(pd.factorize(column, use_na_sentinel=False)[0])
-    return clocks, labels[:MOST_LABELS]
-
-
-def _times(column: pd.Series) -> Ints:
-    """Rank dates. One that is missing or unreadable counts as the one above it."""
-    if column.dtype.kind not in "mM" and not isinstance(column.dtype, pd.PeriodDtype):
-        text = column.astype("string").str.strip().reset_index(drop=True)
-        day_first = bool(text.str.match(_DAY_FIRST).any())
-        read = partial(pd.to_datetime, errors="coerce", utc=True, dayfirst=day_first)
-        with warnings.catch_warnings(action="ignore"):
-            column = read(text)  # In the first cell's format, which is quick.
-            column = pd.concat([column.dropna(), read(text[column.isna()], format="mixed")])
-        column = column.sort_index()
-    return np.asarray(pd.factorize(column.ffill(), sort=True)[0], dtype=np.int64)
+    return Rows.find(x, y, groups, strata, ticks | {None: rows}, streams, factors)
 
 
 def _variables(
@@ -100,7 +69,7 @@ def sample_names(formula: Formula, table: SourceTable, rows: Ints, y: Floats) ->
     """
     predictors = columns_of(formula.terms)
     used, responses = set(predictors), columns_of(formula.responses)
-    taken = (used & formula.named).union(responses)
+    taken = (used & formula.named).union(responses, *(s.inputs for s in formula.derived.spectra))
     whole = [j for j, kind in enumerate(table.kinds) if kind in "iu" and table.names[j] not in used]
     others = [*np.flatnonzero(~table.numeric), *whole[:MOST_LABELS]]
     others = [j for j in others if table.names[j] not in taken]
@@ -116,7 +85,7 @@ def sample_names(formula: Formula, table: SourceTable, rows: Ints, y: Floats) ->
     for j in others:
         with suppress(DataError, TypeError):  # Cells that hold lists name nothing.
             name, column = table.names[j], table.frame.iloc[rows, j]
-            kind = cells.classify(column.iloc[spread_over(len(rows), _JUDGED_CELLS)])
+            kind = quick_kind(column)
             text = kind in (Kind.CATEGORIES, Kind.IDENTIFIERS)
             if (text or (kind is Kind.NUMBERS and name not in used)) and not column.is_unique:
                 codes = _codes(column)

@@ -65,6 +65,11 @@ class Encoder:
         out = np.full((1 if self.levels else self.width, len(rows)), np.nan)
         if present.any():
             values = _evaluate(self.transform, inputs).values
+            if not self.levels and table.undefined is not None:
+                bad = ~(np.abs(values) <= cells.LARGEST).all(axis=1)
+                for i, row in zip(np.flatnonzero(bad), rows[present][bad].tolist(), strict=True):
+                    table.undefined[row] = f"{self.label} has no value where {_given(inputs, i)}"
+                present[present], values = ~bad, values[~bad]
             out[:, present] = self._codes(values) if self.levels else self._finite(values, inputs).T
         return out
 
@@ -85,12 +90,17 @@ class Encoder:
         bad = np.argwhere(~(np.abs(values) <= cells.LARGEST))
         if len(bad):
             row, column = bad[0]
-            given = " and ".join(f"column {c.name!r} is {c.iloc[row]}" for c in inputs)
+            bounds = "widen the spline's lower_bound and upper_bound"
             raise DataError(
                 f"{self.label} is {values[row, column]} in {cells.row_name(inputs[0].index, row)}, "
-                f"where {given}. Correct the value, leave out the row, or use another transform."
+                f"where {_given(inputs, row)}. Correct the value, leave out the row, or "
+                f"{bounds if 'bs(' in self.label else 'use another transform'}."
             )
         return values
+
+
+def _given(inputs: list[pd.Series], row: Any) -> str:
+    return " and ".join(f"column {column.name!r} is {column.iloc[row]}" for column in inputs)
 
 
 def learn(

@@ -183,7 +183,7 @@ def _data_rows(names: list[str], body: list[Row], grid: Grid, skipped: dict[int,
         filled = _filled(body[-1][1])
         if _is_total(body[-1][1], body[0][1]):
             skipped[body.pop()[0]] = "totals or averages"
-        elif len(filled) == 1 and isinstance(filled[0], str) and not values.is_number(filled[0]):
+        elif len(filled) == 1 and _is_remark(body[-1][1], body[0][1]):
             skipped[body.pop()[0]] = "a remark below the table"
         else:
             break
@@ -203,6 +203,15 @@ def _data_rows(names: list[str], body: list[Row], grid: Grid, skipped: dict[int,
         else:
             kept.append((line, cells if len(cells) == size else (cells + [""] * size)[:size]))
     return kept
+
+
+def _is_remark(cells: list[Any], first_row: list[Any]) -> bool:
+    """Tell a lone text from the time stamp or the name of a row whose other cells are empty."""
+    (text,) = _filled(cells)
+    above = (first_row + [""] * len(cells))[cells.index(text)]
+    shapes = [re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", str(cell))) for cell in (text, above)]
+    like_above = shapes[0] == shapes[1] and "0" in shapes[0]
+    return isinstance(text, str) and not values.is_number(text) and not like_above
 
 
 def _is_total(cells: list[Any], first_row: list[Any]) -> bool:

@@ -10,6 +10,7 @@ from plsformula.core.collinearity import NEAR_COPY, find_clusters
 from plsformula.core.findings import candidates, choose
 from plsformula.core.spikeslab import CLEAR, Posterior
 from plsformula.core.terms import Terms
+from plsformula.methods.delays import Delay, dead_time
 from plsformula.methods.whitening import Whitened
 
 #: Columns this alike are one quantity, if their coefficients are opposed in this share of draws.
@@ -28,7 +29,8 @@ class Finding:
     `effect` is their joint standardised effect, with its 95% interval. `slope` is the same in the
     response's units per unit of the first term. It is NaN if a term has several columns, or if
     they only bend. Then the effect is the standard deviation of their contribution.
-    The terms in `opposite` fall when the first rises.
+    The terms in `opposite` fall when the first rises. Lagged terms have `delays`, one for each
+    column, and their effect is that of a lasting change in it.
     """
 
     terms: list[int]
@@ -38,6 +40,12 @@ class Finding:
     upper: float
     slope: float
     opposite: list[int]
+    delays: list[Delay]
+
+    @property
+    def count(self) -> int:
+        """The number of terms, with each column's lags counted as one."""
+        return len(self.terms) - sum(len(delay.terms) - 1 for delay in self.delays)
 
 
 def find_drivers(rows: Whitened, posterior: Posterior, terms: Terms, fdr: float) -> list[Finding]:
@@ -51,10 +59,13 @@ def find_drivers(rows: Whitened, posterior: Posterior, terms: Terms, fdr: float)
     coef, error, large = posterior.draws.dense(columns)
     z, white = _unit_length(rows.x[columns]), rows.scaled.x[columns]
     alike = np.abs(z @ z.T)
-    # From here on the unit is a term, or the terms that are one quantity.
+    tags = terms.tags[owner]
+    # From here on the unit is a term, the lags of a column, or the terms that are one quantity.
     labels = _quantities(z, coef, owner, plain)
     for part in _inseparable(white * plain[:, None], coef.mean(axis=0) / _noise(rows, posterior)):
         labels[np.isin(labels, labels[part])] = labels[part].min()
+    for tag in np.unique(tags[tags >= 0]):
+        labels[np.isin(labels, labels[tags == tag])] = labels[tags == tag].min()
     unit = np.unique(labels, return_inverse=True)[1]
     alone = np.bincount(unit)[unit] == 1
     matters = large & ~(_overshadowed(coef, error, (alike >= NEAR_COPY) & plain) & alone)
@@ -72,7 +83,7 @@ def find_drivers(rows: Whitened, posterior: Posterior, terms: Terms, fdr: float)
         own = np.flatnonzero(np.isin(unit, sets[i]))
         own = own[np.argsort(-matters[:, own].mean(axis=0), kind="stable")]
         members = list(dict.fromkeys(owner[own].tolist()))
-        members += _holes(rows.x, terms, members, taken)
+        members += _holes(rows.x, terms, members, taken) if terms.tags.max() < 0 else []
         taken = np.append(taken, members)
         found.append(_finding(rows, posterior, terms, members, float(chances[i])))
     return found
@@ -149,16 +160,25 @@ def _holes(x: Floats, terms: Terms, members: list[int], taken: Ints) -> list[int
 def _finding(
     rows: Whitened, posterior: Posterior, terms: Terms, members: list[int], probability: float
 ) -> Finding:
-    columns = np.flatnonzero(np.isin(terms.owner, members))
+    tags = [tag for tag in dict.fromkeys(terms.tags[members].tolist()) if tag >= 0]
+    delays = {t: dead_time(posterior.draws, terms, np.flatnonzero(terms.tags == t)) for t in tags}
+    acting = np.union1d(members, np.flatnonzero(np.isin(terms.tags, tags)))
+    named = (delays[terms.tags[t]].terms if terms.tags[t] >= 0 else [t] for t in members)
+    members = list(dict.fromkeys(term for some in named for term in some))
+    columns = np.flatnonzero(np.isin(terms.owner, acting))
     x, lead = rows.x[columns], int(np.argmax(terms.owner[columns] == members[0]))
     slopes = posterior.draws.dense(columns)[0] * reciprocal(rows.scaled.length[columns])
     covariance, y_sd = np.atleast_2d(np.cov(x)), rows.y.std(ddof=1)
     sd = np.sqrt(covariance.diagonal())
     sizes = np.sqrt(np.maximum((slopes @ covariance * slopes).sum(axis=1), 0)) / y_sd
-    effects = slopes @ (sd * np.where(covariance[lead] < 0, -1, 1)) / y_sd
-    directed = len(columns) == len(members) and np.abs(effects).sum() > sizes.sum() / 2
+    along = covariance[lead].copy()
+    for own in (terms.tags[terms.owner[columns]] == tag for tag in tags):
+        along[own] = max(along[own], key=abs)  # A column's lags all move with it.
+    effects = slopes @ (sd * np.where(along < 0, -1, 1)) / y_sd
+    directed = len(columns) == len(acting) and np.abs(effects).sum() > sizes.sum() / 2
     effects = effects if directed else sizes
     effect, (lower, upper) = effects[effects != 0].mean(), np.quantile(effects, [0.025, 0.975])
     slope = effect * y_sd / sd[lead] if directed else np.nan
-    opposite = terms.owner[columns[(covariance[lead] < 0) & directed]].tolist()
-    return Finding(members, probability, float(effect), lower, upper, float(slope), opposite)
+    opposite = terms.owner[columns[(along < 0) & directed]].tolist()
+    figures = float(effect), lower, upper, float(slope)
+    return Finding(members, probability, *figures, opposite, list(delays.values()))

@@ -112,6 +112,10 @@ class PLSProcedure:
             y_scale /= np.where(train.sd[p:] > 0, train.sd[p:], 1.0)
         return pls_path(train.x, train.y, columns, scale, y_scale, min(ncomp, train.n - 1))
 
+    def on_terms(self, train: Scaled, terms: Terms, support: Bools, ncomp: int) -> PLSPath:
+        """Extract components from some of the terms."""
+        return self.path(train, ncomp, np.flatnonzero(support[terms.owner] & train.varies))
+
     def vip(self, train: Scaled, path: PLSPath) -> Floats:
         """Return every column's VIP: 0 if it is constant, and its cluster's under `balance`."""
         return self.clusters(train).vip(path.shares(len(train.x)), path.columns)
@@ -185,6 +189,21 @@ def reaches(values: Floats, cutoff: float) -> Bools:
 def loadings(train: Scaled, path: PLSPath) -> Floats:
     """Return the products (ncomp, k) of the unit-length scores with the scaled columns."""
     return (path.scores @ train.x.T)[:, path.columns] * path.scale
+
+
+def target_ratios(train: Scaled, path: PLSPath) -> tuple[Floats, Floats]:
+    """Return the selectivity ratio and the sMC F statistic, each (q, k)."""
+    z, b = train.x[path.columns] * path.scale[:, None], path.coef() / path.scale
+    ratios = np.zeros((2, *b.shape))
+    for c in np.flatnonzero(b.any(axis=1)):
+        fitted = b[c] @ z
+        for out, loading in zip(
+            ratios[:, c], (z @ fitted / (fitted @ fitted), b[c] / (b[c] @ b[c])), strict=True
+        ):
+            left = ((z - np.outer(loading, fitted)) ** 2).sum(axis=1)
+            with np.errstate(divide="ignore"):
+                out[:] = loading**2 * (fitted @ fitted) / left
+    return ratios[0], (train.n - 2) * ratios[1]
 
 
 def _residual_squares(train: Scaled, path: PLSPath, limit: int) -> Floats:

@@ -1,4 +1,4 @@
-"""Selection by a PLS model's VIP or coefficients, then PLS again on the terms kept."""
+"""Selection by a PLS model's VIP, coefficients or selectivity, then PLS again on the terms kept."""
 
 from dataclasses import dataclass
 
@@ -9,13 +9,14 @@ from plsformula.core.pls import PLSPath
 from plsformula.core.scaling import Fold, Scaled
 from plsformula.core.terms import Terms
 from plsformula.errors import OptionError, check_choice, check_count, check_number
-from plsformula.methods.pls import PLSFit, PLSProcedure, loadings, reaches, term_vip
+from plsformula.methods.pls import PLSFit, PLSProcedure, loadings, reaches, target_ratios, term_vip
 from plsformula.methods.sample import Sample
 from plsformula.methods.tuning import Curve
 
-METHODS = ("vip", "beta", "wold")
+SELECTIONS = ("vip", "beta", "wold", "sr")
 #: The cutoffs that cross-validation tries, the strictest first.
 CUTOFFS = np.arange(20, 4, -1) / 10
+RATIOS = np.append(np.geomspace(100, 0.001, 26), 0)
 _EVERY_COUNT_UP_TO = 20
 _MORE_COUNTS = 12
 
@@ -48,7 +49,7 @@ class PLSSelection:
     n_select: int | None = None
 
     def __post_init__(self) -> None:
-        check_choice("method", self.method, METHODS)
+        check_choice("method", self.method, SELECTIONS)
         check_count("n_select", self.n_select, 0, optional=True)
         if self.cutoff != "cv":
             check_number("cutoff", self.cutoff, 0)
@@ -61,7 +62,9 @@ class PLSSelection:
         """The cutoff or the count, unless it is to be tuned."""
         if self.method == "beta":
             return self.n_select
-        return None if self.cutoff == "cv" else 1.0 if self.cutoff is None else float(self.cutoff)
+        if self.cutoff == "cv" or (self.cutoff is None and self.method == "sr"):
+            return None
+        return 1.0 if self.cutoff is None else float(self.cutoff)
 
     @property
     def tunes(self) -> bool:
@@ -86,7 +89,7 @@ class PLSSelection:
             value = 0
         ranked = base.path if base.path.ncomp else self.pls.path(train, ranking)
         support = self._keep(self._strength(train, terms, ranked), value)
-        path = self._refit(train, terms, support, ncomp)
+        path = self.pls.on_terms(train, terms, support, ncomp)
         return SelectionFit(
             linear=train.linear(path.columns, path.coef()),
             support=support,
@@ -105,7 +108,7 @@ class PLSSelection:
     def repeat(self, train: Scaled, terms: Terms, fit: SelectionFit) -> PLSPath:
         """Select and refit on other rows, at the tuning values of `fit`."""
         strength = self._strength(train, terms, self.pls.path(train, fit.ranking))
-        return self._refit(train, terms, self._keep(strength, fit.value), fit.asked)
+        return self.pls.on_terms(train, terms, self._keep(strength, fit.value), fit.asked)
 
     def _finds_a_few(self, sample: Sample, base: PLSFit, values: Floats | Ints) -> bool:
         """Tell whether one component's leading terms clearly beat the mean, though all do not."""
@@ -119,7 +122,7 @@ class PLSSelection:
         if self.given is not None:
             return np.array([self.given])
         if self.method != "beta":
-            return CUTOFFS
+            return RATIOS if self.method == "sr" else CUTOFFS
         few = min(count, _EVERY_COUNT_UP_TO)
         more = np.geomspace(few, count, _MORE_COUNTS + 1).round().astype(np.int64)
         return np.union1d(np.arange(1, few + 1), more)
@@ -132,7 +135,9 @@ class PLSSelection:
 
         def evaluate(fold: Fold) -> Floats:
             strength = self._strength(fold.train, terms, self.pls.path(fold.train, ranking))
-            paths = (self._refit(fold.train, terms, self._keep(strength, v), limit) for v in values)
+            paths = (
+                self.pls.on_terms(fold.train, terms, self._keep(strength, v), limit) for v in values
+            )
             scores = [fold.score(path.columns, path.coefs(limit)) for path in paths]
             return np.concatenate(scores, axis=1)
 
@@ -158,12 +163,15 @@ class PLSSelection:
         return curve, chosen, values[chosen], int(best[chosen])
 
     def _strength(self, train: Scaled, terms: Terms, path: PLSPath) -> Floats:
-        """Rate each term: by VIP, by minus its rank, or -inf if it cannot be selected."""
+        """Rate each term: by VIP, by selectivity, by minus its rank, or -inf if it cannot be selected."""
         usable = terms.sum(train.varies)
         if path.ncomp == 0:
             return np.full(len(terms), -np.inf)
         strength = term_vip(self.pls.vip(train, path), terms, train.varies)
-        if self.method != "vip":
+        if self.method == "sr":
+            strength[:] = 0
+            np.maximum.at(strength, terms.owner[path.columns], target_ratios(train, path)[0].max(0))
+        elif self.method != "vip":
             size, unit = self._coefficient_sizes(train, terms, path)
             _, first, unit = np.unique(unit, return_index=True, return_inverse=True)
             if self.method == "wold":
@@ -185,6 +193,3 @@ class PLSSelection:
 
     def _keep(self, strength: Floats, value: float) -> Bools:
         return reaches(strength, -value if self.method == "beta" else value)
-
-    def _refit(self, train: Scaled, terms: Terms, support: Bools, ncomp: int) -> PLSPath:
-        return self.pls.path(train, ncomp, np.flatnonzero(support[terms.owner] & train.varies))

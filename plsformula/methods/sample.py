@@ -1,6 +1,6 @@
 """Rows to learn from, with their folds, prepared once for all the methods."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -53,6 +53,11 @@ class Sample:
         return sample
 
     @cached_property
+    def prepared(self) -> Matrices:
+        """All the data, with its spectra prepared by what these rows teach."""
+        return self.matrices.learnt_on(self.rows)
+
+    @cached_property
     def splits(self) -> Splits:
         """The folds' rows."""
         if self.plan is None:
@@ -66,25 +71,26 @@ class Sample:
         if self._whole is not None:
             return self._whole
         parts = self._parts
-        block = merge(parts) if parts else read_block(self.matrices, self.rows, self._imputer())
-        whole = Scaled.from_block(block, self.matrices)
+        data = self.prepared
+        block = merge(parts) if parts else read_block(data, self.rows, self._imputer(data))
+        whole = Scaled.from_block(block, data)
         if self._fits_in_memory(1):
             self._whole = whole
         return whole
 
     def predictors(self, rows: Ints) -> tuple[Floats, Ints]:
         """Return a matrix with any rows of the data, filled as learnt here, and their places."""
-        imputer = self._imputer()
-        if imputer is None:
-            return self.matrices.x, rows
-        return imputer.fill(self.matrices.x.take(rows, axis=1)), np.arange(len(rows))
+        data = self.prepared
+        if (imputer := self._imputer(data)) is None:
+            return data.x, rows
+        return imputer.fill(data.x.take(rows, axis=1)), np.arange(len(rows))
 
-    def map_folds(self, function: Callable[[Fold], _R]) -> list[_R]:
-        """Apply `function` to every fold."""
+    def map_folds(self, function: Callable[..., _R], *others: Iterable[Any]) -> list[_R]:
+        """Apply `function` to every fold, and to that fold's entry in any `others`."""
         if self._folds is None and self._fits_in_memory(len(self.splits)):
             self._folds = list(self._make_folds())
         folds = self._folds or self._make_folds()
-        return collect(map(function, folds), len(self.splits), "Cross-validating")
+        return collect(map(function, folds, *others), len(self.splits), "Cross-validating")
 
     def _make_folds(self) -> Iterator[Fold]:
         if self._parts:
@@ -94,15 +100,17 @@ class Sample:
             yield from map(self._read_fold, range(len(self.splits)))
 
     def _read_fold(self, k: int) -> Fold:
-        imputer, sets = self._imputer(k), (self.splits.train(k), self.splits.tests[k])
-        train, test = (read_block(self.matrices, rows, imputer) for rows in sets)
-        return Fold.from_blocks(train, test, self.matrices)
+        sets = self.splits.train(k), self.splits.tests[k]
+        data = self.matrices.learnt_on(sets[0])
+        imputer = self._imputer(data, k)
+        train, test = (read_block(data, rows, imputer) for rows in sets)
+        return Fold.from_blocks(train, test, data)
 
-    def _imputer(self, k: int | None = None) -> Imputer | None:
+    def _imputer(self, data: Matrices, k: int | None = None) -> Imputer | None:
         """Return what fills the gaps, as learnt from fold `k`'s training rows or from all."""
         if not self.matrices.has_missing or k in self._imputers:
             return self._imputers.get(k)
-        imputer = self.matrices.learn_imputer(self.rows if k is None else self.splits.train(k))
+        imputer = data.learn_imputer(self.rows if k is None else self.splits.train(k))
         if k is None or k < _KEPT_IMPUTERS:
             self._imputers[k] = imputer
         return imputer
@@ -111,7 +119,8 @@ class Sample:
     def _parts(self) -> list[Block]:
         """The test sets' blocks, if tall training sets can be merged from them."""
         tall = len(self.rows) > blocks.TALL * len(self.matrices.origin)
-        if self.plan is None or not tall or self.matrices.has_missing or self.splits.trains:
+        learns = self.matrices.has_missing or self.matrices.relearnt
+        if self.plan is None or not tall or learns or self.splits.trains:
             return []
         return [read_block(self.matrices, test) for test in self.splits.tests]
 

@@ -59,7 +59,7 @@ def whiten(sample: Sample, response: int = 0, screen: bool = True) -> Whitened:
     """Learn one response's noise, and filter the rows. Without `screen`, all count in full."""
     structure = sample.structure or Rows(sample.matrices.n)
     rows, units = _in_order(sample.rows, structure)
-    x, y = sample.matrices.x.take(rows, axis=1), sample.matrices.y[response, rows]
+    x, y = sample.prepared.x.take(rows, axis=1), sample.matrices.y[response, rows]
     faults = Faults.find(x, y) if screen else Faults.none(*x.shape)
     x[faults.wild] = np.nan
     if sample.matrices.has_missing or faults.wild.any():

@@ -55,9 +55,9 @@ class VariableSelection(Model):
         Parameters
         ----------
         methods : sequence of str, optional
-            From "vip", "beta", "wold", "lasso", "stepwise" and "spikeslab". The default is
-            "vip", "beta", "lasso" and "stepwise", or the first two if only PLS can take the
-            response.
+            From "vip", "beta", "wold", "sr", "interval", "lasso", "stepwise" and "spikeslab". The
+            default is "vip", "beta", "lasso" and "stepwise", or the first two if only PLS can take
+            the response.
         fdr : float
             The share of the findings in `drivers` that may be expected to be false.
         options : dict, optional

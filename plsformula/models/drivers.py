@@ -22,6 +22,9 @@ class NamesDrivers:
         at least one of them matters. `effect` is their joint standardised effect, in the direction
         of the first, between `effect_lower` and `effect_upper` at 95%. For a term with several
         columns it is the size of its contribution. Several responses add `response`.
+
+        Lags add the first term's `tag` and its dead time `lag`, from `lag_lower` to `lag_upper`.
+        `terms` then has every lag in that range, and `effect` is that of a lasting change.
         """
         return self._drivers.frame()
 

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from plsformula.analysis.run import AnyRun
@@ -15,7 +16,7 @@ from plsformula.design.assurance import Assurance
 from plsformula.design.predictor import NewRows, Predictor
 from plsformula.models.prediction import Predicts
 from plsformula.models.table import METHODS
-from plsformula.report import row_plots
+from plsformula.report import row_plots, unusual
 from plsformula.report.axes import Axes
 from plsformula.report.files import check_writable, write_whole
 from plsformula.saving import models, schema
@@ -37,8 +38,8 @@ class Fitted(Predicts):
     def _assurance(self) -> Assurance:
         return self._lead.assurance
 
-    def _read(self, data: Any) -> NewRows:
-        return self._lead.read(data)
+    def _read(self, data: Any, strict: bool) -> NewRows:
+        return self._lead.read(data, strict)
 
     @property
     def held_out(self) -> pd.DataFrame:
@@ -47,6 +48,14 @@ class Fitted(Predicts):
         These are the predictions behind `performance`. Folds are numbered from 1.
         """
         return self._lead.held_out.frame(self._lead.dataset.index)
+
+    @property
+    def bands(self) -> pd.DataFrame:
+        """The selected terms as runs of neighbours: the `first`, the `last`, and their `size`."""
+        dataset = self._lead.dataset
+        runs = dataset.matrices.terms.runs(self._lead.fit.support)
+        rows = [(dataset.terms[run[0]], dataset.terms[run[-1]], len(run)) for run in runs]
+        return pd.DataFrame(rows, columns=["first", "last", "size"]).astype({"size": int})
 
     def save(self, path: str | PathLike[str], *, source: str | None = None) -> None:
         """Write the model to a JSON file, without the training rows. `plsformula.load` reads it.
@@ -89,7 +98,10 @@ class Fitted(Predicts):
     ) -> Axes:
         """Plot the observed response, the first unless named, against held-out predictions.
 
-        With `data`, those test rows are drawn over the training rows.
+        With `data`, those test rows are drawn over them, with crosses for unusual ones.
         """
-        trial = None if data is None else Trial.of(self._predictor, data)
-        return row_plots.observed_against_predicted(self._lead, response, ax, trial)
+        if data is None:
+            return row_plots.observed_against_predicted(self._lead, response, ax)
+        trial = Trial.of(self._predictor, data)
+        odd = np.array(unusual.reasons(self._predictor, self._assurance, trial.rows)) != ""
+        return row_plots.observed_against_predicted(self._lead, response, ax, (trial, odd))

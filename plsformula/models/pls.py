@@ -9,13 +9,14 @@ import pandas as pd
 from plsformula.analysis.folding import DEFAULT_CV
 from plsformula.analysis.pls import PLSRun, SelectionRun
 from plsformula.design.response import Response, Several, TwoClasses
-from plsformula.errors import check_choice
+from plsformula.errors import OptionError, check_choice
+from plsformula.methods.intervals import IntervalSelection
 from plsformula.methods.pls import PLSProcedure
-from plsformula.methods.pls_selection import PLSSelection
+from plsformula.methods.pls_selection import SELECTIONS, PLSSelection
 from plsformula.models.model import Model
 from plsformula.models.results import Results
 from plsformula.models.table import METHODS, Method, register
-from plsformula.r.pls import PLSInR, SelectionInR
+from plsformula.r.pls import IntervalsInR, PLSInR, SelectionInR
 from plsformula.report import pls as report
 from plsformula.report import row_plots
 from plsformula.report.axes import Axes
@@ -79,26 +80,45 @@ class PLSResults(Results[PLSRun]):
         return self.run.vip
 
     def select(
-        self, method: str = "vip", *, cutoff: float | str | None = None, n_select: int | None = None
+        self,
+        method: str = "vip",
+        *,
+        cutoff: float | str | None = None,
+        n_select: int | None = None,
+        width: int | None = None,
     ) -> "PLSSelectionResults":
         """Select terms, and refit PLS on them with the same options and folds.
 
         Parameters
         ----------
-        method : {"vip", "beta", "wold"}
+        method : {"vip", "beta", "wold", "sr", "interval"}
             Keep terms whose VIP reaches the cutoff; keep those with the largest standardised
             coefficients; or drop a term only if both are small. A coefficient is small below
-            `cutoff` times the root mean square of the standardised coefficients.
-        cutoff : float or "cv", default 1.0
-            For "vip" and "wold". "cv" tries 0.5, 0.6, ... 2.0.
+            `cutoff` times the root mean square of the standardised coefficients. "sr" keeps terms
+            whose selectivity ratio reaches the cutoff. "interval" is forward interval PLS.
+        cutoff : float or "cv", optional
+            For "vip" and "wold" the default is 1, and "cv" tries 0.5, 0.6, ... 2.0. For "sr" the
+            default is "cv", which tries 0 and five values a decade from 0.001 to 100.
         n_select : int, optional
             For "beta". If left out, cross-validation chooses it.
+        width : int, optional
+            For "interval": the terms in each. The default makes about 20 intervals.
 
         Returns
         -------
         PLSSelectionResults
         """
-        procedure = PLSSelection(self.run.pls, method, cutoff, n_select)
+        check_choice("method", method, (*SELECTIONS, "interval"))
+        given = (
+            {"cutoff": cutoff, "n_select": n_select} if method == "interval" else {"width": width}
+        )
+        for name in (name for name, value in given.items() if value is not None):
+            raise OptionError(f"{name} does not apply to {method!r}. Leave it out.")
+        procedure = (
+            IntervalSelection(self.run.pls, width)
+            if method == "interval"
+            else PLSSelection(self.run.pls, method, cutoff, n_select)
+        )
         return PLSSelectionResults(self.model, self.run.select(procedure, METHODS[method].title))
 
     def plot_vip(self, ax: Axes | None = None) -> Axes:
@@ -234,9 +254,9 @@ class PLSResults(Results[PLSRun]):
 
 
 class PLSSelectionResults(PLSResults):
-    """PLS refitted on the terms that VIP, the coefficients or both selected.
+    """PLS refitted on the terms that `select` kept.
 
-    `vip` is that of PLS on all the candidates, which made the selection. The components,
+    `vip` is that of PLS on all the candidates. The components,
     coefficients and diagnostics are the refit's. In `cv_results` every fold selects afresh.
     """
 
@@ -249,8 +269,8 @@ class PLSSelectionResults(PLSResults):
 
     @property
     def cutoff(self) -> float | None:
-        """The cutoff used, or None for "beta"."""
-        return None if self.method == "beta" else self.run.cutoff
+        """The cutoff used, or None for "beta" and "interval"."""
+        return None if self.method in ("beta", "interval") else self.run.fit.value
 
     @property
     def n_select(self) -> int:
@@ -260,6 +280,8 @@ class PLSSelectionResults(PLSResults):
 
 _TAKES = (Response, Several, TwoClasses)
 register(Method("pls", "PLS", PLSProcedure, PLSResults, PLSRun, report.describe, PLSInR, _TAKES))
-for _name, _title in (("vip", "PLS-VIP"), ("beta", "PLS-BETA"), ("wold", "PLS-Wold")):
-    _parts = PLSSelection, PLSSelectionResults, SelectionRun, report.describe_selection
-    register(Method(_name, _title, *_parts, SelectionInR, _TAKES))
+_TITLES = {"vip": "PLS-VIP", "beta": "PLS-BETA", "wold": "PLS-Wold", "sr": "PLS-SR"}
+_PARTS = PLSSelectionResults, SelectionRun, report.describe_selection
+for _name, _title in _TITLES.items():
+    register(Method(_name, _title, PLSSelection, *_PARTS, SelectionInR, _TAKES))
+register(Method("interval", "iPLS", IntervalSelection, *_PARTS, IntervalsInR, _TAKES))

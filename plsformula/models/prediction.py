@@ -28,7 +28,7 @@ class Prediction:
     def __init__(self, predictor: Predictor, assurance: Assurance, rows: NewRows) -> None:
         self._predictor, self._assurance, self._rows = predictor, assurance, rows
         self._scores = predictor.scores(rows)
-        self._reasons = unusual.reasons(predictor, assurance.familiar, rows)
+        self._reasons = unusual.reasons(predictor, assurance, rows)
         self.predicted_mean = predictor.response.named(self._scores, rows.index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -44,8 +44,8 @@ class Prediction:
         DataFrame
             `mean`, `obs_ci_lower` and `obs_ci_upper`; with several responses, under each name.
             If the response is a logarithm or the root of y, `median[y]`, `obs_ci_lower[y]` and
-            `obs_ci_upper[y]` are in the units of y. `unusual` is true for a row that is unlike
-            the training rows, and `reason` says why.
+            `obs_ci_upper[y]` are in the units of y. Two classes add `class`. `unusual` is true
+            for a row that is unlike the training rows, and `reason` says why.
         """
         check_number("alpha", alpha, 0, 0.999, above=True)
         response, frames = self._predictor.response, []
@@ -57,6 +57,8 @@ class Prediction:
                 with np.errstate(over="ignore"):
                     own = {f"{key}[{name}]": inverse(values) for key, values in columns.items()}
                 columns |= {f"median[{name}]": own.pop(f"mean[{name}]"), **own}
+            if response.levels:
+                columns["class"] = self._predictor.decode(self._scores, self._rows.index).array
             frames.append(pd.DataFrame(columns, self._rows.index))
         reasons = np.array(self._reasons, dtype=object)
         frame = response.join(frames, unusual=reasons != "", reason=reasons)
@@ -74,7 +76,7 @@ class Predicts:
     def _assurance(self) -> Assurance:
         raise NotImplementedError
 
-    def _read(self, data: Any) -> NewRows:
+    def _read(self, data: Any, strict: bool) -> NewRows:
         raise NotImplementedError
 
     def predict(self, data: Any = None, *, which: str = "response") -> pd.Series:
@@ -96,7 +98,7 @@ class Predicts:
             computed, as ``log(y)`` is, so are the predictions, and the Series has that name.
         """
         check_choice("which", which, ("response", "score"))
-        predictor, rows = self._predictor, self._read(data)
+        predictor, rows = self._predictor, self._read(data, strict=True)
         label = predictor.response.named if which == "score" else predictor.decode
         return label(predictor.scores(rows), rows.index)
 
@@ -106,14 +108,15 @@ class Predicts:
         Parameters
         ----------
         data : DataFrame, optional
-            As for `predict`. For two classes the intervals are those of the score.
+            As for `predict`. For two classes the intervals are those of the score. A row for which
+            a transform has no value, as in log(0), is flagged and gets NaN.
 
         Returns
         -------
         Prediction
             Its ``summary_frame(alpha=0.05)`` has the intervals and the flags.
         """
-        rows = self._read(data)
+        rows = self._read(data, strict=False)
         return Prediction(self._predictor, self._assurance, rows)
 
     def evaluate(self, data: Any) -> pd.Series:

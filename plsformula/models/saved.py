@@ -91,7 +91,7 @@ class SavedModel(Predicts):
         """
         return report.summarise(self._about, self._predictor, self._assurance, max_rows)
 
-    def _read(self, data: Any) -> NewRows:
+    def _read(self, data: Any, strict: bool) -> NewRows:
         if data is None:
             raise OptionError("A saved model holds no training rows. Give the rows to predict.")
-        return self._predictor.read(data)
+        return self._predictor.read(data, strict)

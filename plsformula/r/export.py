@@ -60,14 +60,15 @@ def _response(dataset: Dataset, c: int) -> dict[str, Any]:
 def _block(dataset: Dataset, x: Floats, columns: Ints, name: str = "") -> dict[str, Any]:
     """Describe columns as one variable of an R formula: one term, or several under a `name`."""
     design = dataset.design
-    owners, names = design.terms.touched(columns), list(map(str, dataset.columns[columns]))
+    owners, names = design.terms.touched(columns), pd.Index(design.exact_names)[columns].tolist()
     terms: list[Any] = [
-        [_part(dataset, part) for part in ingredients(design, t)] or str(design.term_names[t])
+        [_part(dataset, part) for part in ingredients(design, t)] or str(design.recipes[t][0])
         for t in np.flatnonzero(owners).tolist()
     ]
     block = {"name": name, "names": names, "values": x[columns].T, "terms": terms}
     if not name:
-        name = str(design.term_names[owners.argmax()])
+        t = int(owners.argmax())
+        name = str(design.term_names[t] if t in design.parts else design.recipes[t][0])
         block |= {"name": name, "suffixes": [column.removeprefix(name) for column in names]}
     return block | {"keep": np.flatnonzero(np.isin(design.terms.columns(owners), columns)) + 1}
 

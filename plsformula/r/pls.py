@@ -151,6 +151,29 @@ class SelectionInR(PLSInR):
         if method == "beta":
             return usable & (np.argsort(np.argsort(-size, kind="stable")) < fit.value)
         strength = term_vip(answers["vip"], terms, varies)
-        if method == "wold" and ncomp:
+        if method == "sr":
+            strength = self._selectivity(rows, answers["coef"][:, :, -1]) if ncomp else strength
+        elif method == "wold" and ncomp:
             strength = np.maximum(strength, size / np.sqrt(np.mean(size[usable] ** 2)))
         return usable & reaches(strength, fit.value)
+
+    def _selectivity(self, rows: Inputs, coef: Floats) -> Floats:
+        """Return each term's largest r2 / (1 - r2), from its correlations with R's fitted values."""
+        x, strength = rows.x[:, rows.varies], np.zeros(len(self.data.terms))
+        x = x - x.mean(axis=0)
+        fitted = x @ coef[rows.varies]
+        r2 = ((x.T @ fitted) ** 2 / np.outer((x**2).sum(0), (fitted**2).sum(0))).max(axis=1)
+        ratios = r2 / np.maximum(1 - r2, 1e-30)
+        np.maximum.at(strength, self.data.terms.owner[rows.varies], ratios)
+        return strength
+
+
+class IntervalsInR(SelectionInR):
+    """PLS on the intervals that were kept."""
+
+    def _tuned_fit(self, rows: Inputs) -> Findings:
+        yield from self._components(rows)
+        yield "the search for intervals and its CV errors, which R's pls does not have."
+
+    def _select(self, rows: Inputs, fit: SelectionFit) -> Bools:
+        return fit.support

@@ -1,13 +1,12 @@
 """What the plots share: colours, axes, labels, and the wavelength axis of a spectrum."""
 
-import re
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NewType
 
 import numpy as np
 import pandas as pd
 
-from plsformula.core.arrays import Floats
+from plsformula.design.neighbours import Axis
 from plsformula.report.escape import plot_label
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ GUIDE: dict[str, Any] = {"color": "#555555", "linewidth": 0.8, "linestyle": "--"
 #: The most variables that get a bar or a row each.
 MOST_BARS = 30
 _LONGEST_LABEL = 32
-_NEARBY_STEPS = 21
+_NEARBY_STEPS, _MOST_BESIDE = 41, 8
 
 
 def prepare(ax: Axes | None, xlabel: str, ylabel: str, height: float = 4.0) -> Axes:
@@ -83,23 +82,37 @@ def annotate(ax: Axes, points: Iterable[tuple[Hashable, float, float]]) -> None:
         )
 
 
-def spectrum_axis(names: Sequence[Hashable]) -> tuple[Floats, str] | None:
-    """Return positions and a label if many names differ only by a rising or falling number."""
-    parts = [re.fullmatch(r"(\D*)(\d+(?:\.\d+)?)(\D*\d?)", str(name).strip()) for name in names]
-    found = [part for part in parts if part]
-    if len(found) < max(len(names), MOST_BARS + 1) or len({p.group(1, 3) for p in found}) > 1:
+def places(axis: Axis | None, names: pd.Index) -> pd.Series | None:
+    """Return where to draw some variables along a spectrum, or None if they are not one.
+
+    A few that are not part of it stand beyond its end.
+    """
+    if axis is None:
         return None
-    positions = np.array([float(part[2]) for part in found])
-    if len(set(np.sign(np.diff(positions)))) > 1:
+    found = axis.positions.reindex(names)
+    beside = found.isna().to_numpy()
+    if beside.sum() > _MOST_BESIDE or beside.all():
         return None
-    unit = found[0][3].strip(" _.")
-    if unit in ("nm", "µm", "um"):
-        return positions, f"Wavelength ({unit})"
-    return positions, f"Position ({unit})" if unit else "Variable"
+    step = (axis.positions.max() - axis.positions.min()) / 20
+    found[beside] = axis.positions.max() + step * np.arange(1.5, beside.sum() + 1)
+    return found
 
 
-def spectrum_line(ax: Axes, positions: Floats, values: pd.Series, **style: Any) -> None:
+def along(ax: Axes | None, axis: Axis, at: pd.Series, ylabel: str, height: float = 4.0) -> Axes:
+    """Label axes for a spectrum, and name the variables that stand beside it."""
+    ax, beside = prepare(ax, axis.label, ylabel, height), at[~at.index.isin(axis.positions.index)]
+    ax.update_datalim([(at.min(), 0), (at.max(), 0)], updatey=False)
+    if len(beside):
+        ax.autoscale_view()
+        ax.set_xticks([x for x in ax.get_xticks() if at.min() <= x <= axis.positions.max()])
+        ax.set_xticks(beside, list(map(short, beside.index)), minor=True, rotation=90, size="small")
+    return ax
+
+
+def spectrum_line(ax: Axes, at: pd.Series, values: pd.Series, **style: Any) -> None:
     """Draw a line that breaks at NaN and at missing wavelengths, with a dot for a lone value."""
+    order = np.argsort(at.to_numpy(), kind="stable")
+    positions, values = at.to_numpy()[order], values.iloc[order]
     # Instruments space their wavelengths unevenly, so a gap is judged by the steps around it.
     steps = pd.Series(np.abs(np.diff(positions)))
     usual = steps.rolling(_NEARBY_STEPS, center=True, min_periods=1).quantile(0.75)
@@ -108,4 +121,3 @@ def spectrum_line(ax: Axes, positions: Floats, values: pd.Series, **style: Any) 
     drawn = np.pad(~np.isnan(y), 1)
     alone = drawn[1:-1] & ~drawn[:-2] & ~drawn[2:]
     ax.plot(x, y, linewidth=1, marker="." if alone.any() else "", ms=3, markevery=alone, **style)
-    ax.update_datalim([(positions[0], 0), (positions[-1], 0)], updatey=False)

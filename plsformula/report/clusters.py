@@ -13,6 +13,8 @@ _NOTED = 2
 
 def shared_effects(run: AnyRun) -> list[str]:
     """Point out clusters whose members look weak only because they split one effect."""
+    if run.dataset.in_bands:  # Those are judged as a whole already.
+        return []
     found, names = run.dataset.redundancy.noted, run.dataset.columns
     own = np.abs(run.fit.linear.std_coef).max(axis=0)
     joint = np.abs(run.joint_coef(found)).max(axis=0)
@@ -45,6 +47,8 @@ def shared_effects(run: AnyRun) -> list[str]:
 
 def copy_choices(record: Comparison) -> list[str]:
     """Point out clusters that the methods agree on, though not on which member to keep."""
+    if record.pls.dataset.in_bands:
+        return []
     kept, names, notes = [run.kept for run in record.runs.values()], record.pls.dataset.columns, {}
     for part in record.pls.dataset.redundancy.noted.members():
         choices = np.array([chosen[part] for chosen in kept])

@@ -7,7 +7,7 @@ import pandas as pd
 from plsformula import words
 from plsformula.analysis.comparison import Comparison
 from plsformula.core.arrays import Ints
-from plsformula.report import clusters, drivers, notes, pls, single, variable_plots
+from plsformula.report import bands, clusters, drivers, notes, pls, single, variable_plots
 from plsformula.report.axes import Axes
 from plsformula.report.description import Description
 from plsformula.report.structure import about_folds
@@ -24,24 +24,29 @@ def summarise(
     dataset, order = record.pls.dataset, record.ranked_columns()
     tunes = any(run.procedure.tunes for run in record.runs.values())
     left, right = single.general_facts(record.pls, record.pls.pls.rule if tunes else None)
-    if (vif := single.vif(dataset)) is not None and vif.notna().any():
+    if not dataset.in_bands and (vif := single.vif(dataset)) is not None and vif.notna().any():
         left.append(("Largest VIF", f"{words.fixed(vif.max(), 1)} ({str(vif.idxmax()).strip()})"))
     if record.outer is not None:
         right.insert(1, ("Held-out folds", record.outer.label))
     remarks = [*_held_out_note(record), *_sign_note(record, order), *clusters.copy_choices(record)]
     remarks += clusters.shared_effects(record.pls) + _method_notes(record, methods)
     remarks += notes.about_data(dataset, record.pls.fit.linear) if about_data else []
-    variables = _variable_table(record, single.shown_rows(order, max_rows))
+    if dataset.in_bands:
+        variables = _band_table(record, max_rows)
+    else:
+        variables = [_variable_table(record, single.shown_rows(order, max_rows))]
     said, answer = drivers.opening(record.drivers, max_rows)
-    tables = [*answer, Facts(left, right), _method_table(record, methods), variables]
-    said = [*notes.about_loss(dataset), *said, *_prediction(record)]
+    tables = [*answer, Facts(left, right), _method_table(record, methods), *variables]
+    said = [*dataset.slips, *notes.about_loss(dataset), *said, *_prediction(record)]
+    said += notes.about_lags(record.best()) if record.held else []
     return Summary(f"What drives {words.listing(dataset.response.names)}?", said, tables, remarks)
 
 
 def plot_selection(record: Comparison, ax: Axes | None) -> Axes:
     """Draw which method chose what."""
     selection = record.selection().set_axis([run.title for run in record.runs.values()], axis=1)
-    return variable_plots.selection_map(selection, selection.index[record.ranked_terms()], ax)
+    order = selection.index[record.ranked_terms()]
+    return variable_plots.selection_map(record.pls.dataset.axis, selection, order, ax)
 
 
 def _prediction(record: Comparison) -> list[str]:
@@ -78,6 +83,14 @@ def _method_table(record: Comparison, methods: Sequence[Description]) -> TextTab
             cells |= {s.title: f"{row[s.name]:.1%}" for s in record.pls.dataset.response.shares}
         columns[own.run.title] = cells
     return TextTable(pd.DataFrame(columns))
+
+
+def _band_table(record: Comparison, max_rows: int | None) -> list[TextTable]:
+    """Tabulate the runs of columns that any method selected, those with the most votes first."""
+    chosen, votes = record.selection().any(axis=1).to_numpy(), record.votes().to_numpy()
+    found = bands.ranked(record.pls.dataset, chosen, votes**2.0)
+    runs = {run.title: run for run in record.runs.values()}
+    return bands.table(runs, found, record.pls.fit.vip if record.pls.ncomp else None, max_rows)
 
 
 def _variable_table(record: Comparison, rows: Ints) -> TextTable:
@@ -130,7 +143,7 @@ def _sign_note(record: Comparison, order: Ints) -> list[str]:
     # Stepwise measures a factor's levels from the first, so their signs mean something else.
     alone = dataset.matrices.terms.sizes[dataset.matrices.terms.owner] == 1
     mixed = order[((coefs.min(axis=1) < 0) & (coefs.max(axis=1) > 0) & alone)[order]]
-    if dataset.response.pooled or not len(mixed):
+    if dataset.response.pooled or dataset.in_bands or not len(mixed):
         return []
     return [
         f"The sign differs between methods for {words.listing(dataset.columns[mixed])}. Among "

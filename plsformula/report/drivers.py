@@ -7,9 +7,10 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.analysis.drivers import Drivers
+from plsformula.design.dataset import Dataset
 from plsformula.errors import check_count
 from plsformula.methods.drivers import Finding
-from plsformula.report import axes
+from plsformula.report import axes, bands
 from plsformula.report.axes import BLUE, COLOURS, MOST_BARS, Axes
 from plsformula.report.summary import TextTable
 
@@ -22,13 +23,19 @@ def opening(drivers: Drivers, max_rows: int | None) -> tuple[list[str], list[Tex
     check_count("max_rows", max_rows, 1, optional=True)
     if drivers.obstacle:
         return [f"Drivers were not sought. {drivers.obstacle}"], []
-    said = [_verdict(drivers), *_runners_up(drivers), *_about_rows(drivers)]
+    said = [_verdict(drivers), *_about_lags(drivers), *_runners_up(drivers), *_about_rows(drivers)]
     return said, _table(drivers, max_rows)
 
 
 def name(drivers: Drivers, finding: Finding) -> str:
-    """Write ``a``, ``a or b``, or a band by its ends."""
-    terms = drivers.dataset.terms
+    """Write ``a``, ``a or b``, a band by its ends, or a column with its dead time."""
+    terms, lags = drivers.dataset.terms, drivers.dataset.matrices.terms.lags
+    if finding.delays:
+        late = [
+            f"{bands.tag(drivers.dataset, d.terms[0])}, {bands.earlier(d.low, d.high)}"
+            for d in finding.delays
+        ]
+        return words.listing([*late, *(terms[t] for t in finding.terms if lags[t] < 0)], 3, "or")
     if len(finding.terms) > 4:
         return words.span(terms, np.sort(finding.terms), "or", 2)
     return words.listing(terms[finding.terms], joint="or")
@@ -42,15 +49,29 @@ def _verdict(drivers: Drivers) -> str:
             return f"Some of the {total} matter, but the data cannot tell which."
         return f"No driver can be named among {total}."
     promise = f"Up to {100 * drivers.fdr:g}% of findings may be false."
-    several = any(len(finding.terms) > 1 for _, finding in drivers.findings)
+    several = any(finding.count > 1 for _, finding in drivers.findings)
     either = " Terms named together cannot be told apart." * several
     return f"{words.count(count, 'driver')} among {total}. {promise}{either}"
+
+
+def _about_lags(drivers: Drivers) -> list[str]:
+    """Say if a dead time may be beyond the longest lag that was tried."""
+    terms, cut = drivers.dataset.matrices.terms, []
+    for delay in (delay for _, finding in drivers.findings for delay in finding.delays):
+        tried = terms.lags[terms.tags == terms.tags[delay.terms[0]]]
+        if len(tried) > 3 and terms.lags[delay.terms[0]] == tried.max():
+            cut.append(bands.tag(drivers.dataset, delay.terms[0]))
+    return [
+        f"The longest lag of {words.listing(cut)} is its likeliest, so try longer ones."
+    ] * bool(cut)
 
 
 def _runners_up(drivers: Drivers) -> list[str]:
     """Name the terms that are likelier than not, but that the promise leaves no room for."""
     chances = np.max([answer.inclusion for answer in drivers.answers], axis=0)
-    chances[[term for _, finding in drivers.findings for term in finding.terms]] = 0
+    named = [term for _, finding in drivers.findings for term in finding.terms]
+    tags = drivers.dataset.matrices.terms.tags
+    chances[named] = chances[(tags >= 0) & np.isin(tags, tags[named])] = 0
     likely = np.argsort(-chances, kind="stable")[: (chances > 0.5).sum()]
     names = (f"{str(drivers.dataset.terms[t]).strip()} ({chances[t]:.2f})" for t in likely)
     return [f"Possible, but not sure enough: {words.listing(names, 3)}."] if len(likely) else []
@@ -67,7 +88,7 @@ def _about_rows(drivers: Drivers) -> list[str]:
             (naive.not_in(drivers), "would also seem to matter"),
             (drivers.not_in(naive), "would not be named"),
         ):
-            names = [str(dataset.terms[finding.terms[0]]) for finding in findings]
+            names = [_short(dataset, finding.terms[0]) for finding in findings]
             changes += [f"{words.listing(dict.fromkeys(names))} {what}"] if names else []
         listed = words.row_names(dataset.index, drivers.set_aside)
         are, were, them = (
@@ -93,9 +114,10 @@ def _table(drivers: Drivers, max_rows: int | None) -> list[TextTable]:
     dataset, labels, rows = drivers.dataset, [], []
     for response, found in drivers.findings[:max_rows]:
         first = dataset.columns[np.searchsorted(dataset.matrices.terms.owner, found.terms[0])]
-        unit = (
-            "unit" if str(first).strip() == name(drivers, found) or len(str(first)) > 14 else first
-        )
+        lagged = dataset.matrices.terms.lags[found.terms[0]] >= 0
+        first = bands.tag(dataset, found.terms[0]) if lagged else first
+        alone = found.count == 1 if lagged else str(first).strip() == name(drivers, found)
+        unit = "unit" if alone or len(str(first)) > 14 else first
         slope = f"{words.number(found.slope, 3)} per {str(unit).strip()}"
         digits = 2 if abs(found.effect) >= 0.1 else 3
         effect, low, high = (
@@ -112,19 +134,19 @@ def _table(drivers: Drivers, max_rows: int | None) -> list[TextTable]:
     frame = pd.DataFrame(rows, labels, ["Probability", "Effect [95%]", "In its own units"])
     footer = words.rest(len(drivers.findings) - len(rows), "driver")
     if opposite := [term for _, found in drivers.findings[:max_rows] for term in found.opposite]:
-        names = words.listing(dict.fromkeys(dataset.terms[opposite]))
+        names = words.listing(dict.fromkeys(_short(dataset, term) for term in opposite))
         footer = f"The sign is the first term's, and is the opposite for {names}. {footer}".strip()
     return [TextTable(frame.rename_axis("Driver"), footer=footer)] if rows else []
 
 
 def plot(drivers: Drivers, ax: Axes | None) -> Axes:
     """Draw each finding's effect with its interval: along a spectrum, or else one to a row."""
-    spectrum, label = axes.spectrum_axis(drivers.dataset.terms.tolist()), "Standardized effect"
-    findings = drivers.findings
-    if spectrum is not None:
-        ax = axes.prepare(ax, spectrum[1], label)
+    axis, label, findings = drivers.dataset.axis, "Standardized effect", drivers.findings
+    places = axes.places(axis, drivers.dataset.terms)
+    if axis and places is not None:
+        ax = axes.along(ax, axis, places, label)
         for response, found in findings:
-            at, colour = spectrum[0][found.terms], COLOURS[response % len(COLOURS)]
+            at, colour = places.iloc[found.terms], COLOURS[response % len(COLOURS)]
             ax.vlines(at, found.lower, found.upper, color=colour, alpha=0.35, linewidth=2)
             ax.plot(at, np.full(len(at), found.effect), "o", color=colour, markersize=3)
         for c, response_name in enumerate(drivers.dataset.response.names):
@@ -132,7 +154,6 @@ def plot(drivers: Drivers, ax: Axes | None) -> Axes:
                 ax.plot(
                     [], "o", color=COLOURS[c % len(COLOURS)], label=f" {axes.short(response_name)}"
                 )
-        ax.set_xlim(spectrum[0][0], spectrum[0][-1])
         ax.axhline(0, color="black", linewidth=0.6)
         axes.legend(ax)
     else:
@@ -157,6 +178,12 @@ def plot(drivers: Drivers, ax: Axes | None) -> Axes:
     if not findings:
         ax.text(0.5, 0.6, "No driver can be named", ha="center", transform=ax.transAxes)
     return ax
+
+
+def _short(dataset: Dataset, term: int) -> str:
+    """Name a term, or the column that it is a lag of."""
+    lagged = dataset.matrices.terms.lags[term] >= 0
+    return bands.tag(dataset, term) if lagged else str(dataset.terms[term])
 
 
 def _probability(finding: Finding) -> str:

@@ -13,6 +13,7 @@ from openpyxl.utils import get_column_letter
 
 from plsformula.core.arrays import Floats
 from plsformula.design import learnt
+from plsformula.design.derived import Derived
 from plsformula.design.expression import PLACEHOLDER
 from plsformula.design.outline import Ingredient, ingredients
 from plsformula.design.predictor import Predictor
@@ -139,10 +140,34 @@ def _column(column: str) -> ast.expr:
 
 def _columns(predictor: Predictor) -> Iterator[list[ast.expr]]:
     """Yield, for each column of the terms in the model, the factors whose product it is."""
-    design = predictor.design
+    design, spell = predictor.design, _SpellDerived(predictor.derived)
     for t in np.flatnonzero(predictor.support).tolist():
         parts = [_coded(ingredient) for ingredient in ingredients(design, t)]
-        yield from map(list, product(*(parts or [[_column(str(design.recipes[t][0]))]])))
+        parts = parts or [[_column(str(design.recipes[t][0]))]]
+        yield from map(list, product(*([spell.visit(node) for node in part] for part in parts)))
+
+
+class _SpellDerived(ast.NodeTransformer):
+    """Writes a prepared or lagged column as calls on the table's own."""
+
+    def __init__(self, derived: Derived) -> None:
+        self.lags = derived.lags
+        self.channels = {
+            name: (raw, spectrum.steps)
+            for spectrum in derived.spectra
+            for raw, name in zip(spectrum.inputs, spectrum.outputs, strict=True)
+        }
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        name = vars(node).get("column", "")
+        if lag := self.lags.get(name):
+            source = self.visit(_column(lag.source))
+            return ast.Call(ast.Name("lag"), [source, ast.Constant(lag.rows)], [])
+        raw, steps = self.channels.get(name, (name, ()))
+        call = _column(raw) if steps else node
+        for step in steps:
+            call = ast.Call(ast.Name(step.function), [call, *map(ast.Constant, step.options)], [])
+        return call
 
 
 def _coded(ingredient: Ingredient) -> list[ast.expr]:

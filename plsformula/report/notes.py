@@ -1,5 +1,6 @@
 """What a reader must be told about the rows, the columns and the folds."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
@@ -8,6 +9,7 @@ import numpy as np
 from plsformula import words
 from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.heldout import HeldOut
+from plsformula.analysis.run import AnyRun
 from plsformula.core.scaling import Linear
 from plsformula.design.dataset import Dataset
 from plsformula.design.gaps import BEARABLE_LOSS
@@ -25,6 +27,12 @@ def about_data(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
     notes, n = [], dataset.matrices.n
     if dataset.n_outside_subset:
         notes.append(f"The subset leaves out {words.count(dataset.n_outside_subset, 'row')}.")
+    if dataset.n_without_history:
+        notes.append(
+            f"Not used, for want of {words.count(dataset.derived.reach, 'earlier row')} to take "
+            f"lags from: {words.count(dataset.n_without_history, 'row')}."
+        )
+    notes += dataset.about_time
     if dataset.n_dropped:
         advice = about_loss(dataset) and dataset.missing == "drop"
         advice = advice and not dataset.dropped.keys() <= set(dataset.response.names)
@@ -65,6 +73,22 @@ def about_loss(dataset: Dataset) -> list[str]:
         return []
     return [
         f"Only {dataset.matrices.n:,} of {total:,} rows were used; the rest have missing cells."
+    ]
+
+
+def about_lags(run: AnyRun) -> list[str]:
+    """Give the formula to try, if lags would clearly help."""
+    if (hint := run.lag_hint) is None:
+        return []
+    left, _, right = (run.dataset.formula or "y ~ .").partition("~")
+    names = run.dataset.design.inputs(run.dataset.matrices.terms.touched(np.array(hint.columns)))
+    quoted = " + ".join(n if n.isidentifier() else f"`{n}`" for n in map(str.strip, names))
+    right = right.strip()
+    plain = re.fullmatch(r"[\w\s.+-]*", re.sub("`[^`]*`", "name", right))
+    lags = f"lags({right}, {hint.most})" if plain else f"{right} + lags({quoted}, {hint.most})"
+    return [
+        f"The response follows {words.listing(names)} after a delay: earlier rows would raise Q2 "
+        f'to about {hint.q2:.1f}. Try "{left.strip()} ~ {lags}".'
     ]
 
 

@@ -98,7 +98,7 @@ class Page:
         if run.fit.curve is not None and len(run.fit.curve.values) > 1:
             draw = partial(row_plots.cv_curve, run.cv_results(), run.fit.chosen)
             errors.append(Plot(draw, f"{run.title}: how the tuning value was chosen."))
-        spectral = axes.spectrum_axis(columns.tolist()) is not None
+        spectral = axes.places(self.pls.dataset.axis, columns) is not None
         tall = 3.2 if spectral else axes.bar_height(min(len(columns), axes.MOST_BARS))
         first = [picture(p.draw, p.caption, tall) for p in plots if p.by_variable]
         return first + [picture(p.draw, p.caption) for p in errors + plots if not p.by_variable]

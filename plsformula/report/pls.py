@@ -10,6 +10,7 @@ import pandas as pd
 from plsformula import words
 from plsformula.analysis.latent import t2_limit
 from plsformula.analysis.pls import PLSRun, SelectionRun
+from plsformula.methods.intervals import IntervalSelection
 from plsformula.report import row_plots, variable_plots
 from plsformula.report.axes import Axes
 from plsformula.report.description import Description
@@ -47,7 +48,9 @@ def describe(run: PLSRun) -> Description:
         run.dataset.response.pls_title,
         tuned,
         rule=pls.rule if run.procedure.tunes else None,
-        headline=lambda names: f"{uses} By VIP, {words.listing(names[:5])} lead.",
+        headline=lambda names: (
+            f"{uses} By VIP, {words.listing(names[:5])} lead{'s' * (len(names) == 1)}."
+        ),
         shortlisted="have a VIP of 1 or more",
         findings=findings,
         facts=[("Scaling", scaling)],
@@ -60,31 +63,38 @@ def describe(run: PLSRun) -> Description:
 
 def describe_selection(run: SelectionRun) -> Description:
     """Describe a selection, and PLS on the terms that it kept."""
-    own, cutoff = describe(run), run.cutoff
+    own, cutoff = describe(run), run.fit.value
     rule = {
+        "sr": f"whose selectivity ratio reaches {cutoff:.3g}",
         "vip": f"whose VIP reaches {cutoff:g}",
         "beta": "with the largest standardized coefficients",
         "wold": f"whose VIP reaches {cutoff:g}, or whose standardized coefficient reaches "
         f"{cutoff:g} times the root mean square of all,",
-    }[run.name]
+    }.get(run.name)
     how = (
         f"The terms {rule} in PLS on all candidates "
         f"({words.count(run.fit.ranking, 'component')}) were kept, and PLS was refitted on "
         "them. VIP is the first model's; the coefficients are the refit's."
     )
+    if isinstance(run.procedure, IntervalSelection):
+        total = len(run.procedure.intervals(run.dataset.matrices.terms))
+        how = (
+            f"PLS is fitted on {cutoff:.0f} of {words.count(total, 'interval')}, which were added "
+            "one by one, anew in each fold. VIP is that of PLS on all the candidates."
+        )
     return replace(
         own,
         title=f"{run.title} Variable Selection",
         headline=None,
         shortlisted=Description.shortlisted,
         notes=[how, *own.notes] if run.selected else own.notes,
-        importance=None if run.name == "beta" else own.importance,
+        importance=own.importance if run.name in ("vip", "wold") else None,
     )
 
 
 def plot_vip(run: PLSRun, ax: Axes | None) -> Axes:
     """Draw the VIPs and their cutoff."""
-    return variable_plots.profile(run.vip, _marked(run), "VIP", run.cutoff, ax)
+    return variable_plots.profile(run.dataset.axis, run.vip, _marked(run), "VIP", run.cutoff, ax)
 
 
 def plot_vip_coefficients(run: PLSRun, response: Hashable, ax: Axes | None) -> Axes:
@@ -109,7 +119,7 @@ def plot_loadings(run: PLSRun, components: Sequence[int] | None, ax: Axes | None
     """Draw the loadings of the columns that the model uses."""
     loadings = run.loadings[run.pick(components)]
     loadings.loc[~np.isin(np.arange(len(loadings)), run.fit.path.columns)] = np.nan
-    return variable_plots.loadings(loadings, ax)
+    return variable_plots.loadings(run.dataset.axis, loadings, ax)
 
 
 def _marked(run: PLSRun) -> pd.Series:

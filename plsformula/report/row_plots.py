@@ -18,7 +18,8 @@ from plsformula.report.axes import BLUE, COLOURS, GREY, GUIDE, RED, Axes
 _NAMED, _MOST_LABELS = 8, 2 * len(COLOURS)
 _TUNING_LABELS = {
     "ncomp": "Components",
-    "cutoff": "VIP cutoff",
+    "cutoff": "Cutoff",
+    "n_intervals": "Intervals",
     "n_select": "Terms selected",
     "fraction": "Fraction of the full L1 norm",
     "lambda_": "Lambda",
@@ -47,25 +48,29 @@ def cv_curve(results: pd.DataFrame | None, chosen: int, ax: Axes | None) -> Axes
 
 
 def observed_against_predicted(
-    run: AnyRun, name: Hashable, ax: Axes | None, trial: Trial | None = None
+    run: AnyRun, name: Hashable, ax: Axes | None, test: tuple[Trial, Bools] | None = None
 ) -> Axes:
-    """Draw each row's response against its held-out prediction, and any test rows over them."""
+    """Draw each row's response against its held-out prediction, and any test rows over them.
+
+    The `test` comes with which of its rows are unusual.
+    """
     response, c, held = run.dataset.response, run.dataset.response.position(name), run.held_out
     kind = "score" if response.levels else "prediction"
-    xlabel = f"Held-out {kind}" if trial is None else kind.capitalize()
+    xlabel = f"Held-out {kind}" if test is None else kind.capitalize()
     ax = axes.prepare(ax, xlabel, f"Observed {response.names[c]}")
-    layers = [(held.predicted[c], held.observed[c], BLUE, "")]
-    if trial is not None:
-        tested = trial.tested[c]
-        layers = [
-            (held.predicted[c], held.observed[c], GREY, "Training rows, held out"),
-            (trial.scores[c, tested], trial.y[c, tested], RED, "Test rows"),
-        ]
-    for predicted, observed, colour, label in layers:
+    layers = [(held.predicted[c], held.observed[c], BLUE, "", "o")]
+    if test is not None:
+        trial, odd = test
+        layers = [(held.predicted[c], held.observed[c], GREY, "Training rows, held out", "o")]
+        for rows, label, marker in ((~odd, "Test rows", "o"), (odd, "Unusual test rows", "X")):
+            if (shown := rows & trial.tested[c]).any():
+                layers.append((trial.scores[c, shown], trial.y[c, shown], RED, label, marker))
+    for predicted, observed, colour, label, marker in layers:
         spread = (np.arange(len(observed)) * 0.618 % 1 - 0.5) * 0.3 * bool(response.levels)
-        _scatter(ax, predicted, observed + spread, colour, label)
+        _scatter(ax, predicted, observed + spread, colour, label, marker)
     if response.levels:
         ax.set_yticks(range(len(response.levels)), list(map(axes.short, response.levels)))
+        ax.axvline(run.predictor.boundary, **GUIDE)
     else:
         ax.axline((held.observed[c].mean(), held.observed[c].mean()), slope=1, **GUIDE)
     axes.legend(ax)
@@ -133,7 +138,7 @@ def _scale_tuning_axis(ax: Axes, values: pd.Index) -> None:
     """Use a log scale for values of many sizes, and put a large penalty's small model first."""
     from matplotlib.ticker import MaxNLocator
 
-    if values.name in ("lambda_", "alpha"):
+    if values.name in ("lambda_", "alpha", "cutoff"):
         smallest = values[values > 0].min()
         if values.max() > 10 * smallest:
             if values.min() > 0:

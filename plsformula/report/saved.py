@@ -20,7 +20,8 @@ def summarise(
         f"On held-out rows, {name} had {response.loss_in_words(promise.loss)}."
         for name, promise in zip(response.names, assurance.promises, strict=True)
     ]
-    said.append(f"It needs {words.listing(needed) or 'no column'}.")
+    alone = "It selected no variable, so it predicts the same for every row."
+    said.append(f"It needs {words.listing(needed)}." if needed else alone)
     left = [("Formula", about.formula or "none"), ("Method", about.title), ("Model", about.tuned)]
     left += [("Gaps", "filled" if predictor.imputer else "no prediction")]
     right = [("No. Observations", f"{about.rows:,}"), ("Held-out folds", about.folds)]
@@ -35,6 +36,7 @@ def _coefficients(predictor: Predictor, assurance: Assurance, max_rows: int | No
     sizes = np.abs(predictor.linear.std_coef[:, columns]).max(axis=0)
     shown = single.shown_rows(np.argsort(-sizes, kind="stable"), max_rows)
     params = pd.DataFrame(predictor.params).iloc[np.append(0, 1 + columns[shown])]
+    params.index = ["Intercept", *pd.Index(predictor.design.exact_names)[columns[shown]]]
     frame = params.map(words.number).set_axis(
         predictor.response.names if predictor.response.pooled else ["Coefficient"], axis=1
     )

@@ -10,13 +10,14 @@ from plsformula.analysis.run import AnyRun
 from plsformula.core.arrays import Floats, Ints
 from plsformula.design.dataset import Dataset
 from plsformula.errors import check_count
-from plsformula.report import clusters, drivers, notes
+from plsformula.report import bands, clusters, drivers, notes
 from plsformula.report.description import Description
 from plsformula.report.structure import about_folds
 from plsformula.report.summary import Facts, Summary, TextTable
 
 RULE_NAMES = {"min": "minimum error", "onesigma": "one sigma"}
 CLEARLY = "clearly better than the mean alone"
+_MEAN_ALONE = "No variable is selected: the model is the mean alone."
 
 
 def summarise(own: Description, max_rows: int | None, about_data: bool = True) -> Summary:
@@ -25,7 +26,21 @@ def summarise(own: Description, max_rows: int | None, about_data: bool = True) -
     size = np.abs(fit.linear.std_coef).max(axis=0)
     order = np.lexsort((-(size if own.importance is None else own.importance), ~run.kept))
     said, answer = drivers.opening(run.drivers, max_rows) if run.drivers else ([], [])
-    findings = [*notes.about_loss(dataset), *said, _selection_finding(own, order), *own.findings]
+    if dataset.in_bands:
+        found = bands.ranked(
+            dataset, run.shortlist, size if own.importance is None else own.importance
+        )
+        vip = run.own_columns().get("vip")
+        selection, variables = (
+            _band_finding(own, found),
+            bands.table({"Sum": run}, found, vip, max_rows),
+        )
+    else:
+        selection, variables = (
+            _selection_finding(own, order),
+            [_variable_table(own, order, max_rows)],
+        )
+    findings = [*dataset.slips, *notes.about_loss(dataset), *said, selection, *own.findings]
     left, right = general_facts(run, own.rule)
     left += [("Selected", f"{len(run.selected):,}"), ("R-squared", f"{run.rsquared:.3f}")]
     right += [("Model", own.tuned), *own.facts]
@@ -41,6 +56,7 @@ def summarise(own: Description, max_rows: int | None, about_data: bool = True) -
             f"Held-out {s.title.lower()} is {errors[s.name]:.1%}; guessing gives {s.chance:.0%}."
             for s in dataset.response.shares
         ]
+        findings += notes.about_lags(run)
     remarks = [
         *own.notes,
         *notes.about_faults(
@@ -51,7 +67,7 @@ def summarise(own: Description, max_rows: int | None, about_data: bool = True) -
         *(notes.about_data(dataset, fit.linear) if about_data else []),
         *clusters.shared_effects(run),
     ]
-    tables = [*answer, Facts(left, right), _variable_table(own, order, max_rows), *own.tables]
+    tables = [*answer, Facts(left, right), *variables, *own.tables]
     return Summary(own.title, findings, tables, remarks)
 
 
@@ -101,11 +117,24 @@ def _selection_finding(own: Description, order: Ints) -> str:
     dataset, kept = own.run.dataset, own.run.kept
     names = dataset.terms[pd.unique(dataset.matrices.terms.owner[order[kept[order]]])]
     if not len(names):
-        return "No variable is selected: the model is the mean alone."
+        return _MEAN_ALONE
     if own.headline:
         return own.headline(names)
     total = words.count(len(dataset.terms), "candidate")
     return f"Selected {len(names):,} of {total}, the strongest first: {words.listing(names)}."
+
+
+def _band_finding(own: Description, found: list[Ints]) -> str:
+    dataset, count = own.run.dataset, len(own.run.selected)
+    if not count:
+        return _MEAN_ALONE
+    if own.headline:
+        return own.headline([bands.name(dataset, band) for band in found])
+    return (
+        f"Selected {count:,} of {words.count(len(dataset.terms), 'candidate')}, in "
+        f"{words.count(len(found), bands.noun(dataset))}, the strongest first: "
+        f"{bands.in_words(dataset, found)}."
+    )
 
 
 def _variable_table(own: Description, order: Ints, max_rows: int | None) -> TextTable:

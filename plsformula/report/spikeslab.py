@@ -49,4 +49,5 @@ def describe(run: SpikeSlabRun) -> Description:
 def plot_inclusion(run: SpikeSlabRun, ax: Axes | None) -> Axes:
     """Draw the inclusion probabilities."""
     kept = pd.Series(run.fit.support)
-    return variable_plots.profile(run.inclusion, kept, "Inclusion probability", None, ax)
+    label = "Inclusion probability"
+    return variable_plots.profile(run.dataset.axis, run.inclusion, kept, label, None, ax)

@@ -32,11 +32,13 @@ def concerns(trial: Trial, assurance: Assurance) -> list[str]:
         for c in trial.broken(assurance)
     ]
     if said:
-        odd = np.count_nonzero(unusual.reasons(trial.predictor, assurance.familiar, trial.rows))
+        odd = np.count_nonzero(unusual.reasons(trial.predictor, assurance, trial.rows))
         said.append(
             f"Unlike the training rows: {odd:,} of {words.count(len(trial.rows.index), 'row')}."
         )
-    lost = np.flatnonzero((~trial.tested & ~np.isnan(trial.y)).any(axis=0))
+    lost = np.flatnonzero(
+        (~trial.tested & ~np.isnan(trial.y)).any(axis=0) & (trial.rows.lacking == 0)
+    )
     if len(lost):
         said.append(
             f"Not tested, for want of a prediction: {words.row_names(trial.rows.index, lost)}."
@@ -47,17 +49,25 @@ def concerns(trial: Trial, assurance: Assurance) -> list[str]:
 def summarise(trial: Trial, assurance: Assurance, title: str) -> Summary:
     """Set the test's figures beside the promise."""
     names, broken = trial.predictor.response.names, trial.broken(assurance)
-    said = [
-        f"No clear sign of worse errors than promised: {_against_promise(trial, assurance, c)}"
-        for c in range(len(names))
-        if c not in broken
-    ]
-    figures = pd.DataFrame(trial.figures(assurance))
+    figures, said = pd.DataFrame(trial.figures(assurance)), []
+    for c, name in enumerate(names):
+        if faults := trial.predictor.response.shortcomings(figures.iloc[:, c]):
+            said.append(f"{name} {words.listing(faults)}.")
+        if c not in broken:
+            verdict = "The error is not clearly worse than was promised"
+            said.append(f"{verdict}: {_against_promise(trial, assurance, c)}")
     text = {_HEADINGS[name]: [_cell(name, v) for v in row] for name, row in figures.iterrows()}
-    blank = np.flatnonzero(np.isnan(trial.y).all(axis=0))
-    notes = [f"No response, so not tested: {words.row_names(trial.rows.index, blank)}."]
+    reasons = {
+        "No response": np.isnan(trial.y).all(axis=0),
+        "Too few earlier rows for the lags": np.asarray(trial.rows.lacking) > 0,
+    }
+    notes = [
+        f"{reason}, so not tested: {words.row_names(trial.rows.index, np.flatnonzero(rows))}."
+        for reason, rows in reasons.items()
+        if rows.any()
+    ]
     table = TextTable(pd.DataFrame(text, names).T)
-    return Summary(title, concerns(trial, assurance) + said, [table], notes[: len(blank)])
+    return Summary(title, concerns(trial, assurance) + said, [table], notes)
 
 
 def _against_promise(trial: Trial, assurance: Assurance, c: int) -> str:

@@ -7,28 +7,43 @@ from plsformula import words
 from plsformula.core.arrays import Bools, Floats, reciprocal
 from plsformula.core.excerpt import spread_over
 from plsformula.core.familiar import Familiar, Oddities
+from plsformula.design.assurance import Assurance
+from plsformula.design.clocks import clocks_and_labels
 from plsformula.design.predictor import NewRows, Predictor
 
 _NAMED = 3
 #: So many of a table's columns show whether the process moves on from one row to the next.
 _WATCHED = 100
+#: A column that has so many values once each is a sensor, and no setting.
+_LIVELY = 3
 
 
-def reasons(predictor: Predictor, familiar: Familiar, rows: NewRows) -> list[str]:
+def reasons(predictor: Predictor, assurance: Assurance, rows: NewRows) -> list[str]:
     """Return each row's reasons, or "" if it is ordinary."""
-    columns = predictor.columns
-    names = pd.Index([str(predictor.design.column_names[j]).strip() for j in columns])
+    columns, familiar, scores = predictor.columns, assurance.familiar, predictor.scores(rows)
+    names = pd.Index(predictor.design.exact_names)[columns].str.strip()
+    lacking = np.broadcast_to(rows.lacking, len(rows.index))
     x = np.where(rows.missing, np.nan, rows.x)
     odd, stuck = familiar.judge(x), _stuck(familiar, x, rows)
     weights = np.abs(predictor.linear.std_coef[:, columns]).sum(axis=0)
     imputed = 2 * rows.missing.sum(axis=0) > len(columns)
     imputed |= 2 * weights @ rows.missing > weights.sum()
+    imputed |= (2 * rows.doubt > predictor.linear.y_sd[:, None] ** 2).any(axis=0)
+    low, high, floor, ceiling = assurance.score_ranges.T
+    slack = 1e-9 * predictor.linear.y_sd
+    beyond = (scores < (floor - slack)[:, None]) | (scores > (ceiling + slack)[:, None])
     refused = np.isnan(rows.x).sum(axis=0) > 0
-    flagged = refused | imputed | odd.mismatched | odd.outside.any(axis=0) | stuck.any(axis=0)
+    flagged = np.vstack([refused, imputed, odd.mismatched, odd.outside, stuck, beyond]).any(axis=0)
     found = [""] * len(rows.index)
     for i in np.flatnonzero(flagged).tolist():
         said = []
-        if refused[i] or imputed[i]:
+        if i in rows.undefined:
+            said.append(f"no prediction: {rows.undefined[i]}")
+        elif lacking[i]:
+            said.append(
+                f"no prediction: its lags need {words.count(lacking[i], 'more earlier row')}"
+            )
+        elif refused[i] or imputed[i]:
             gaps = words.listing(names[rows.missing[:, i]], _NAMED)
             said.append(f"{'no prediction' if refused[i] else 'mostly imputed'}: lacks {gaps}")
         if stuck[:, i].any():
@@ -38,6 +53,10 @@ def reasons(predictor: Predictor, familiar: Familiar, rows: NewRows) -> list[str
             said.append(f"out of range: {_outside(familiar, names, x[:, i], odd.outside[:, i])}")
         elif odd.mismatched[i]:
             said.append(f"unusual combination: {_mismatch(odd, names, i)}")
+        elif beyond[:, i].any():
+            c = int(beyond[:, i].argmax())
+            fitted = f"was {low[c]:.4g} to {high[c]:.4g}"
+            said.append(f"out of range: the prediction, {scores[c, i]:.4g} ({fitted})")
         found[i] = "; ".join(said)
     return found
 
@@ -73,25 +92,28 @@ def _mismatch(odd: Oddities, names: pd.Index, i: int) -> str:
 
 
 def _stuck(familiar: Familiar, x: Floats, rows: NewRows) -> Bools:
-    """Find the cells in long runs of one value, during which most other columns move on.
+    """Find the cells in long runs of one value, which gaps do not end.
 
-    So a table of settings to try, in which one column changes at a time, has none.
+    The table must look like a record, and not like settings to try: it has dates, or the column
+    changes from row to row elsewhere, or most of the other columns do.
     """
-    stuck, n = np.zeros(x.shape, dtype=bool), x.shape[1]
-    repeated = (np.diff(x) == 0).sum(axis=1) + 1
-    suspects = np.flatnonzero((familiar.repeats > 0) & (repeated >= familiar.repeats))
-    if not len(suspects):
-        return stuck
-    others = x
-    if rows.table is not None and rows.table.numeric.sum() > len(x):
-        places = np.flatnonzero(rows.table.numeric)
-        slabs = rows.table.slabs(places[spread_over(len(places), _WATCHED)], np.arange(n))
-        others = np.vstack([slab for _, slab in slabs])
-    before, after = others[:, :-1], others[:, 1:]
-    moved, stayed = ((before < after) | (before > after)).sum(axis=0), (before == after).sum(axis=0)
-    moves = np.append(False, (moved >= stayed) & (moved > 1))
-    for j in suspects:
-        runs = np.cumsum(np.diff(x[j], prepend=np.nan) != 0)
-        repeats = np.bincount(runs, moves & (np.diff(runs, prepend=0) == 0))[runs]
-        stuck[j] = repeats + 1 >= familiar.repeats[j]
+    stuck, recorded = np.zeros(x.shape, dtype=bool), None
+    repeated = x.shape[1] - ((x[:, 1:] < x[:, :-1]) | (x[:, 1:] > x[:, :-1])).sum(axis=1)
+    for j in np.flatnonzero((familiar.repeats > 0) & (repeated >= familiar.repeats)):
+        known = np.flatnonzero(~np.isnan(x[j]))
+        runs = np.cumsum(np.diff(x[j, known], prepend=np.nan) != 0)
+        lengths = np.bincount(runs)[runs]
+        if (long := lengths >= familiar.repeats[j]).any():
+            recorded = _is_a_record(rows) if recorded is None else recorded
+            stuck[j, known] = long & (recorded or (lengths == 1).sum() >= _LIVELY)
     return stuck
+
+
+def _is_a_record(rows: NewRows) -> bool:
+    if rows.table is None or clocks_and_labels(rows.table)[0]:
+        return True
+    places = np.flatnonzero(rows.table.numeric)
+    slabs = rows.table.slabs(places[spread_over(len(places), _WATCHED)], np.arange(len(rows.index)))
+    moves = [((a[:, 1:] < a[:, :-1]) | (a[:, 1:] > a[:, :-1])).mean(axis=1) > 0.5 for _, a in slabs]
+    moving = sum(map(np.count_nonzero, moves))
+    return bool(moving > 1 and 2 * moving >= min(len(places), _WATCHED))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from plsformula.analysis.run import AnyRun
+from plsformula.design.neighbours import Axis
 from plsformula.report import axes
 from plsformula.report.axes import BLUE, COLOURS, GREY, GUIDE, MOST_BARS, Axes
 
@@ -13,16 +14,20 @@ _NAMED = 12
 
 
 def profile(
-    values: pd.Series, selected: pd.Series, label: str, cutoff: float | None, ax: Axes | None
+    axis: Axis | None,
+    values: pd.Series,
+    selected: pd.Series,
+    label: str,
+    cutoff: float | None,
+    ax: Axes | None,
 ) -> Axes:
     """Draw a value per variable: a line along a spectrum, or else bars for the largest."""
-    spectrum = axes.spectrum_axis(values.index.tolist())
-    chosen = selected.to_numpy()
-    if spectrum is not None:
-        ax = axes.prepare(ax, spectrum[1], label)
-        axes.spectrum_line(ax, spectrum[0], values, color=BLUE if chosen.all() else GREY)
+    at, chosen = axes.places(axis, values.index), selected.to_numpy()
+    if axis and at is not None:
+        ax = axes.along(ax, axis, at, label)
+        axes.spectrum_line(ax, at, values, color=BLUE if chosen.all() else GREY)
         if chosen.any() and not chosen.all():
-            ax.plot(spectrum[0][chosen], values[chosen], ".", color=BLUE, ms=4, label="Selected")
+            ax.plot(at[chosen], values[chosen], ".", color=BLUE, ms=4, label="Selected")
         if cutoff is not None:
             ax.axhline(cutoff, label=f"Cutoff {cutoff:g}", **GUIDE)
     else:
@@ -44,7 +49,7 @@ def profile(
 def coefficients(run: AnyRun, response: Hashable, ax: Axes | None) -> Axes:
     """Draw one response's standardised coefficients."""
     coef, kept = run.std_coef(response), pd.Series(run.kept)
-    return profile(coef, kept, "Standardized coefficient", None, ax)
+    return profile(run.dataset.axis, coef, kept, "Standardized coefficient", None, ax)
 
 
 def vip_against_coefficient(
@@ -65,24 +70,21 @@ def vip_against_coefficient(
     return ax
 
 
-def loadings(frame: pd.DataFrame, ax: Axes | None) -> Axes:
+def loadings(axis: Axis | None, frame: pd.DataFrame, ax: Axes | None) -> Axes:
     """Draw loadings: lines along a spectrum, or else one component against another.
 
     A column that is not in the model has NaN.
     """
-    if axes.spectrum_axis(frame.index.tolist()) is None:
-        frame = frame.dropna()
-    spectrum = axes.spectrum_axis(frame.index.tolist())
-    if spectrum is not None:
-        ax = axes.prepare(ax, spectrum[1], "Loading")
+    at = axes.places(axis, frame.index)
+    frame = frame.dropna() if at is None else frame
+    if axis and at is not None:
+        ax = axes.along(ax, axis, at, "Loading")
         for (component, values), colour in zip(frame.items(), COLOURS, strict=False):
-            axes.spectrum_line(
-                ax, spectrum[0], values, color=colour, label=f"Component {component}"
-            )
+            axes.spectrum_line(ax, at, values, color=colour, label=f"Component {component}")
         axes.legend(ax)
     elif frame.shape[1] == 1:
         label = f"Loading on component {frame.columns[0]}"
-        return profile(frame.iloc[:, 0], pd.Series(True, frame.index), label, None, ax)
+        return profile(None, frame.iloc[:, 0], pd.Series(True, frame.index), label, None, ax)
     else:
         ax = axes.prepare(ax, *(f"Loading on component {c}" for c in frame.columns[:2]))  # type: ignore[arg-type]
         x, y = frame.to_numpy().T[:2]
@@ -115,23 +117,24 @@ def lasso_path(path: pd.DataFrame, chosen: float, final: pd.Series, ax: Axes | N
     return ax
 
 
-def selection_map(selection: pd.DataFrame, order: pd.Index, ax: Axes | None) -> Axes:
+def selection_map(
+    axis: Axis | None, selection: pd.DataFrame, order: pd.Index, ax: Axes | None
+) -> Axes:
     """Draw which method chose what: along a spectrum, or else for the first terms of `order`."""
-    spectrum = axes.spectrum_axis(selection.index.tolist())
-    methods = np.arange(selection.shape[1])
-    if spectrum is not None:
-        ax = axes.prepare(ax, spectrum[1], "", 1.2 + 0.4 * len(methods))
+    at, methods = axes.places(axis, selection.index), np.arange(selection.shape[1])
+    colours = np.resize(COLOURS, len(methods))
+    if axis and at is not None:
+        ax = axes.along(ax, axis, at, "", 1.2 + 0.4 * len(methods))
         for i, (_, chosen) in enumerate(selection.items()):
-            ax.vlines(spectrum[0][chosen.to_numpy()], i - 0.35, i + 0.35, color=COLOURS[i], lw=1.1)
-        ax.set_xlim(spectrum[0][0], spectrum[0][-1])
+            ax.vlines(at[chosen.to_numpy()], i - 0.35, i + 0.35, color=colours[i], lw=1.1)
         axes.name_rows(ax, selection.columns)
         return ax
     shown = selection.loc[order[:MOST_BARS]]
     part = _part(len(shown), len(selection), "most often chosen")
     ax = axes.prepare(ax, f"A filled dot is a selection{part}", "", axes.bar_height(len(shown)))
     for i, (_, chosen) in enumerate(shown.items()):
-        faces = np.where(chosen, COLOURS[i], "white")
-        edges = np.where(chosen, COLOURS[i], GREY).tolist()
+        faces = np.where(chosen, colours[i], "white")
+        edges = np.where(chosen, colours[i], GREY).tolist()
         ax.scatter([i] * len(shown), range(len(shown)), s=55, c=faces, edgecolors=edges)
     ax.set_xticks(methods, selection.columns, fontsize="small")
     ax.set_xlim(-0.6, len(methods) - 0.4)

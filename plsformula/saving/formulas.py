@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from plsformula.core.preprocessing import Step, is_filter
 from plsformula.core.terms import Terms
 from plsformula.design import confine, learnt
+from plsformula.design.derived import Derived, Lag, Spectrum
 from plsformula.design.design import Design, Part
 from plsformula.design.expression import PLACEHOLDER, Expression, Transform
 from plsformula.design.formula import Term
@@ -28,6 +30,10 @@ def pack(design: Design) -> schema.Design:
     """Return the saved form, or refuse a formula that a file may not hold."""
     places: dict[Encoder, int] = {}
     terms: list[schema.Label | schema.Term] = list(map(label, design.term_names))
+    shown_as = {}
+    for t, ((name, *_), shown) in enumerate(zip(design.recipes, design.term_names, strict=True)):
+        if t not in design.parts and name != str(shown):
+            terms[t], shown_as[str(name)] = str(name), label(shown)
     for t, parts in design.parts.items():
         coded = [
             schema.Part(
@@ -41,7 +47,7 @@ def pack(design: Design) -> schema.Design:
         own = range(*np.searchsorted(design.terms.owner, [t, t + 1]))
         columns = [label(design.column_names[j]) for j in own]
         terms[t] = schema.Term(label(design.term_names[t]), columns, coded)
-    return schema.Design(terms, tuple(map(_pack_variable, places)))
+    return schema.Design(terms, tuple(map(_pack_variable, places)), shown_as or None)
 
 
 def unpack(saved: schema.Design) -> Design:
@@ -54,8 +60,8 @@ def unpack(saved: schema.Design) -> Design:
     for t, term in enumerate(saved.terms):
         if not isinstance(term, schema.Term):
             recipes.append((str(term),))
-            names.append(term)
-            columns.append(term)
+            names.append((saved.shown_as or {}).get(str(term), term))
+            columns.append(names[-1])
             continue
         parts[t] = [_unpack_part(part, encoders[part.variable]) for part in term.parts]
         used = (part.encoder for part in parts[t])
@@ -67,6 +73,40 @@ def unpack(saved: schema.Design) -> Design:
         widths[t] = len(term.columns)
     check_terms(len(columns))
     return Design(recipes, parts, names, columns, Terms.of_sizes(widths))
+
+
+def pack_derived(derived: Derived) -> dict[str, Any]:
+    """Return the fields that describe the prepared spectra and the lags."""
+
+    def step(own: Step) -> schema.Step:
+        reference = None if own.reference is None else own.reference.tolist()
+        return schema.Step(own.function, own.options, reference)  # type: ignore[arg-type]
+
+    spectra = (
+        schema.Spectrum(s.inputs, list(map(step, s.steps)), s.outputs) for s in derived.spectra
+    )
+    lags = (schema.Lag(name, lag.source, lag.rows) for name, lag in derived.lags.items())
+    return {"spectra": tuple(spectra), "lags": tuple(lags), "series": derived.series}
+
+
+def unpack_derived(saved: schema.Model) -> Derived:
+    """Rebuild the prepared spectra and the lags."""
+    spectra = []
+    for own in saved.spectra:
+        if len(own.outputs) != len(own.inputs):
+            raise ValueError("a spectrum's results do not match its columns")
+        steps = [_unpack_step(step, len(own.inputs)) for step in own.steps]
+        spectra.append(Spectrum(own.inputs, steps, own.outputs))
+    return Derived(
+        spectra, {lag.name: Lag(lag.source, lag.rows) for lag in saved.lags}, saved.series
+    )
+
+
+def _unpack_step(saved: schema.Step, channels: int) -> Step:
+    if saved.function == "savgol" and not is_filter(saved.options, channels):
+        raise ValueError(f"{saved.options} are no filter's window, order and derivative")
+    reference = np.reshape(saved.reference or [], channels) if saved.function == "msc" else None
+    return Step(saved.function, saved.options, reference)
 
 
 def _pack_variable(encoder: Encoder) -> schema.Variable:

@@ -44,6 +44,7 @@ def to_text(about: schema.About, predictor: Predictor, assurance: Assurance) -> 
         boundary=predictor.boundary,
         exog=None if exog is None else list(map(label, exog)),
         fillings=None if imputer is None else _pack_fillings(imputer, predictor.columns),
+        **formulas.pack_derived(predictor.derived),
     )
     return file.to_text(model)
 
@@ -64,6 +65,7 @@ def _pack_response(predictor: Predictor, assurance: Assurance, c: int) -> schema
         name=label(predictor.response.names[c]),
         mean=float(predictor.linear.y_mean[c]),
         sd=float(predictor.linear.y_sd[c]),
+        score_range=tuple(assurance.score_ranges[c].tolist()),
         loss=promise.loss,
         loss_se=promise.se,
         loss_rows=promise.rows,
@@ -123,6 +125,7 @@ def _unpack_predictor(saved: schema.Model) -> Predictor:
     names: list[Any] = [response.name for response in saved.responses]
     return Predictor(
         design=design,
+        derived=formulas.unpack_derived(saved),
         exog_labels=None if saved.exog is None else list(saved.exog),
         imputer=None if saved.fillings is None else _unpack_imputer(saved.fillings, p),
         support=support,
@@ -162,4 +165,4 @@ def _unpack_assurance(saved: schema.Model) -> Assurance:
         knots, sizes = np.array([own.error_knots, own.error_sizes])
         spreads.append(Spread(knots, sizes, np.array(own.scaled_errors), own.error_count))
     promises = [Promise(own.loss, own.loss_se, own.loss_rows) for own in saved.responses]
-    return Assurance(spreads, familiar, promises)
+    return Assurance(spreads, familiar, promises, _field(saved.responses, "score_range"))

@@ -1,6 +1,6 @@
 """What a saved model holds. Every later release must read all that any earlier one wrote."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -73,6 +73,31 @@ class Design(Record):
 
     terms: Annotated[list[Label | Term], Meta(min_length=1)]
     variables: tuple[Variable, ...] = ()
+    shown_as: dict[str, Label] | None = None
+
+
+class Step(Record):
+    """A step in preparing a spectrum."""
+
+    function: Literal["log", "log10", "sqrt", "snv", "msc", "savgol"]
+    options: tuple[Place, ...] = ()
+    reference: list[float] | None = None
+
+
+class Spectrum(Record):
+    """Columns of the table, their steps, and the names of the results."""
+
+    inputs: Annotated[list[str], Meta(min_length=1)]
+    steps: Annotated[list[Step], Meta(max_length=100)]
+    outputs: list[str]
+
+
+class Lag(Record):
+    """A column that holds another's value of so many rows earlier."""
+
+    name: str
+    source: str
+    rows: Annotated[int, Meta(ge=0, le=10**9)]
 
 
 class Response(Record):
@@ -81,6 +106,7 @@ class Response(Record):
     name: Label
     mean: float
     sd: Size
+    score_range: tuple[float, float, float, float]
     loss: Size
     loss_se: Size
     loss_rows: Count
@@ -142,3 +168,6 @@ class Model(Record):
     boundary: float = 0.0
     exog: list[Label] | None = None
     fillings: list[Filling] | None = None
+    spectra: tuple[Spectrum, ...] = ()
+    lags: tuple[Lag, ...] = ()
+    series: str | None = None

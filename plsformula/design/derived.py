@@ -1,0 +1,183 @@
+"""Columns that a formula derives from others: prepared spectra, and values of earlier rows.
+
+They are added to the table under names such as ``snv(x_001)`` and ``lag(u5, 12)``. From there on
+they are treated as any other column.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from plsformula.core.arrays import Floats, Ints
+from plsformula.core.preprocessing import Step, by_cell, preprocess
+from plsformula.design import cells
+from plsformula.design.history import History
+from plsformula.design.limits import check_size
+from plsformula.design.per_row import label_codes
+from plsformula.design.source import SourceTable
+from plsformula.errors import DataError, InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """Some columns, the `steps` that they go through, and the names of the results."""
+
+    inputs: list[str]
+    steps: Sequence[Step]
+    outputs: list[str]
+
+    @property
+    def learns(self) -> bool:
+        """Whether a step learns from the training rows."""
+        return any(step.function == "msc" for step in self.steps)
+
+    def only(self, wanted: Collection[str]) -> list["Spectrum"]:
+        """Return as little of it as gives the `wanted` among its results."""
+        pairs = [pair for pair in zip(self.inputs, self.outputs, strict=True) if pair[1] in wanted]
+        if not pairs or not by_cell(self.steps):
+            return [self] * bool(pairs)
+        return [Spectrum([raw for raw, _ in pairs], self.steps, [name for _, name in pairs])]
+
+
+@dataclass(frozen=True)
+class Lag:
+    """The value of a column so many `rows` earlier."""
+
+    source: str
+    rows: int
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """A formula's `spectra`, and its `lags` by name. The column `series` says where lags stop."""
+
+    spectra: Sequence[Spectrum] = ()
+    lags: Mapping[str, Lag] = field(default_factory=dict)
+    series: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.spectra or self.lags)
+
+    def only(self, names: Iterable[str]) -> "Derived":
+        """Return what it takes to have some columns."""
+        names = list(names)
+        lags = {name: self.lags[name] for name in names if name in self.lags}
+        wanted = {*names, *(lag.source for lag in lags.values())}
+        spectra = [part for spectrum in self.spectra for part in spectrum.only(wanted)]
+        return Derived(spectra, lags, self.series if lags else None)
+
+    def inputs(self, names: Sequence[str]) -> list[str]:
+        """List the table's own columns that some columns come from."""
+        own = self.only(names)
+        sources = [own.lags[name].source if name in own.lags else name for name in names]
+        made = {name for spectrum in own.spectra for name in spectrum.outputs}
+        raw = [name for spectrum in own.spectra for name in spectrum.inputs]
+        series = [own.series] if own.series else []
+        return list(dict.fromkeys([*raw, *(name for name in sources if name not in made), *series]))
+
+    @property
+    def reach(self) -> int:
+        """The longest lag."""
+        return max((lag.rows for lag in self.lags.values()), default=0)
+
+    def history(self, table: SourceTable) -> History:
+        """Order some new rows as the training rows were."""
+        if self.series is None:
+            return History.of(table, None)
+        labels = table.column(table.require(self.series, "says where the model's lags stop"))
+        everyone = np.arange(len(labels))
+        return History.of(table, label_codes(labels, labels.index, False, everyone, self.series))
+
+    def learn(
+        self,
+        table: SourceTable,
+        history: History | None,
+        rows: Ints,
+        labels: Mapping[str, Hashable],
+    ) -> tuple["Derived", SourceTable]:
+        """Learn from some rows, and return the table with the new columns, shown by `labels`."""
+        n, learnt, frames = len(table.frame), [], []
+        check_size(sum(len(spectrum.outputs) for spectrum in self.spectra) + len(self.lags), n)
+        read = np.arange(n) if self.lags else rows
+        for spectrum in self.spectra:
+            raw = table.numbers(spectrum.inputs, read)
+            values, steps = preprocess(spectrum.steps, raw, np.searchsorted(read, rows))
+            _check_defined(replace(spectrum, steps=steps), raw, values, table.frame.index[read])
+            whole = np.full((len(values), n), np.nan)
+            whole[:, read] = values
+            learnt.append(replace(spectrum, steps=steps))
+            frames.append(pd.DataFrame(whole.T, columns=spectrum.outputs, copy=False))
+        table = table.extended(frames, labels)
+        return replace(self, spectra=learnt), self._with_lags(table, history)
+
+    def extend(self, table: SourceTable, history: History | None) -> SourceTable:
+        """Return new rows with the columns."""
+        frames = []
+        for spectrum in self.spectra:
+            raw = table.numbers(spectrum.inputs, np.arange(len(table.frame)))
+            values = preprocess(spectrum.steps, raw, None)[0] if raw.size else raw
+            if table.undefined is None:
+                _check_defined(spectrum, raw, values, table.frame.index)
+            else:
+                for i in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
+                    step, cause = _why_undefined(spectrum, raw[:, [i]])
+                    table.undefined[i], values[:, i] = f"{step} has no value where {cause}", np.nan
+            frames.append(pd.DataFrame(values.T, columns=spectrum.outputs, copy=False))
+        return self._with_lags(table.extended(frames, {}), history)
+
+    def extend_if_able(self, table: SourceTable, history: History | None) -> SourceTable:
+        """Add those of the columns that the table can give."""
+        for spectrum in self.spectra:
+            with suppress(InputError):
+                table = Derived([spectrum]).extend(table, None)
+        lags = {name: lag for name, lag in self.lags.items() if table.find(lag.source)}
+        return Derived((), lags).extend(table, history)
+
+    def _with_lags(self, table: SourceTable, history: History | None) -> SourceTable:
+        if history is None:
+            return table
+        by_source: dict[str, list[str]] = defaultdict(list)
+        for name, lag in self.lags.items():
+            by_source[lag.source].append(name)
+        lags = np.unique([lag.rows for lag in self.lags.values()]).astype(np.int64)
+        earlier, frames = history.earlier(lags), []
+        for source, names in by_source.items():
+            column = table.column(table.require(source, "the model needs"))
+            places = earlier[np.searchsorted(lags, [self.lags[name].rows for name in names])]
+            frames.append(_shifted(column, names, places))
+        return table.extended(frames, {})
+
+
+def _shifted(column: pd.Series, names: list[str], places: Ints) -> pd.DataFrame:
+    """Take a column's cells at some places (lags, n), with a gap at -1."""
+    if cells.classify(column) is cells.Kind.NUMBERS:
+        values = cells.numbers(column)
+        cells.check_finite(values, column.name, column.index)
+        return pd.DataFrame(np.append(values, np.nan)[places].T, columns=names, copy=False)
+    taken = (column.array.take(rows, allow_fill=True) for rows in places)
+    return pd.DataFrame(dict(zip(names, taken, strict=True)))
+
+
+def _check_defined(spectrum: Spectrum, raw: Floats, values: Floats, index: pd.Index) -> None:
+    """Refuse the first row for which a step has no result, and say why."""
+    for i in np.flatnonzero(np.isinf(values).any(axis=0))[:1]:
+        step, cause = _why_undefined(spectrum, raw[:, [i]])
+        raise DataError(
+            f"{step} has no value in {cells.row_name(index, i)}, where {cause}. Correct the row, "
+            "leave it out, or change the order of the steps."
+        )
+
+
+def _why_undefined(spectrum: Spectrum, row: Floats) -> tuple[str, str]:
+    """Name the first step that has no result for one row, and the cause."""
+    steps = spectrum.steps
+    results = (np.isinf(preprocess(steps[: k + 1], row, None)[0]) for k in range(len(steps)))
+    k, failed = next((k, failed) for k, failed in enumerate(results) if failed.any())
+    after = f", after {steps[k - 1].function}()," if k else ""
+    cause = f"column {spectrum.inputs[failed.argmax()]!r}{after} is not above 0"
+    flat = "the spectrum, or the mean spectrum, is flat"
+    return f"{steps[k].function}()", cause if by_cell([steps[k]]) else flat
