@@ -69,7 +69,7 @@ def fit(method, data, formula="y ~ .", model=None, **options):
         method, pf.PLS
     )
     res = kind.from_formula(formula, data, **(model or {})).fit(**options)
-    return res.select(method) if method in ("vip", "beta", "wold") else res
+    return res.select(method) if method in ("vip", "beta", "wold", "sr", "interval") else res
 
 
 def ols(x, y):
@@ -79,3 +79,12 @@ def ols(x, y):
 def prose(summary):
     """A summary's text, whatever its line breaks."""
     return " ".join(str(summary).split())
+
+
+def spectra(n=60, seed=0):
+    """40 channels with scatter. The response absorbs at 920 nm, and an interferent at 960 nm."""
+    rng, nm = np.random.default_rng(seed), np.arange(900, 980, 2)
+    amounts, bands = rng.uniform(0, 1, (n, 2)), np.exp(-0.5 * ((nm - np.c_[[920, 960]]) / 4) ** 2)
+    x = (amounts @ bands + nm / 100 - 7) * rng.uniform(0.8, 1.2, (n, 1))
+    data = pd.DataFrame(x + rng.normal(0, 0.003, x.shape), columns=[f"{w} nm" for w in nm])
+    return data.assign(temp=rng.normal(20, 1, n), y=10 * amounts[:, 0] + rng.normal(0, 0.1, n))

@@ -11,6 +11,7 @@ from plsformula.core.arrays import Floats, Ints
 from plsformula.core.spikeslab import Posterior
 from plsformula.design.dataset import Dataset
 from plsformula.errors import DataError
+from plsformula.methods.delays import Candidates
 from plsformula.methods.drivers import Finding, find_drivers
 from plsformula.methods.sample import Sample
 from plsformula.methods.spikeslab import SpikeSlabProcedure
@@ -58,19 +59,24 @@ class Drivers:
     @cached_property
     def answers(self) -> list[Answer]:
         """The answer for each column of the response."""
-        data, answers = self.dataset.matrices, []
         if self.obstacle:
             raise DataError(self.obstacle)
+        own, among = (
+            self.dataset.matrices,
+            Candidates.of(self.dataset.matrices, self.dataset.lagged),
+        )
+        data, answers = among.matrices, []
+        sampled = self.posterior if data is own else None
         for response in range(len(data.y)):
             rows = whiten(Sample(data, None, None, self.folding.rows), response, self.screen)
-            posterior = self.posterior or self.engine.sample(rows, data.terms)
-            found = find_drivers(rows, posterior, data.terms, self.fdr)
+            posterior = sampled or self.engine.sample(rows, data.terms)
+            found = find_drivers(rows, posterior, among, self.fdr)
             answers.append(
                 Answer(
                     found,
                     rows.set_aside,
-                    rows.wild,
-                    posterior.inclusion,
+                    rows.wild[: len(own.x)],
+                    posterior.inclusion[: among.own],
                     posterior.nothing,
                     posterior.error,
                 )
@@ -125,5 +131,6 @@ class Drivers:
         rows, lags = {}, self.dataset.derived.lags
         for i, (_, found) in enumerate(self.findings):
             if lag := lags.get(str(self.dataset.design.recipes[found.terms[0]][0])):
-                rows[i] = lag.source.strip(), lag.rows, found.delays[0].low, found.delays[0].high
+                delay = found.delays[0]
+                rows[i] = lag.source.strip(), delay.peak, delay.low, delay.high
         return pd.DataFrame(rows.values(), list(rows), ["tag", "lag", "lag_lower", "lag_upper"])

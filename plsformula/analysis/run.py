@@ -16,11 +16,10 @@ from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.collinearity import Clusters
 from plsformula.core.familiar import Familiar
 from plsformula.design.assurance import Assurance
-from plsformula.design.cells import Kind
 from plsformula.design.dataset import Dataset
 from plsformula.design.predictor import NewRows, Predictor
 from plsformula.methods.base import Fit, Procedure
-from plsformula.methods.delays import Hint, try_lags
+from plsformula.methods.lag_hint import Hint, try_lags
 from plsformula.methods.sample import Sample
 from plsformula.methods.tuning import response_weights
 
@@ -138,10 +137,9 @@ class Run(Generic[P, F]):
 
     @cached_property
     def lag_hint(self) -> Hint | None:
-        """The lags that would clearly help, if this is a series that is predicted poorly."""
+        """The lags that would clearly help, if the response is predicted poorly."""
         dataset, rows, q2 = self.dataset, self.folding.rows, self.performance["q2"]
-        timed = rows.serial or Kind.DATES.value in dataset.left_out.values()
-        if dataset.derived or q2 >= _POOR or rows.groups is not None or not timed:
+        if dataset.derived or q2 >= _POOR or rows.groups is not None:
             return None
         streams = 0 * rows.units if rows.streams is None else rows.streams[rows.units]
         return try_lags(dataset.matrices, np.lexsort([rows.units, streams]), q2)

@@ -155,7 +155,8 @@ def _build(
         matrices=Matrices(x, y, design.terms, bool(imputed), imputation, relearnt),
         derived=derived,
         slips=neighbours.slips(terms, source),
-        about_time=history.remarks(index) if history else [],
+        history=history,
+        series=_series(derived, table, kinds),
         n_without_history=n_chosen - len(rows),
         design=design,
         response=response,
@@ -185,6 +186,12 @@ def _history(derived: Derived, table: SourceTable, groups: Any) -> tuple[Derived
     labels = cells.tidy(per_row(groups, table.frame.index, table.labelled, "groups"))
     codes = pd.factorize(labels.map(cells.level_name))[0]
     return replace(derived, series=table.find(str(labels.name))), History.of(table, codes)
+
+
+def _series(derived: Derived, table: SourceTable, kinds: Mapping[str, Kind]) -> dict[str, Floats]:
+    """Copy the numeric columns that have lags."""
+    names = {lag.source for name, lag in derived.lags.items() if name not in kinds}
+    return {name: cells.numbers(table.column(name)).copy() for name in names}
 
 
 def _relearnt(derived: Derived, design: Design, table: SourceTable, rows: Ints) -> list[Relearnt]:

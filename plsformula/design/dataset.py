@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from plsformula.core.arrays import Ints
+from plsformula.core.arrays import Floats, Ints
 from plsformula.core.blocks import Matrices
 from plsformula.core.rows import Rows
 from plsformula.design.derived import Derived
 from plsformula.design.design import Design
+from plsformula.design.history import History
 from plsformula.design.neighbours import Axis, find_axis
 from plsformula.design.per_row import per_row
 from plsformula.design.response import Response
@@ -42,8 +43,10 @@ class Dataset:
         Columns that ``.`` passed over, with the reason.
     dropped, imputed : dict
         Counts of missing cells by column: those that cost rows, and those to be imputed.
-    slips, about_time : list of str
-        Sentences on what the formula may not have meant, and on the order that its lags follow.
+    slips : list of str
+        Sentences on what the formula may not have meant.
+    history, series
+        The order of the whole table's rows, and the values of its numeric columns that have lags.
     learnt_from : dict
         The training values of each transform that learns from them, such as ``scale(a)``.
     exog_labels : list or None
@@ -68,7 +71,8 @@ class Dataset:
     n_outside_subset: int
     n_without_history: int
     slips: list[str]
-    about_time: list[str]
+    history: History | None
+    series: dict[str, Floats]
     group_name: Hashable
     names_samples: bool
     learnt_from: dict[str, list[pd.Series]]
@@ -99,6 +103,13 @@ class Dataset:
     def in_bands(self) -> bool:
         """Whether a reader wants runs of columns, and not single ones."""
         return bool(self.derived.lags or (self.axis and self.axis.certain))
+
+    def lagged(self, term: int, lags: Ints) -> Floats | None:
+        """Return (lags, n) the column of which a term is a lag, at any lags up to the longest."""
+        assert self.history is not None
+        source = self.derived.lags[str(self.design.recipes[term][0])].source
+        values = self.series.get(source)
+        return None if values is None else values[self.history.earlier(lags)[:, self.rows]]
 
     def by_row(self, values: Any, role: str) -> pd.Series:
         """Return a value for each row used: those of a column, given by name, or those given."""

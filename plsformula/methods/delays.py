@@ -1,117 +1,111 @@
-"""Dead times: how late a driver acts, and whether a table without lags would gain by them."""
+"""Dead times. A cause may act at one lag, or be spread over many, as a tank or a column spreads it.
 
-import math
-from dataclasses import dataclass
+Single lags can hardly add up to a smooth response one at a time. So drivers are also sought among
+*humps*: means of neighbouring lags with triangular weights.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.fft import irfft, rfft
-from scipy.special import ndtri
 
 from plsformula.core.arrays import Floats, Ints, reciprocal
 from plsformula.core.blocks import Matrices
-from plsformula.core.excerpt import excerpt, spread_over
-from plsformula.core.folds import DEFAULT_COUNT, Counted
-from plsformula.core.spikeslab import CoefficientDraws
 from plsformula.core.terms import Terms
-from plsformula.methods.pls import PLSProcedure
-from plsformula.methods.sample import Sample
-from plsformula.methods.stepwise import StepwiseProcedure
 
 #: The share of draws whose strongest lag may lie on each side of the stated range.
 _OUTSIDE = 0.01
-_FEWEST_ROWS, _MOST_ROWS, _MOST_COLUMNS, _MOST_TRIED = 60, 3000, 200, 5
-_LONGEST, _FILTER = 120, 3
-#: Lags are tried if a cross-correlation is this unlikely by chance, and help if Q2 gains this much.
-_CHANCE, _CLEAR_GAIN = 0.01, 0.15
+#: A column needs so many lags to get humps. Up to so many, those between its steps are added too.
+_FEWEST_LAGS, _MOST_FILLED = 4, 100
 
 
 @dataclass(frozen=True)
 class Delay:
-    """A column's lags that act, as `terms` with the likeliest first, and their range in rows."""
+    """A column's lags that act, as `terms` with the strongest first.
+
+    In rows, it acts most at `peak`, and from `low` to `high`.
+    """
 
     terms: list[int]
+    peak: int
     low: int
     high: int
 
 
-def dead_time(draws: CoefficientDraws, terms: Terms, own: Ints) -> Delay:
-    """Find the range of one column's lags, which are the terms `own`.
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The `matrices` of the formula's terms, which are the first `own`, and of any added after.
 
-    It takes in the strongest lag of nearly every draw, and any other lag that most draws need. On a
-    grid with steps, it reaches to just short of the next lag on each side.
+    An added term is a mean of lags about its own, with weights that fall to 0 at its entry in
+    `widths`. A single lag has width 1.
     """
-    columns = np.flatnonzero(np.isin(terms.owner, own))
-    coef, _, large = draws.dense(columns)
-    sizes, lags = np.abs(coef) * (large if large.any() else 1), terms.lags[terms.owner[columns]]
-    sizes = sizes[sizes.any(axis=1)]
-    strongest = lags[sizes.argmax(axis=1)]
-    ends = np.quantile(strongest, [_OUTSIDE, 1 - _OUTSIDE], method="closest_observation")
-    ends = np.append(ends, lags[(sizes > 0).mean(axis=0) > 0.5])
-    low, high, grid = int(ends.min()), int(ends.max()), np.unique(lags)
-    inside = own[(terms.lags[own] >= low) & (terms.lags[own] <= high)]
-    votes = np.bincount(strongest, minlength=high + 1)[terms.lags[inside]]
-    slack = int(np.diff(grid)[0]) - 1 if len(grid) > 2 and not np.diff(grid, 2).any() else 0
-    return Delay(
-        inside[np.argsort(-votes, kind="stable")].tolist(), max(low - slack, 0), high + slack
-    )
+
+    matrices: Matrices
+    own: int
+    widths: Ints
+
+    @classmethod
+    def of(cls, data: Matrices, lagged: Callable[[int, Ints], Floats | None]) -> "Candidates":
+        """Add to the data. `lagged` gives a term's column at any lags, if it holds numbers."""
+        terms, blocks, added = data.terms, [data.x], []
+        for tag in np.unique(terms.tags[terms.tags >= 0]):
+            own = np.flatnonzero(terms.tags == tag)
+            lags = np.arange(terms.lags[own].min(), terms.lags[own].max() + 1)
+            if len(own) < _FEWEST_LAGS or (values := lagged(own[0], lags)) is None:
+                continue
+            centres, widths = _shapes(lags, terms.lags[own])
+            weights = _triangles(lags, centres, widths)
+            known = weights @ ~np.isnan(values)
+            means = weights @ np.nan_to_num(values) * reciprocal(known)
+            blocks.append(np.where(known > 0.5, means, np.nan))
+            added.append([np.full(len(centres), tag), centres, widths])
+        if not added:
+            return cls(data, len(terms), np.ones(len(terms), dtype=np.int64))
+        (tags, lags, widths), x = np.concatenate(added, axis=1), np.vstack(blocks)
+        longer = replace(
+            terms,
+            owner=np.append(terms.owner, len(terms) + np.arange(len(tags))),
+            reference=np.pad(terms.reference, (0, len(tags))),
+            joins=np.pad(terms.joins, (0, len(tags))),
+            tags=np.append(terms.tags, tags),
+            lags=np.append(terms.lags, lags),
+        )
+        matrices = replace(data, x=x, terms=longer, has_missing=bool(np.isnan(x).any()))
+        return cls(matrices, len(terms), np.pad(widths, (len(terms), 0), constant_values=1))
+
+    def dead_time(self, tag: int, columns: Ints, slopes: Floats) -> Delay:
+        """Find when a column acts, from draws (draws, columns) of the slopes of its lags and humps.
+
+        The range takes in the strongest lag of nearly every draw, and every lag at which the mean
+        response is half its peak or more.
+        """
+        terms: Terms = self.matrices.terms
+        own, parts = np.flatnonzero(terms.tags[: self.own] == tag), terms.owner[columns]
+        lags = np.arange(terms.lags[own].min(), terms.lags[own].max() + 1)
+        responses = slopes @ _triangles(lags, terms.lags[parts], self.widths[parts])
+        mean = np.abs(responses.mean(axis=0))
+        strongest = lags[np.abs(responses[responses.any(axis=1)]).argmax(axis=1)]
+        ends = np.quantile(strongest, [_OUTSIDE, 1 - _OUTSIDE], method="closest_observation")
+        ends = np.append(ends, lags[mean >= mean.max() / 2])
+        low, high, grid = int(ends.min()), int(ends.max()), terms.lags[own]
+        # The formula's lags in that range, and the nearest beyond an end that lies between two.
+        inside = (grid >= grid[grid <= low].max()) & (grid <= grid[grid >= high].min())
+        order = np.argsort(-mean[grid[inside] - lags[0]], kind="stable")
+        return Delay(own[inside][order].tolist(), int(lags[mean.argmax()]), low, high)
 
 
-@dataclass(frozen=True)
-class Hint:
-    """Lags of some `columns`, up to `most` rows, cross-validate to this `q2`."""
-
-    columns: list[int]
-    most: int
-    q2: float
-
-
-def try_lags(data: Matrices, order: Ints, present: float) -> Hint | None:
-    """See whether lags of the rows in this `order` would clearly raise Q2 above the `present` one.
-
-    A cross-correlation with the drift filtered out must first show a delay.
-    """
-    if len(order) < _FEWEST_ROWS or present + _CLEAR_GAIN >= 1:
-        return None
-    plain = np.flatnonzero((data.terms.sizes == 1)[data.terms.owner])
-    columns, order = plain[spread_over(len(plain), _MOST_COLUMNS)], order[-_MOST_ROWS:]
-    x, y = data.complete.x[np.ix_(columns, order)], data.y[:1, order]
-    longest = min(len(order) // 8, _LONGEST)
-    if not len(x):
-        return None
-    scores = np.abs(_cross_correlations(x, y[0], longest)[:, 1:])
-    peaks, limit = scores.max(axis=1), -ndtri(_CHANCE / 2 / scores.size)
-    found = np.argsort(-peaks, kind="stable")[: min((peaks > limit).sum(), _MOST_TRIED)]
-    if not len(found):
-        return None
-    latest = 1 + int(scores[found].argmax(axis=1).max())
-    most = min(10 * math.ceil(0.15 * latest), len(order) // 6)
-    lagged = [x[found, most - k : x.shape[1] - k] for k in range(1, most + 1)]
-    before, after = (
-        _q2(np.vstack([x[:, most:], *more]), y[:, most:], most) for more in ([], lagged)
-    )
-    clear = after >= max(before, present, 0) + _CLEAR_GAIN
-    return Hint(columns[found].tolist(), most, after) if clear else None
+def _shapes(lags: Ints, present: Ints) -> tuple[Ints, Ints]:
+    """Return the centres and widths to add: the absent single lags, and ever wider humps."""
+    absent = np.setdiff1d(lags, present).tolist() if len(lags) <= _MOST_FILLED else []
+    shapes = [(lag, 1) for lag in absent]
+    for width in (2**power for power in range(1, (len(lags) - 1).bit_length())):
+        step = max(width // 2, 2, len(lags) // _MOST_FILLED)
+        shapes += [(centre, width) for centre in lags[::step].tolist() if step <= width]
+    centres, widths = np.transpose(shapes)
+    return centres, widths
 
 
-def _cross_correlations(x: Floats, y: Floats, longest: int) -> Floats:
-    """Return (columns, lags from 0) in standard errors, between what is new in each series."""
-    news = np.array([_innovations(series) for series in (*x, y)])
-    n = news.shape[1]
-    spectra = rfft(news, 2 * n)
-    return np.asarray(irfft(spectra[:-1].conj() * spectra[-1])[:, : longest + 1] / math.sqrt(n))
-
-
-def _innovations(series: Floats) -> Floats:
-    """Return what an autoregression leaves, with variance 1 and no spike left to decide."""
-    windows = np.lib.stride_tricks.sliding_window_view(series - series.mean(), _FILTER + 1)
-    left = windows[:, -1] - windows[:, :-1] @ np.linalg.lstsq(windows[:, :-1], windows[:, -1])[0]
-    z = excerpt(left[None] * reciprocal(series.std(keepdims=True)), np.arange(len(left))).z
-    return z[0] if len(z) else 0 * left
-
-
-def _q2(x: Floats, y: Floats, gap: int) -> float:
-    """Return the better Q2 of PLS and a strict stepwise search, in blocks with a gap."""
-    data = Matrices(x, np.ascontiguousarray(y), Terms.plain(len(x)))
-    sample = Sample(data, Counted(DEFAULT_COUNT, None, gap=gap))
-    fits = (p.fit(sample) for p in (PLSProcedure(max_ncomp=10), StepwiseProcedure(0.05 / len(x))))
-    return max(float(fit.curve.q2[fit.chosen]) for fit in fits if fit.curve)
+def _triangles(lags: Ints, centres: Ints, widths: Ints) -> Floats:
+    """Return weights (shapes, lags), each of which add up to 1."""
+    weights = np.maximum(widths[:, None] - np.abs(lags - centres[:, None]), 0)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))

@@ -10,7 +10,7 @@ from plsformula.core.collinearity import NEAR_COPY, find_clusters
 from plsformula.core.findings import candidates, choose
 from plsformula.core.spikeslab import CLEAR, Posterior
 from plsformula.core.terms import Terms
-from plsformula.methods.delays import Delay, dead_time
+from plsformula.methods.delays import Candidates, Delay
 from plsformula.methods.whitening import Whitened
 
 #: Columns this alike are one quantity, if their coefficients are opposed in this share of draws.
@@ -48,8 +48,11 @@ class Finding:
         return len(self.terms) - sum(len(delay.terms) - 1 for delay in self.delays)
 
 
-def find_drivers(rows: Whitened, posterior: Posterior, terms: Terms, fdr: float) -> list[Finding]:
+def find_drivers(
+    rows: Whitened, posterior: Posterior, among: Candidates, fdr: float
+) -> list[Finding]:
     """Return the findings, at an expected false share of at most `fdr`."""
+    terms = among.matrices.terms
     likely = np.argsort(-posterior.shares, kind="stable")[:_MOST_TERMS]
     likely = np.sort(likely[posterior.shares[likely] > _LEAST_SHARE])
     if not len(likely):
@@ -85,7 +88,7 @@ def find_drivers(rows: Whitened, posterior: Posterior, terms: Terms, fdr: float)
         members = list(dict.fromkeys(owner[own].tolist()))
         members += _holes(rows.x, terms, members, taken) if terms.tags.max() < 0 else []
         taken = np.append(taken, members)
-        found.append(_finding(rows, posterior, terms, members, float(chances[i])))
+        found.append(_finding(rows, posterior, among, members, float(chances[i])))
     return found
 
 
@@ -158,27 +161,30 @@ def _holes(x: Floats, terms: Terms, members: list[int], taken: Ints) -> list[int
 
 
 def _finding(
-    rows: Whitened, posterior: Posterior, terms: Terms, members: list[int], probability: float
+    rows: Whitened, posterior: Posterior, among: Candidates, members: list[int], probability: float
 ) -> Finding:
+    terms = among.matrices.terms
     tags = [tag for tag in dict.fromkeys(terms.tags[members].tolist()) if tag >= 0]
-    delays = {t: dead_time(posterior.draws, terms, np.flatnonzero(terms.tags == t)) for t in tags}
     acting = np.union1d(members, np.flatnonzero(np.isin(terms.tags, tags)))
+    columns = np.flatnonzero(np.isin(terms.owner, acting))
+    slopes = posterior.draws.dense(columns)[0] * reciprocal(rows.scaled.length[columns])
+    lagged = {tag: terms.tags[terms.owner[columns]] == tag for tag in tags}
+    delays = {
+        tag: among.dead_time(tag, columns[own], slopes[:, own]) for tag, own in lagged.items()
+    }
     named = (delays[terms.tags[t]].terms if terms.tags[t] >= 0 else [t] for t in members)
     members = list(dict.fromkeys(term for some in named for term in some))
-    columns = np.flatnonzero(np.isin(terms.owner, acting))
-    x, lead = rows.x[columns], int(np.argmax(terms.owner[columns] == members[0]))
-    slopes = posterior.draws.dense(columns)[0] * reciprocal(rows.scaled.length[columns])
-    covariance, y_sd = np.atleast_2d(np.cov(x)), rows.y.std(ddof=1)
-    sd = np.sqrt(covariance.diagonal())
+    lead = int(np.argmax(terms.owner[columns] == members[0]))
+    covariance, y_sd = np.atleast_2d(np.cov(rows.x[columns])), rows.y.std(ddof=1)
+    sd, along = np.sqrt(covariance.diagonal()), covariance[lead].copy()
+    for own in lagged.values():  # A lasting change moves all of a column's lags alike.
+        sd[own], along[own] = sd[own].max(), max(along[own], key=abs)
     sizes = np.sqrt(np.maximum((slopes @ covariance * slopes).sum(axis=1), 0)) / y_sd
-    along = covariance[lead].copy()
-    for own in (terms.tags[terms.owner[columns]] == tag for tag in tags):
-        along[own] = max(along[own], key=abs)  # A column's lags all move with it.
     effects = slopes @ (sd * np.where(along < 0, -1, 1)) / y_sd
     directed = len(columns) == len(acting) and np.abs(effects).sum() > sizes.sum() / 2
     effects = effects if directed else sizes
     effect, (lower, upper) = effects[effects != 0].mean(), np.quantile(effects, [0.025, 0.975])
     slope = effect * y_sd / sd[lead] if directed else np.nan
-    opposite = terms.owner[columns[(along < 0) & directed]].tolist()
+    opposite = [t for t in terms.owner[columns[(along < 0) & directed]].tolist() if t in members]
     figures = float(effect), lower, upper, float(slope)
     return Finding(members, probability, *figures, opposite, list(delays.values()))

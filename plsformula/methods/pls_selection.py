@@ -163,7 +163,7 @@ class PLSSelection:
         return curve, chosen, values[chosen], int(best[chosen])
 
     def _strength(self, train: Scaled, terms: Terms, path: PLSPath) -> Floats:
-        """Rate each term: by VIP, by selectivity, by minus its rank, or -inf if it cannot be selected."""
+        """Rate each term by VIP, selectivity or minus its rank, or -inf if it cannot be kept."""
         usable = terms.sum(train.varies)
         if path.ncomp == 0:
             return np.full(len(terms), -np.inf)

@@ -158,7 +158,7 @@ class SelectionInR(PLSInR):
         return usable & reaches(strength, fit.value)
 
     def _selectivity(self, rows: Inputs, coef: Floats) -> Floats:
-        """Return each term's largest r2 / (1 - r2), from its correlations with R's fitted values."""
+        """Return each term's largest r2 / (1 - r2), with r its correlation with R's fit."""
         x, strength = rows.x[:, rows.varies], np.zeros(len(self.data.terms))
         x = x - x.mean(axis=0)
         fitted = x @ coef[rows.varies]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NewType
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from plsformula.design.neighbours import Axis
 from plsformula.report.escape import plot_label
@@ -22,7 +23,7 @@ GUIDE: dict[str, Any] = {"color": "#555555", "linewidth": 0.8, "linestyle": "--"
 #: The most variables that get a bar or a row each.
 MOST_BARS = 30
 _LONGEST_LABEL = 32
-_NEARBY_STEPS, _MOST_BESIDE = 41, 8
+_NEARBY_STEPS, _MOST_BESIDE = 21, 8
 
 
 def prepare(ax: Axes | None, xlabel: str, ylabel: str, height: float = 4.0) -> Axes:
@@ -91,7 +92,7 @@ def places(axis: Axis | None, names: pd.Index) -> pd.Series | None:
         return None
     found = axis.positions.reindex(names)
     beside = found.isna().to_numpy()
-    if beside.sum() > _MOST_BESIDE or beside.all():
+    if beside.sum() > _MOST_BESIDE * axis.certain or beside.all():
         return None
     step = (axis.positions.max() - axis.positions.min()) / 20
     found[beside] = axis.positions.max() + step * np.arange(1.5, beside.sum() + 1)
@@ -109,10 +110,10 @@ def along(ax: Axes | None, axis: Axis, at: pd.Series, ylabel: str, height: float
     return ax
 
 
-def spectrum_line(ax: Axes, at: pd.Series, values: pd.Series, **style: Any) -> None:
+def spectrum_line(ax: Axes, at: ArrayLike, values: pd.Series, **style: Any) -> None:
     """Draw a line that breaks at NaN and at missing wavelengths, with a dot for a lone value."""
-    order = np.argsort(at.to_numpy(), kind="stable")
-    positions, values = at.to_numpy()[order], values.iloc[order]
+    order = np.argsort(np.asarray(at), kind="stable")
+    positions, values = np.asarray(at)[order], values.iloc[order]
     # Instruments space their wavelengths unevenly, so a gap is judged by the steps around it.
     steps = pd.Series(np.abs(np.diff(positions)))
     usual = steps.rolling(_NEARBY_STEPS, center=True, min_periods=1).quantile(0.75)

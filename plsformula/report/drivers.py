@@ -59,7 +59,7 @@ def _about_lags(drivers: Drivers) -> list[str]:
     terms, cut = drivers.dataset.matrices.terms, []
     for delay in (delay for _, finding in drivers.findings for delay in finding.delays):
         tried = terms.lags[terms.tags == terms.tags[delay.terms[0]]]
-        if len(tried) > 3 and terms.lags[delay.terms[0]] == tried.max():
+        if len(tried) > 3 and delay.peak == tried.max():
             cut.append(bands.tag(drivers.dataset, delay.terms[0]))
     return [
         f"The longest lag of {words.listing(cut)} is its likeliest, so try longer ones."

@@ -32,7 +32,7 @@ def about_data(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
             f"Not used, for want of {words.count(dataset.derived.reach, 'earlier row')} to take "
             f"lags from: {words.count(dataset.n_without_history, 'row')}."
         )
-    notes += dataset.about_time
+    notes += dataset.history.remarks(dataset.source) if dataset.history else []
     if dataset.n_dropped:
         advice = about_loss(dataset) and dataset.missing == "drop"
         advice = advice and not dataset.dropped.keys() <= set(dataset.response.names)

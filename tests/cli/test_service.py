@@ -6,7 +6,8 @@ import pandas as pd
 from numpy.testing import assert_allclose
 
 import plsformula as pf
-from tests.tables import plain
+from tests.saving.cases import SPAN, TRAIN
+from tests.tables import fit, plain
 
 
 def save(run, formula="y ~ a + b", data=None):
@@ -38,6 +39,20 @@ def test_semicolons_and_decimal_commas_come_back(run):
     Path("new.csv").write_text("a;b\n0,50;-1,0\n")
     run("predict", "m.json", "new.csv", "--out", "out.csv")
     assert Path("out.csv").read_text().splitlines()[1].startswith("0,50;-1,0;-0,")
+
+
+def test_the_newest_rows_come_back_though_they_have_only_a_time(run):
+    save(run)
+    Path("new.csv").write_text("time,a,b\n1 May 09:00,1,1\n1 May 10:00,,\nExported by PI 3\n")
+    assert "1 of 2 rows" in run("predict", "m.json", "new.csv").stdout
+
+
+def test_spectra_and_lags_from_the_command_line(run):
+    TRAIN.to_csv("in.csv", index=False)
+    for formula in (f"y ~ savgol(msc({SPAN}), 5, 2)", "z ~ lags(a + b, 2)"):
+        assert run("fit", "in.csv", formula, "--method", "sr", "--save", "m.json").exit_code == 0
+        run("predict", "m.json", "in.csv", "--out", "out.csv")
+        assert_allclose(pd.read_csv("out.csv")["mean"], fit("sr", TRAIN, formula).predict(TRAIN))
 
 
 def test_a_logarithm_is_not_headed_as_the_response(run):

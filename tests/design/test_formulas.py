@@ -152,7 +152,9 @@ def test_splines_under_leave_one_out():
     res = fit("pls", plain(), "y ~ bs(a, df=4) + b", cv="loo")
     assert np.isfinite(res.cv_results).all(axis=None)
     assert res.select("beta", n_select=2).selected == ["bs(a, df=4)", "b"]
-    with pytest.raises(ValueError, match="outside the spline's lower_bound"):
+    with pytest.raises(
+        ValueError, match=r"row 0, where column 'a' is 99.0.* the spline's lower_bound"
+    ):
         res.predict(plain().assign(a=99))
 
 

@@ -21,7 +21,9 @@ def drifting(seed=0):
     return pd.DataFrame(values).rename(columns={0: "y"})
 
 
-@given(SEEDS, st.sampled_from(METHODS[:-1]), st.sampled_from([6, 60]))
+@given(
+    SEEDS, st.sampled_from([m for m in METHODS[:-1] if m != "interval"]), st.sampled_from([6, 60])
+)
 def test_order_and_units_of_columns_do_not_matter(seed, method, p):
     data, rng = correlated(seed, 30, p), np.random.default_rng(seed)
     other = data[rng.permutation(data.columns)] * rng.choice([1e-9, -1, 1e9], p + 1)

@@ -57,6 +57,16 @@ def test_a_clearly_worse_test_is_said_and_an_ordinary_one_is_not():
     assert alarms <= 2
 
 
+def test_a_test_summary_says_what_is_wrong_whatever_was_promised():
+    res, test = fit("pls", plain(100)), plain(60, 1)
+    said = prose(res.test_summary(test.assign(y=test.y - 5)))
+    assert re.search(
+        r"no better than by the test rows' own mean, is predicted [45]\.\d+ too high", said
+    )
+    assert "is inside only 0% of its 95% intervals" in said
+    assert "too high" not in prose(res.test_summary(test))
+
+
 def test_rows_that_cannot_be_tested():
     res, test = fit("pls", plain()), plain(20, 1)
     with pytest.warns(pf.PredictionWarning, match="for want of a prediction: row 3"):
@@ -118,21 +128,26 @@ def test_the_equation_of_halds_cement():
     assert re.sub(r"\d+\.\d+", "b", res.equation(["y", "x2", "x1"])) == "=b + b * C2 + b * B2"
 
 
+def as_word(name):
+    return f"_{name.replace(' ', '_')}" if " " in name else name
+
+
 def assert_same(value, expected):
     assert value == (pytest.approx(expected, rel=1e-10) if isinstance(value, float) else expected)
 
 
-WRITTEN_OUT = [name for name in CASES if name not in ("splines", "tensor")]
+NEED_MORE = ("splines", "tensor", "spectra", "interval", "lags", "lags-in-groups")
+WRITTEN_OUT = [name for name in CASES if name not in NEED_MORE]
 
 
 @pytest.mark.parametrize("name", WRITTEN_OUT)
 def test_the_equation_gives_the_predictions(name):
-    res, rows = CASES[name](), TRAIN.rename(columns={"near b": "near_b"})
+    res, rows = CASES[name](), TRAIN.rename(columns=as_word)
     functions = {"np": np, "ifelse": np.where, "c": lambda *items: list(items)}
     functions["log"] = lambda x, base=np.e: np.log(x) / np.log(base)
     expected = pd.DataFrame(res.predict(TRAIN))
     for line, (_, column) in zip(res.equation().splitlines(), expected.items(), strict=True):
-        code = line.partition(" = ")[2].replace("`near b`", "near_b")
+        code = re.sub("`(.*?)`", lambda name: as_word(name[1]), line.partition(" = ")[2])
         for i in range(10):
             value = eval(code, functions, {key: cells.iloc[i] for key, cells in rows.items()})
             assert_same(value, column.iloc[i])
@@ -151,7 +166,8 @@ def test_the_spreadsheets_formula_gives_the_predictions(name):
     code = res.equation(TRAIN.columns).splitlines()[0][1:].replace("^", "**").replace("=", "==")
     for i, expected in enumerate(pd.DataFrame(res.predict(TRAIN)).iloc[:10, 0]):
         cells = {
-            f"{letter}2": cell for letter, cell in zip("ABCDEFGHI", TRAIN.iloc[i], strict=True)
+            f"{letter}2": cell
+            for letter, cell in zip("ABCDEFGHIJKLMNOPQ", TRAIN.iloc[i], strict=True)
         }
         value = eval(code, functions | {"TRUE": True, "FALSE": False}, cells)
         assert_same(np.asarray(value).item(), expected)

@@ -75,7 +75,9 @@ def test_it_takes_a_response_or_says_what_would(method, formula):
     if method.rests_on_pls:
         assert "a" in fit(method, plain(), formula).selected
     else:
-        with pytest.raises(pf.DataError, match=f"{method.title} cannot take .* 'beta' or 'wold'"):
+        with pytest.raises(
+            pf.DataError, match=f"{method.title} cannot take .* 'beta', 'wold', 'sr' or 'interval'"
+        ):
             fit(method, plain(), formula)
 
 

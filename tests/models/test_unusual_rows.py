@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 
+import plsformula as pf
 from tests.tables import METHODS, SEEDS, fit, plain
 
 
@@ -66,7 +67,49 @@ def test_a_stuck_sensor_is_named_though_its_value_is_ordinary():
     res, new = fit("stepwise", plain(100), alpha=1e-4), plain(30, 1)
     new.loc[10:19, "b"] = 0.25
     said = reasons(res, new)
-    assert said[said != ""].to_dict() == dict.fromkeys(range(10, 20), "stuck: b at 0.25")
+    assert said[said.str.contains("stuck")].to_dict() == dict.fromkeys(
+        range(10, 20), "stuck: b at 0.25"
+    )
+
+
+def test_a_frozen_record_is_stuck_even_across_gaps():
+    res, new = fit("stepwise", plain(100), alpha=1e-4), plain(30, 1)[["a", "b"]]
+    new.loc[10:] = new.loc[10].to_numpy()
+    new.loc[::4, "b"] = np.nan
+    said = reasons(res, new)
+    assert said.str.contains("stuck: a").tolist() == [False] * 10 + [True] * 20
+    assert said.str.contains(r"stuck: a at \S+ and b").sum() == 15
+
+
+def test_a_small_fault_in_a_collinear_skewed_spectrum_is_flagged():
+    """Least squares on a few channels turns such a fault into an impossible prediction."""
+    rng, shapes = np.random.default_rng(0), np.vander(np.linspace(0, 1, 8), 3).T
+    amounts = np.column_stack([rng.normal(0, 0.05, (300, 2)), 2 + rng.lognormal(-1, 0.4, 300)])
+    data = pd.DataFrame(amounts @ shapes + rng.normal(0, 1e-5, (300, 8))).add_prefix("x")
+    res = fit("pls", data[:200].assign(y=amounts[:200, 0]))
+    assert reasons(res, data[200:].assign(x3=data.x3 + 0.001)).str.contains("in x3").all()
+
+
+def test_a_prediction_far_beyond_the_fitted_values_is_flagged():
+    data = pd.DataFrame(np.eye(6).repeat(8, axis=0)[:, :5]).add_prefix("dose")
+    res = fit("pls", data.assign(y=data.sum(axis=1) + np.linspace(0, 0.01, 48) % 0.003), cv=5)
+    assert (
+        reasons(res, dict.fromkeys(data, 1.0)).item().startswith("out of range: the prediction, 5")
+    )
+
+
+@pytest.mark.parametrize(
+    ("term", "value"), [("log(T0)", 0.0), ("I(1 / T0)", 0.0), ("bs(T0, df=4)", 200.0)]
+)
+def test_a_row_that_a_transform_cannot_take_does_not_stop_the_others(term, value):
+    train = sensors(100, 1)
+    res, new = fit("pls", train, f"y ~ {term} + T1", {"missing": "impute"}), train[:3].copy()
+    new.loc[1, "T0"] = value
+    frame = res.get_prediction(new).summary_frame()
+    assert frame["mean"].isna().tolist() == [False, True, False]
+    assert frame["reason"][1] == f"no prediction: {term} has no value where column 'T0' is {value}"
+    with pytest.raises(pf.DataError, match="in row 1"):
+        res.predict(new)
 
 
 def test_settings_to_try_and_copies_are_not_stuck():

@@ -193,7 +193,8 @@ def test_uneven_steps_are_no_gaps_but_a_missing_band_is(grid, start, width):
     start = min(start, len(GRIDS[grid]) - width - 1)
     before, after = GRIDS[grid][:start].tolist(), GRIDS[grid][start + width :].tolist()
     axes.spectrum_line(ax, np.array(before + after), pd.Series(before + after))
-    assert runs(ax.lines[0]) == ([before, after] if width else [before + after])
+    expected = [before, after] if width else [before + after]
+    assert runs(ax.lines[0]) == sorted(map(sorted, expected))
 
 
 def test_the_lasso_path_passes_through_the_fit_at_every_fraction():

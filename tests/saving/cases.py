@@ -19,6 +19,10 @@ def table(n, seed):
     data["y"] = 10 + 2 * a + b + (data.g == "v") + noise[1]
     data["z"] = b - a + noise[2]
     data["grade"] = np.where(data.z > -3, "good", "poor")
+    bump = np.exp(-((np.arange(7) - 3.0) ** 2))
+    spectra = (1 + np.arange(7) / 7 + np.outer(a, bump) / 5) * rng.uniform(1, 2, (n, 1))
+    data[[f"{900 + 2 * j} nm" for j in range(7)]] = spectra + rng.normal(0, 0.01, (n, 7))
+    data["run"] = np.arange(n) // 10
     return data.round(3)
 
 
@@ -28,6 +32,7 @@ def gappy(data):
 
 TRAIN, NEW = table(60, 0), gappy(table(8, 1).assign(a=lambda d: d.a.clip(1.5, 4.5)))
 NEW.loc[2, "near b"] = 40.0
+SPAN = "span(`900 nm`, `912 nm`)"
 PLAIN = "y ~ a + b + `near b` + g"
 
 
@@ -53,6 +58,12 @@ CASES = {
     "scalings": pls("y ~ scale(a) + center(log(a)) + standardize(b) + np.clip(scale(k), 0, 1)"),
     "polynomials": pls("y ~ poly(a, 3) + poly(center(b), 2, raw=TRUE)"),
     "splines": pls("y ~ bs(a, df=4) + cr(b, df=3, constraints='center') + cc(k, df=2)"),
+    "spectra": pls(f"y ~ savgol(msc(log10({SPAN})), 5, 2, deriv=1) + snv(sqrt({SPAN})) + b"),
+    "logarithms": pls(f"y ~ log({SPAN})"),
+    "interval": lambda: fit("interval", TRAIN, f"y ~ snv({SPAN})"),
+    "sr": lambda: fit("sr", TRAIN, PLAIN),
+    "lags": pls("y ~ lags(a + b, 2) + lag(g, 1) + lag(y, 1) + log(lag(a, 1))", gappy(TRAIN)),
+    "lags-in-groups": pls("y - lag(y, 1) ~ lags(a, 1)", groups="run"),
     "tensor": pls("y ~ te(cr(a, df=3), cr(b, df=3), constraints='center')"),
 }
 

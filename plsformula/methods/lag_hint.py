@@ -1,0 +1,88 @@
+"""Whether a table without lags would gain by them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.fft import irfft, rfft
+from scipy.special import ndtri
+
+from plsformula.core.arrays import Floats, Ints, reciprocal
+from plsformula.core.blocks import Matrices
+from plsformula.core.excerpt import spread_over
+from plsformula.core.folds import DEFAULT_COUNT, Counted
+from plsformula.core.terms import Terms
+from plsformula.methods.pls import PLSProcedure
+from plsformula.methods.sample import Sample
+from plsformula.methods.stepwise import StepwiseProcedure
+
+_FEWEST_ROWS, _MOST_ROWS, _MOST_COLUMNS, _MOST_TRIED = 60, 3000, 200, 5
+_LONGEST, _FILTER, _SPIKE = 120, 3, 3.0
+#: Lags are tried if a cross-correlation is this unlikely by chance, and help if Q2 gains this much.
+_CHANCE, _CLEAR_GAIN = 0.01, 0.15
+
+
+@dataclass(frozen=True)
+class Hint:
+    """Lags of some `columns`, up to `most` rows, cross-validate to this `q2`."""
+
+    columns: list[int]
+    most: int
+    q2: float
+
+
+def try_lags(data: Matrices, order: Ints, present: float) -> Hint | None:
+    """See whether lags of the rows in this `order` would clearly raise Q2 above the `present` one.
+
+    A cross-correlation with the drift filtered out must first show a delay.
+    """
+    if len(order) < _FEWEST_ROWS or present + _CLEAR_GAIN >= 1:
+        return None
+    plain = np.flatnonzero((data.terms.sizes == 1)[data.terms.owner])
+    columns, order = plain[spread_over(len(plain), _MOST_COLUMNS)], order[-_MOST_ROWS:]
+    x, y = data.complete.x[np.ix_(columns, order)], data.y[:1, order]
+    longest = min(len(order) // 8, _LONGEST)
+    if not len(x):
+        return None
+    scores = np.abs(_cross_correlations(x, y[0], longest)[:, 1:])
+    peaks, limit = scores.max(axis=1), -ndtri(_CHANCE / 2 / scores.size)
+    found = np.argsort(-peaks, kind="stable")[: min((peaks > limit).sum(), _MOST_TRIED)]
+    if not len(found):
+        return None
+    latest = 1 + int(scores[found].argmax(axis=1).max())
+    most = min(10 * math.ceil(0.2 * latest), len(order) // 6)
+    lagged = [x[found, most - k : x.shape[1] - k] for k in range(1, most + 1)]
+    before, after = (
+        _q2(np.vstack([x[:, most:], *more]), y[:, most:], most) for more in ([], lagged)
+    )
+    clear = after >= max(before, present, 0) + _CLEAR_GAIN
+    return Hint(columns[found].tolist(), most, after) if clear else None
+
+
+def _cross_correlations(x: Floats, y: Floats, longest: int) -> Floats:
+    """Return (columns, lags from 0) in standard errors, between what is new in each series."""
+    news = _innovations(np.vstack([x, y]))
+    n = news.shape[1]
+    spectra = rfft(news, 2 * n)
+    return np.asarray(irfft(spectra[:-1].conj() * spectra[-1])[:, : longest + 1] / math.sqrt(n))
+
+
+def _innovations(series: Floats) -> Floats:
+    """Return what an autoregression leaves of each series, with variance 1 and no wild spike."""
+    windows = np.lib.stride_tricks.sliding_window_view(_standardised(series), _FILTER + 1, axis=1)
+    past, now = windows[..., :-1], windows[..., -1:]
+    coef = np.linalg.pinv(past.mT @ past, hermitian=True) @ (past.mT @ now)
+    left = _standardised((now - past @ coef)[..., 0])
+    return _standardised(left.clip(-_SPIKE, _SPIKE))
+
+
+def _standardised(x: Floats) -> Floats:
+    return (x - x.mean(axis=1, keepdims=True)) * reciprocal(x.std(axis=1, keepdims=True))
+
+
+def _q2(x: Floats, y: Floats, gap: int) -> float:
+    """Return the better Q2 of PLS and a strict stepwise search, in blocks with a gap."""
+    data = Matrices(x, np.ascontiguousarray(y), Terms.plain(len(x)))
+    sample = Sample(data, Counted(DEFAULT_COUNT, None, gap=gap))
+    fits = (p.fit(sample) for p in (PLSProcedure(max_ncomp=10), StepwiseProcedure(0.05 / len(x))))
+    return max(float(fit.curve.q2[fit.chosen]) for fit in fits if fit.curve)

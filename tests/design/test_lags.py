@@ -1,0 +1,183 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
+
+import plsformula as pf
+from tests.tables import SEEDS, prose
+
+
+def plant(n=300, seed=0, memory=0.8):
+    """y follows a by 7 rows, and b at once."""
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(
+        lfilter([1], [1, -memory], rng.normal(size=(n, 4)), axis=0), columns=[*"abcd"]
+    )
+    return data.assign(y=2 * data.a.shift(7, fill_value=0) - data.b + rng.normal(0, 0.5, n))
+
+
+def table(formula, data, **options):
+    model = pf.PLS.from_formula(formula, data, **options)
+    return pd.DataFrame(model.exog, model.dataset.index, model.exog_names).iloc[:, 1:]
+
+
+def hours(n):
+    return pd.date_range("2024-01-01", periods=n, freq="h")
+
+
+def test_names_and_values():
+    data = plant(60)
+    found = table(
+        "y ~ lags(. - d, 4, step=2) - c + lag(log(span(a, b)), 0) - a - b + lags(y, 2)", data.abs()
+    )
+    assert list(found) == ["lag(y, 1)", "lag(y, 2)"]
+    found = table("y ~ lags(. - d, 4, step=2) - c + a", data)
+    assert list(found) == [f"lag({tag}, {k})" for tag in "ab" for k in (0, 2, 4)]
+    assert_array_equal(found["lag(b, 4)"], data.b[:-4])
+
+
+@given(SEEDS)
+@settings(max_examples=15)
+def test_lags_stay_in_groups_and_come_before_any_row_is_dropped(seed):
+    rng, data = np.random.default_rng(seed), plant(120)
+    data["batch"] = rng.integers(6, size=120)
+    data = data.mask((rng.random(data.shape) < 0.1) & (data.columns != "batch"))
+    subset = rng.random(120) < 0.8
+    found = table("y ~ lag(a, 2)", data, groups="batch", missing="drop", subset=subset)
+    expected = data.groupby("batch").a.shift(2)[subset & data.y.notna()].dropna()
+    assert found["lag(a, 2)"].to_dict() == expected.to_dict()
+
+
+def test_rows_without_history_are_counted_and_never_imputed():
+    res = pf.PLS.from_formula("y ~ lags(a, 8)", plant(50), missing="impute").fit()
+    assert res.nobs == 42
+    assert "for want of 8 earlier rows to take lags from: 8 rows" in prose(res.summary())
+    frame = res.get_prediction(plant(10, 1)).summary_frame()
+    assert frame["mean"].isna().tolist() == [True] * 8 + [False] * 2
+    assert frame["reason"][5] == "no prediction: its lags need 3 more earlier rows"
+
+
+def test_no_cell_is_on_both_sides_of_any_fold():
+    run = pf.PLS.from_formula("y ~ lags(., 12)", plant(memory=0)).fit().run
+    for splits in (
+        run.folding.splits,
+        run.outer.splits,
+        run.sample(run.outer.splits.train(2)).splits,
+    ):
+        for k, test in enumerate(splits.tests):
+            assert np.abs(splits.train(k)[:, None] - test).min() > 12
+
+
+def test_new_rows_use_their_own_history_and_only_what_the_model_needs():
+    res, new = pf.Stepwise.from_formula("y ~ lags(., 20)", plant()).fit(1e-5), plant(30, 1)
+    assert res.selected == ["lag(a, 7)", "lag(b, 0)"]
+    assert_allclose(res.predict(new[["a", "b"]]), 2 * new.a.shift(7) - new.b, atol=0.2)
+    assert res.evaluate(new)["n"] == 23
+    assert res.equation(digits=1).endswith("+ 2 * lag(a, 7) - 1 * lag(b, 0)")
+
+
+def test_new_rows_need_the_groups():
+    data = plant().assign(batch=np.arange(300) // 30)
+    res = pf.PLS.from_formula("y ~ lags(., 2)", data, groups="batch").fit()
+    assert res.predict(data).isna().sum() == 20
+    with pytest.raises(pf.DataError, match="'batch', which says where the model's lags stop"):
+        res.predict(data.drop(columns="batch"))
+
+
+@pytest.mark.parametrize(
+    "order", [slice(None, None, -1), np.random.default_rng(0).permutation(100)]
+)
+def test_lags_follow_the_clock_whatever_the_tables_order(order):
+    data = plant(100).assign(time=hours(100).strftime("%d.%m.%Y %H:%M"))
+    res = pf.PLS.from_formula("y ~ lag(a, 7) + b", data.iloc[order]).fit(2)
+    expected = pf.PLS.from_formula("y ~ lag(a, 7) + b", data).fit(2)
+    assert_allclose(res.params, expected.params)
+    assert_allclose(res.performance, expected.performance)
+    assert_allclose(res.predict(data.iloc[order]).sort_index(), expected.predict(data))
+    assert "Lags follow time" in prose(res.summary())
+
+
+def test_two_machines_in_one_table_keep_their_own_history():
+    parts = [plant(80, k).assign(time=hours(80), machine=name) for k, name in enumerate("AB")]
+    data = pd.concat(parts).sort_values("time", kind="stable", ignore_index=True)
+    res = pf.PLS.from_formula("y ~ lag(a, 7) + b", data).fit(2)
+    assert_allclose(res.params, [0, 2, -1], atol=0.1)
+    assert res.predict(data).isna().sum() == 14
+    assert "Lags stay within each machine" in prose(res.summary())
+
+
+def test_uneven_steps_are_said_and_even_ones_are_not():
+    def said(data):
+        return prose(pf.PLS.from_formula("y ~ lags(a, 3)", data).fit().summary())
+
+    data = plant(100).assign(time=hours(100))
+    assert "1 of 96 differ from the usual 1 hour, first at row 43" in said(data.drop([40, 41, 42]))
+    apart = data.assign(day=data.time.dt.date, time=data.time.dt.strftime("%H:%M"))
+    monthly = data.assign(time=pd.date_range("2010", periods=100, freq="MS"))
+    assert "uneven" not in said(data) + said(apart) + said(monthly) + said(data.set_index("time"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ lag(a, -1)", "0 or more"),
+        ("y ~ lags(., 2.5)", "whole numbers"),
+        ("y ~ lags(., 5, step=0)", "Write it like lags"),
+        ("y ~ lag(a * b, 1)", "Put arithmetic outside"),
+        ("y ~ lag(a - b, 1)", "Put arithmetic outside"),
+        ("y ~ lag(y, 0)", "but the response itself"),
+        ("y ~ lags(., 100)", "need 400 complete rows"),
+        ("y ~ lags(., 400)", "No row has 400 rows before it"),
+        ("y ~ lags(., 1000000000)", "the limit is"),
+    ],
+)
+def test_mistakes_are_explained(formula, message):
+    with pytest.raises(pf.InputError, match=message):
+        pf.PLS.from_formula(formula, plant())
+
+
+def drivers(formula, data):
+    return pf.VariableSelection.from_formula(formula, data).fit(["vip"], outer_cv=None)
+
+
+@pytest.mark.parametrize("step", [1, 5])
+def test_drivers_are_named_by_tag_with_their_dead_time(step):
+    res = drivers(f"y ~ lags(., 15, step={step})", plant())
+    found = res.drivers.set_index("tag").sort_index()
+    assert found[["lag", "lag_lower", "lag_upper"]].to_numpy().tolist() == [[7, 7, 7], [0, 0, 0]]
+    assert set(found["terms"]["a"]) == ({"lag(a, 7)"} if step == 1 else {"lag(a, 5)", "lag(a, 10)"})
+    assert "a, 7 rows earlier" in prose(res.summary())
+    assert "b, in the same row" in prose(res.summary())
+
+
+def test_a_smooth_response_gets_its_range_and_its_whole_gain():
+    """The noise is smooth too, so that no single lag shows once it is filtered out."""
+    data, rng = plant(1200), np.random.default_rng(1)
+    hump = np.exp(-0.5 * ((np.arange(25) - 12) / 3) ** 2)  # Half its peak from 9 to 15.
+    noise = lfilter([1], [1, -1.7, 0.72], rng.normal(0, 0.03, 1200))
+    data["y"] = lfilter(2 * hump / hump.sum(), [1], data.c) + noise
+    found = drivers("y ~ lags(., 24, step=3)", data).drivers.iloc[0]
+    assert (found["tag"], found["lag_lower"], found["lag_upper"]) == (
+        "c",
+        pytest.approx(9, abs=1),
+        pytest.approx(15, abs=1),
+    )
+    assert found["effect"] == pytest.approx(2 * data.c.std() / data.y.std(), rel=0.1)
+
+
+@pytest.mark.parametrize("memory", [0, 0.6])
+def test_the_summary_gives_the_formula_to_try(memory):
+    data = plant(memory=memory)
+    said = prose(pf.VariableSelection.from_formula("y ~ . - d", data).fit().summary())
+    assert 'Try "y ~ lags(. - d, 20)"' in said
+    said = prose(pf.Lasso.from_formula("y ~ a + I(b^2)", data).fit().summary())
+    assert 'Try "y ~ a + I(b^2) + lags(a, 20)"' in said
+    assert pf.Lasso.from_formula("y ~ lags(. - d, 20)", data).fit().performance["q2"] > 0.9
+
+
+def test_unrelated_walks_get_no_hint():
+    for seed in range(15):
+        data = plant(200, seed, 1.0).assign(y=plant(200, 100 + seed, 1.0).a)
+        assert "Try" not in pf.PLS.from_formula("y ~ .", data).fit().summary().findings

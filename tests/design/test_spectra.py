@@ -1,0 +1,188 @@
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+from chemotools.derivative import SavitzkyGolay
+from chemotools.scatter import MultiplicativeScatterCorrection, StandardNormalVariate
+from hypothesis import given, settings
+from numpy.testing import assert_allclose
+from scipy.signal import savgol_filter
+from sklearn.cross_decomposition import PLSRegression
+
+import plsformula as pf
+from tests.tables import SEEDS, prose, spectra
+
+X = "span(`900 nm`, `978 nm`)"
+
+
+def columns(formula, data, **options):
+    return pf.PLS.from_formula(formula, data, **options).exog[:, 1:]
+
+
+def raw(data):
+    return data.filter(like="nm").to_numpy()
+
+
+def snv(x):
+    return (x - x.mean(axis=1, keepdims=True)) / x.std(axis=1, ddof=1, keepdims=True)
+
+
+def msc(x, train=None):
+    reference = (x if train is None else train).mean(axis=0)
+    slope, offset = np.polyfit(reference, x.T, 1)
+    return (x - offset[:, None]) / slope[:, None]
+
+
+def test_the_steps_agree_with_chemotools():
+    """It divides by n where we divide by n - 1, and by default pads the ends of a filter."""
+    data, x = spectra(), raw(spectra())
+    theirs = StandardNormalVariate().fit_transform(x) * np.sqrt(39 / 40)
+    assert_allclose(columns(f"y ~ snv({X})", data), theirs, atol=1e-12)
+    theirs = MultiplicativeScatterCorrection().fit_transform(x)
+    assert_allclose(columns(f"y ~ msc({X})", data), theirs, atol=1e-10)
+    theirs = SavitzkyGolay(11, 2, 1, mode="interp").fit_transform(x)
+    assert_allclose(columns(f"y ~ savgol({X}, 11, 2, deriv=1)", data), theirs, atol=1e-12)
+
+
+STEPS = {
+    "snv({})": snv,
+    "msc({})": msc,
+    "savgol({}, 7, 3)": lambda x: savgol_filter(x, 7, 3),
+    "log10({})": np.log10,
+}
+
+
+@pytest.mark.parametrize("order", list(permutations(STEPS, 3)))
+def test_steps_nest_in_any_order_and_keep_the_names(order):
+    data, term, x = spectra(), X, raw(spectra())
+    for step in order:
+        with np.errstate(invalid="ignore"):
+            term, x = step.format(term), x if np.isnan(x).any() else STEPS[step](x)
+    if np.isnan(x).any():
+        with pytest.raises(
+            pf.DataError, match=r"log10\(\) has no value in row 0, .*'9\d\d nm', after"
+        ):
+            pf.PLS.from_formula(f"y ~ {term}", data)
+        return
+    model = pf.PLS.from_formula(f"y ~ {term} + temp", data)
+    assert model.term_names == [*data.filter(like="nm"), "temp"]
+    assert_allclose(model.exog[:, 1:-1], x, rtol=1e-8, atol=1e-10)
+
+
+@pytest.mark.parametrize("term", [X, "span('978 nm', '900 nm')", ".", ". - temp"])
+def test_ways_to_name_the_spectrum(term):
+    data = spectra().assign(sample=[f"s{i}" for i in range(60)])
+    assert_allclose(columns(f"y ~ snv({term}) - temp", data), snv(raw(data)))
+
+
+def test_matrix_names_and_bare_numbers():
+    data = spectra()
+    assert_allclose(
+        columns("y ~ snv(NIR)", data.rename(columns=lambda c: f"NIR.{c}" if "nm" in c else c)),
+        snv(raw(data)),
+    )
+    numbered = data.rename(columns=lambda c: int(c[:3]) if "nm" in c else c)
+    assert pf.PLS.from_formula("y ~ log(span(900, 904))", numbered).term_names == [900, 902, 904]
+
+
+def test_a_part_is_removed_after_the_step_and_two_versions_are_told_apart():
+    data = spectra()
+    assert_allclose(
+        columns(f"y ~ snv({X}) - span(`900 nm`, `918 nm`)", data), snv(raw(data))[:, 10:]
+    )
+    names = pf.PLS.from_formula(f"y ~ {X} + snv({X})", data).term_names
+    assert (names[0], names[40]) == ("900 nm", "snv(900 nm)")
+
+
+@pytest.mark.parametrize("n", [30, 200])
+def test_msc_is_learnt_in_each_training_fold(n):
+    data, folds = spectra(n), np.arange(n) % 3
+    data.iloc[folds == 0, :40] += np.linspace(0, 3, 40) ** 2  # They would move the reference.
+    res, x = pf.PLS.from_formula(f"y ~ msc({X})", data).fit(3, scale=False, cv=folds), raw(data)
+    expected = np.empty(n)
+    for test in (folds == k for k in range(3)):
+        pls = PLSRegression(3, scale=False).fit(msc(x[~test]), data.y[~test])
+        expected[test] = pls.predict(msc(x[test], x[~test]))
+    assert_allclose(res.held_out["predicted"], expected, rtol=1e-7)
+    assert res.cv_results["rmse"][3] == pytest.approx(np.sqrt(np.mean((expected - data.y) ** 2)))
+
+
+def test_the_reference_comes_from_the_rows_used_and_serves_new_rows():
+    data = spectra()
+    data.loc[:9, "y"] = np.nan
+    res = pf.PLS.from_formula(f"y ~ msc({X})", data, subset=data.index < 50).fit(2)
+    expected = msc(raw(data), raw(data)[10:50]) @ res.params[1:] + res.params["Intercept"]
+    assert_allclose(res.predict(data), expected)
+
+
+@given(SEEDS)
+@settings(max_examples=10)
+def test_scatter_changes_no_prediction(seed):
+    data, rng = spectra(), np.random.default_rng(seed)
+    scattered = data.filter(like="nm") * rng.uniform(0.5, 2, (60, 1)) + rng.normal(size=(60, 1))
+    for step in ("snv", "msc"):
+        res = pf.PLS.from_formula(f"y ~ savgol({step}({X}), 5, 2, 1)", data).fit(2)
+        assert_allclose(res.predict(scattered), res.fittedvalues)
+
+
+def test_a_gap_is_counted_and_spoils_no_other_channel():
+    data = spectra()
+    gappy = data.assign(**{"930 nm": data["930 nm"].mask(data.index < 12)})
+    model = pf.PLS.from_formula(f"y ~ snv({X})", gappy)
+    assert "12 missing cells filled" in prose(model.fit().summary())
+    assert np.nanmax(np.abs(model.exog[:, 1:] - snv(raw(data)))) < 0.01
+
+
+def test_a_model_needs_its_whole_raw_spectrum_and_flags_a_flat_one(tmp_path):
+    data = spectra()
+    pf.Stepwise.from_formula(f"y ~ snv({X})", data).fit(1e-6).save(tmp_path / "m.json")
+    model, new = pf.load(tmp_path / "m.json"), data[:2].copy()
+    assert len(model.selected) < 10
+    assert model.inputs == list(data.filter(like="nm"))
+    new.iloc[1, :40] = 0.5
+    assert "snv() has no value" in model.get_prediction(new).summary_frame()["reason"][1]
+    with pytest.raises(pf.DataError, match="no column '978 nm'"):
+        model.predict(data.drop(columns="978 nm"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        (
+            "y ~ snv(.)",
+            r"treat temp as part of the spectrum. Write snv\(span\(`900 nm`, `978 nm`\)\)",
+        ),
+        ("temp ~ span(`900 nm`, y)", "The response 'temp' lies between"),
+        ("y ~ snv(temp)", "several"),
+        ("y ~ span(`900 nm`)", r"Write it like span\(first, last\)"),
+        (f"y ~ savgol({X}, 10, 2)", "must be odd"),
+        (f"y ~ savgol({X}, 11, 2, deriv=3)", "deriv up to the order"),
+        (f"y ~ savgol({X}, 11)", "whole numbers"),
+        (f"y ~ savgol({X}, 11, 2, delta=2)", "Write it like savgol"),
+        (f"y ~ savgol({X} - `930 nm`, 5, 2)", "no neighbours"),
+        (f"y ~ msc({X}):temp", "learnt again in each fold"),
+        (f"y ~ snv(1 / {X})", "is not a column, a span"),
+        ("y ~ exp(.)", "may only stand"),
+    ],
+)
+def test_mistakes_are_explained(formula, message):
+    with pytest.raises(pf.FormulaError, match=message):
+        pf.PLS.from_formula(formula, spectra())
+
+
+def test_a_colon_between_far_channels_is_pointed_out():
+    def said(formula):
+        return prose(pf.PLS.from_formula(formula, spectra()).fit().summary())
+
+    assert "21 columns from one to the other, write span(`910 nm`, `950 nm`)" in said(
+        "y ~ `910 nm`:`950 nm`"
+    )
+    assert "span" not in said("y ~ `910 nm` * `950 nm`") + said("y ~ `910 nm`:temp")
+
+
+def test_twenty_thousand_columns():
+    x = np.random.default_rng(0).uniform(1, 2, (12, 20_000))
+    data = pd.DataFrame(x).add_prefix("w").assign(y=x[:, 5])
+    found = columns("y ~ savgol(msc(log10(span(w0, w19999))), 7, 3)", data)
+    assert_allclose(found, savgol_filter(msc(np.log10(x)), 7, 3), atol=1e-9)
