@@ -162,7 +162,7 @@ def _build(
         response=response,
         learnt_from={e.label: e.raw(table, kept)[0] for e in learnt.values() if e.learns},
         source=index,
-        others=_other_columns(source, terms, kept),
+        others=_other_columns(source, terms, derived, kept),
         labelled=table.labelled,
         rows=kept,
         groups=codes,
@@ -204,10 +204,14 @@ def _relearnt(derived: Derived, design: Design, table: SourceTable, rows: Ints) 
     return found
 
 
-def _other_columns(table: SourceTable, terms: list[Term], rows: Ints) -> dict[str, pd.Series]:
+def _other_columns(
+    table: SourceTable, terms: list[Term], derived: Derived, rows: Ints
+) -> dict[str, pd.Series]:
     """Copy some of the columns that are no numeric candidates, labels first, for plots to use."""
-    other = np.ones(len(table.names), dtype=bool)
-    other[[table.positions[t[0]] for t in terms if len(t) == 1 and t[0] in table.positions]] = False
+    held = {t[0] for t in terms if len(t) == 1}.union(
+        *(spectrum.inputs for spectrum in derived.spectra)
+    )
+    other = np.array([name not in held for name in table.names])
     places = np.append(np.flatnonzero(~table.numeric), np.flatnonzero(other & table.numeric))
     return {table.names[j].strip(): table.frame.iloc[rows, j] for j in places[:_MOST_OTHERS]}
 

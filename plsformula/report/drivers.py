@@ -31,11 +31,10 @@ def name(drivers: Drivers, finding: Finding) -> str:
     """Write ``a``, ``a or b``, a band by its ends, or a column with its dead time."""
     terms, lags = drivers.dataset.terms, drivers.dataset.matrices.terms.lags
     if finding.delays:
-        late = [
-            f"{bands.tag(drivers.dataset, d.terms[0])}, {bands.earlier(d.low, d.high)}"
-            for d in finding.delays
-        ]
-        return words.listing([*late, *(terms[t] for t in finding.terms if lags[t] < 0)], 3, "or")
+        tags = [bands.tag(drivers.dataset, delay.terms[0]) for delay in finding.delays]
+        low, high = min(d.low for d in finding.delays), max(d.high for d in finding.delays)
+        late = f"{words.listing(tags, 3, 'or')}, {bands.earlier(low, high)}"
+        return ", or ".join([late, *(str(terms[t]).strip() for t in finding.terms if lags[t] < 0)])
     if len(finding.terms) > 4:
         return words.span(terms, np.sort(finding.terms), "or", 2)
     return words.listing(terms[finding.terms], joint="or")

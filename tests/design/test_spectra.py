@@ -181,6 +181,12 @@ def test_a_colon_between_far_channels_is_pointed_out():
     assert "span" not in said("y ~ `910 nm` * `950 nm`") + said("y ~ `910 nm`:temp")
 
 
+def test_scores_are_coloured_by_a_column_beyond_the_spectrum():
+    data = pd.concat([spectra().filter(like="nm").add_prefix("w"), spectra()], axis=1)
+    res = pf.PLS.from_formula(f"y ~ snv(span(`w900 nm`, `w978 nm`)) + snv({X})", data).fit(2)
+    assert_allclose(res.plot_scores(color="temp").collections[0].get_array(), data.temp)
+
+
 def test_twenty_thousand_columns():
     x = np.random.default_rng(0).uniform(1, 2, (12, 20_000))
     data = pd.DataFrame(x).add_prefix("w").assign(y=x[:, 5])
