@@ -57,6 +57,16 @@ def assert_predicts(res, new):
         assert_allclose(r(start + code, model, frame(new)).ravel(), expected, rtol=1e-8)
 
 
+def test_r_never_takes_a_raw_column_for_a_prepared_one():
+    data = table().assign(a=lambda d: d.a.abs(), b=lambda d: d.b.abs())
+    res = pf.PLS.from_formula("y ~ log(span(a, b)) + lag(w, 1)", data).fit(2)
+    given = pd.DataFrame(
+        {"log(a)": np.log(data.a), "log(b)": np.log(data.b), "lag(w, 1)": data.w.shift()}
+    )
+    theirs = r("predict(m, newdata=d, ncomp=2)", res.to_r(), frame(given[1:]))
+    assert_allclose(theirs.ravel(), res.fittedvalues)
+
+
 def three(formula, data, **model):
     yield pf.PLS.from_formula(formula, data, **model).fit(2 if "+" in formula else 1)
     yield pf.Lasso.from_formula(formula, data, **model).fit(lambda_=0.1)

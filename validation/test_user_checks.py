@@ -6,6 +6,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import plsformula as pf
 from plsformula.r import session
+from plsformula.r.agreement import Check, difference
 from validation.problems import recorded_problems, simulated
 
 PROBLEMS = recorded_problems()
@@ -28,6 +29,33 @@ def test_comparison(name):
     model = pf.VariableSelection.from_formula(problem.formula, problem.data, missing="mean")
     agreement = assert_passes(model.fit(["vip", "beta", "wold", "lasso", "stepwise"]))
     assert {"Lasso: fitted values", "PLS-VIP: held-out residuals"} <= set(agreement.table.index)
+
+
+@pytest.mark.parametrize("formula", ["octane ~ savgol(msc(NIR), 11, 2)", "octane ~ snv(NIR)"])
+def test_prepared_spectra_and_their_selections(formula):
+    model = pf.VariableSelection.from_formula(formula, pf.r.dataset("gasoline", "pls"))
+    agreement = assert_passes(model.fit(["sr", "interval"], options={"pls": {"max_ncomp": 5}}))
+    assert {"PLS-SR: selection", "iPLS: held-out residuals"} <= set(agreement.table.index)
+
+
+def test_msc_agrees_with_r_inside_its_own_cross_validation(agree):
+    folds = np.arange(60) % 5
+    data = pf.r.dataset("gasoline", "pls")
+    res = pf.PLS.from_formula("octane ~ msc(NIR)", data).fit(4, scale=False, cv=folds)
+    code = """function(folds) {
+      library(pls)
+      fit <- pls::crossval(pls::plsr(octane ~ msc(NIR), 4, data = pls::gasoline),
+                           segments = split(1:60, folds))
+      pls::RMSEP(fit, "CV")$val[-1]
+    }"""
+    theirs = session.call(session.robjects().r(code), folds)
+    agree(
+        [Check("PLS: RMSEP with MSC in each fold", difference(res.cv_results["rmse"][1:], theirs))]
+    )
+
+
+def test_lags():
+    assert_passes(pf.VariableSelection.from_formula("y ~ lags(x1 + x2, 2)", TALL).fit())
 
 
 @pytest.mark.parametrize(
