@@ -1,7 +1,7 @@
 """The record of one method's fit, and what follows from it."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
@@ -19,7 +19,7 @@ from plsformula.design.assurance import Assurance
 from plsformula.design.dataset import Dataset
 from plsformula.design.predictor import NewRows, Predictor
 from plsformula.methods.base import Fit, Procedure
-from plsformula.methods.lag_hint import Hint, try_lags
+from plsformula.methods.lag_hint import Hint, longer_delays, try_lags
 from plsformula.methods.sample import Sample
 from plsformula.methods.tuning import response_weights
 
@@ -141,8 +141,16 @@ class Run(Generic[P, F]):
         dataset, rows, q2 = self.dataset, self.folding.rows, self.performance["q2"]
         if dataset.derived or q2 >= _POOR or rows.groups is not None:
             return None
-        streams = 0 * rows.units if rows.streams is None else rows.streams[rows.units]
-        return try_lags(dataset.matrices, np.lexsort([rows.units, streams]), q2)
+        hint = try_lags(dataset.matrices, rows.in_order, q2)
+        # Lags count the table's rows, of which perhaps few have a response.
+        return hint and replace(hint, most=hint.most * int(np.median(np.diff(dataset.rows))))
+
+    @cached_property
+    def beyond_lags(self) -> dict[int, int]:
+        """The delays that are longer than any lag of their column, by that column's first term."""
+        rows, spacing = self.folding.rows, np.median(np.diff(self.dataset.rows))
+        searched = self.dataset.lagging and rows.groups is None and spacing == 1
+        return longer_delays(self.dataset.matrices, rows.in_order) if searched else {}
 
     def read(self, data: Any, strict: bool = True) -> NewRows:
         """Return the model's columns in some new rows or, for None, in the rows used."""

@@ -124,6 +124,12 @@ class Rows:
         return np.argsort(np.argsort(np.unique(self.groups, return_index=True)[1]))[self.groups]
 
     @property
+    def in_order(self) -> Ints:
+        """The rows by time and group, with several series end to end."""
+        streams = 0 * self.units if self.streams is None else self.streams[self.units]
+        return np.lexsort([self.units, streams])
+
+    @property
     def n_units(self) -> int:
         """The number of groups, or of rows."""
         return self.n if self.groups is None else int(self.groups.max()) + 1

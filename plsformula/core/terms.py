@@ -26,6 +26,8 @@ class Terms:
         Whether a term is the neighbour of the one before it: the next channel, or the next lag.
     tags, lags : (terms,) int arrays
         For a lagged column, a code for that column and the number of rows. Otherwise -1.
+    past : (terms,) bool array
+        Whether a term is a lag of the response.
     """
 
     owner: Ints
@@ -35,6 +37,7 @@ class Terms:
     joins: Bools
     tags: Ints
     lags: Ints
+    past: Bools
 
     @classmethod
     def plain(cls, p: int) -> "Terms":
@@ -47,7 +50,7 @@ class Terms:
         owner, no_pairs = np.arange(len(sizes)).repeat(sizes), np.empty((0, 2), dtype=np.int64)
         joins, unlagged = np.arange(len(sizes)) > 0, np.full(len(sizes), -1)
         reference = np.zeros(len(owner), dtype=bool)
-        return cls(owner, reference, no_pairs, no_pairs, joins, unlagged, unlagged)
+        return cls(owner, reference, no_pairs, no_pairs, joins, unlagged, unlagged, unlagged >= 0)
 
     @cached_property
     def sizes(self) -> Ints:

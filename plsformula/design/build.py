@@ -9,15 +9,14 @@ import pandas as pd
 
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.blocks import Matrices
-from plsformula.core.preprocessing import Relearnt
 from plsformula.design import cells, gaps, neighbours, structure
 from plsformula.design.cells import Kind
 from plsformula.design.dataset import Dataset
 from plsformula.design.derived import Derived
 from plsformula.design.design import Design
 from plsformula.design.formula import Formula, Term, Variable, columns_of, parse
-from plsformula.design.history import History
-from plsformula.design.per_row import label_codes, per_row, subset_rows
+from plsformula.design.lagging import Lagging
+from plsformula.design.per_row import label_codes, subset_rows
 from plsformula.design.response import Response, make_response
 from plsformula.design.source import SourceTable, as_frame, to_pandas
 from plsformula.design.variables import Encoder, holds_flags, learn
@@ -89,12 +88,10 @@ def _build(
     rows = subset_rows(subset, index, table.labelled)
     if not len(rows):
         raise DataError("No rows are left: the data, or the subset of it, is empty.")
-    source, derived, history, n_chosen = table, formula.derived, None, len(rows)
-    if derived.lags:
-        derived, history = _history(derived, table, groups)
-        rows = rows[history.depth[rows] >= derived.reach]
-        if not len(rows):
-            raise DataError(f"No row has {derived.reach} rows before it. Use shorter lags.")
+    source, lagging, n_chosen = table, None, len(rows)
+    if formula.derived.lags:
+        lagging, formula, rows = Lagging.of(formula, table, groups, rows)
+    derived, history = formula.derived, lagging.history if lagging else None
     if derived:
         derived, table = derived.learn(source, history, rows, formula.labels)
     responses = columns_of(formula.responses)
@@ -140,7 +137,7 @@ def _build(
     if len(kept) < len(rows) and any(spectrum.learns for spectrum in derived.spectra):
         derived, table = derived.learn(source, history, kept, formula.labels)
     learnt = encoders(terms, kept)
-    design = neighbours.mark(Design.of(terms, learnt, table, len(kept)), table, derived)
+    design = neighbours.mark(Design.of(terms, learnt, table, len(kept)), table, derived, responses)
     x, imputed = design.matrix(table, kept), counts(blanks, usable)
     cells.check_size(x, design.column_names)
     fatal = [name for name in blanks if missing == "drop" or name in responses]
@@ -150,14 +147,13 @@ def _build(
     else:
         found = structure.find(terms, learnt, kinds, table, kept, x, y, codes, response.strata(y))
     imputation = "mean" if missing == "mean" else "impute"
-    relearnt = _relearnt(derived, design, source, kept)
+    relearnt = derived.relearnt(source, kept, design.exact_names) if derived else []
+    lagged = {lag.source for name, lag in derived.lags.items() if name not in kinds}
     return Dataset(
         matrices=Matrices(x, y, design.terms, bool(imputed), imputation, relearnt),
         derived=derived,
         slips=neighbours.slips(terms, source),
-        history=history,
-        series=_series(derived, table, kinds),
-        n_without_history=n_chosen - len(rows),
+        lagging=lagging.keeping(table, lagged) if lagging else None,
         design=design,
         response=response,
         learnt_from={e.label: e.raw(table, kept)[0] for e in learnt.values() if e.learns},
@@ -176,32 +172,6 @@ def _build(
         n_dropped=len(rows) - len(kept),
         n_outside_subset=len(index) - n_chosen,
     )
-
-
-def _history(derived: Derived, table: SourceTable, groups: Any) -> tuple[Derived, History]:
-    """Order the rows for lags, and note the column that will part the series in new rows."""
-    if groups is None:
-        history = History.of(table, None, search=True)
-        return replace(derived, series=history.label), history
-    labels = cells.tidy(per_row(groups, table.frame.index, table.labelled, "groups"))
-    codes = pd.factorize(labels.map(cells.level_name))[0]
-    return replace(derived, series=table.find(str(labels.name))), History.of(table, codes)
-
-
-def _series(derived: Derived, table: SourceTable, kinds: Mapping[str, Kind]) -> dict[str, Floats]:
-    """Copy the numeric columns that have lags."""
-    names = {lag.source for name, lag in derived.lags.items() if name not in kinds}
-    return {name: cells.numbers(table.column(name)).copy() for name in names}
-
-
-def _relearnt(derived: Derived, design: Design, table: SourceTable, rows: Ints) -> list[Relearnt]:
-    """Keep the raw spectra of the steps that each training set must learn for itself."""
-    found = []
-    for spectrum in (spectrum for spectrum in derived.spectra if spectrum.learns):
-        channels = pd.Index(spectrum.outputs).get_indexer(design.exact_names)
-        columns, raw = np.flatnonzero(channels >= 0), table.numbers(spectrum.inputs, rows)
-        found.append(Relearnt(raw, spectrum.steps, channels[columns], columns))
-    return found
 
 
 def _other_columns(

@@ -17,6 +17,7 @@ from plsformula.errors import DataError
 
 _JUDGED_CELLS = 100
 _DAY_FIRST = r"(1[3-9]|[23]\d)[-/]|\d\d?\."
+_EITHER_FIRST = r"(0?\d|1[012])[-/](0?\d|1[012])[-/].*"
 
 
 def clocks_and_labels(table: SourceTable) -> tuple[dict[str, pd.Series], dict[str, Ints]]:
@@ -53,9 +54,20 @@ def _times(column: pd.Series) -> pd.Series:
     if column.dtype.kind not in "mM" and not isinstance(column.dtype, pd.PeriodDtype):
         text = column.astype("string").str.strip().reset_index(drop=True)
         day_first = bool(text.str.match(_DAY_FIRST).any())
-        read = partial(pd.to_datetime, errors="coerce", utc=True, dayfirst=day_first)
-        with warnings.catch_warnings(action="ignore"):
-            column = read(text)  # In the first cell's format, which is quick.
-            column = pd.concat([column.dropna(), read(text[column.isna()], format="mixed")])
-        column = column.sort_index()
+        column = _read(text, day_first)
+        if not day_first and text.str.fullmatch(_EITHER_FIRST).all():
+            column = min(column, _read(text, True), key=_unevenness)
     return column.ffill()
+
+
+def _read(text: pd.Series, day_first: bool) -> pd.Series:
+    read = partial(pd.to_datetime, errors="coerce", utc=True, dayfirst=day_first)
+    with warnings.catch_warnings(action="ignore"):
+        dates = read(text)  # In the first cell's format, which is quick.
+        return pd.concat([dates.dropna(), read(text[dates.isna()], format="mixed")]).sort_index()
+
+
+def _unevenness(dates: pd.Series) -> float:
+    """Return the longest step between some dates over the usual one."""
+    steps = dates.dropna().drop_duplicates().sort_values().diff().dt.total_seconds()
+    return float(steps.max() / steps.median()) if len(steps) > 1 else 0.0

@@ -12,7 +12,7 @@ from plsformula.core.blocks import Matrices
 from plsformula.core.rows import Rows
 from plsformula.design.derived import Derived
 from plsformula.design.design import Design
-from plsformula.design.history import History
+from plsformula.design.lagging import Lagging
 from plsformula.design.neighbours import Axis, find_axis
 from plsformula.design.per_row import per_row
 from plsformula.design.response import Response
@@ -45,8 +45,6 @@ class Dataset:
         Counts of missing cells by column: those that cost rows, and those to be imputed.
     slips : list of str
         Sentences on what the formula may not have meant.
-    history, series
-        The order of the whole table's rows, and the values of its numeric columns that have lags.
     learnt_from : dict
         The training values of each transform that learns from them, such as ``scale(a)``.
     exog_labels : list or None
@@ -69,10 +67,8 @@ class Dataset:
     imputed: dict[Hashable, int]
     n_dropped: int
     n_outside_subset: int
-    n_without_history: int
     slips: list[str]
-    history: History | None
-    series: dict[str, Floats]
+    lagging: Lagging | None
     group_name: Hashable
     names_samples: bool
     learnt_from: dict[str, list[pd.Series]]
@@ -106,10 +102,10 @@ class Dataset:
 
     def lagged(self, term: int, lags: Ints) -> Floats | None:
         """Return (lags, n) the column of which a term is a lag, at any lags up to the longest."""
-        assert self.history is not None
+        assert self.lagging is not None
         source = self.derived.lags[str(self.design.recipes[term][0])].source
-        values = self.series.get(source)
-        return None if values is None else values[self.history.earlier(lags)[:, self.rows]]
+        values = self.lagging.values.get(source)
+        return None if values is None else values[self.lagging.history.earlier(lags)[:, self.rows]]
 
     def by_row(self, values: Any, role: str) -> pd.Series:
         """Return a value for each row used: those of a column, given by name, or those given."""

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from plsformula.core.arrays import Floats, Ints
-from plsformula.core.preprocessing import Step, by_cell, preprocess
+from plsformula.core.preprocessing import Relearnt, Step, by_cell, preprocess
 from plsformula.design import cells
 from plsformula.design.history import History
 from plsformula.design.limits import check_size
@@ -53,11 +53,15 @@ class Lag:
 
 @dataclass(frozen=True, eq=False)
 class Derived:
-    """A formula's `spectra`, and its `lags` by name. The column `series` says where lags stop."""
+    """A formula's `spectra`, and its `lags` by name.
+
+    The column `series` says where lags stop, and `step` is the seconds between training rows.
+    """
 
     spectra: Sequence[Spectrum] = ()
     lags: Mapping[str, Lag] = field(default_factory=dict)
     series: str | None = None
+    step: float | None = None
 
     def __bool__(self) -> bool:
         return bool(self.spectra or self.lags)
@@ -68,7 +72,7 @@ class Derived:
         lags = {name: self.lags[name] for name in names if name in self.lags}
         wanted = {*names, *(lag.source for lag in lags.values())}
         spectra = [part for spectrum in self.spectra for part in spectrum.only(wanted)]
-        return Derived(spectra, lags, self.series if lags else None)
+        return Derived(spectra, lags, self.series if lags else None, self.step)
 
     def inputs(self, names: Sequence[str]) -> list[str]:
         """List the table's own columns that some columns come from."""
@@ -88,9 +92,34 @@ class Derived:
         """Order some new rows as the training rows were."""
         if self.series is None:
             return History.of(table, None)
-        labels = table.column(table.require(self.series, "says where the model's lags stop"))
+        if self.series in table.frame.index.names and not table.find(self.series):
+            labels = table.frame.index.get_level_values(self.series).to_series()
+        else:
+            labels = table.column(table.require(self.series, "says where the model's lags stop"))
         everyone = np.arange(len(labels))
         return History.of(table, label_codes(labels, labels.index, False, everyone, self.series))
+
+    def mistimed(self, history: History) -> dict[int, str]:
+        """Say of each row whose lags reach back for another time than in training, how long."""
+        clock, (before,) = history.clock, history.earlier(np.array([self.reach]))
+        if not self.step or clock is None or not clock.dated:
+            return {}
+        rows, usual = np.flatnonzero(before >= 0), self.reach * self.step
+        spans = clock.between(before[rows], rows)
+        wrong = np.abs(spans - usual) > max(self.step / 2, 0.05 * usual)
+        return {
+            row: f"its lags span {clock.duration(span)}, and not {clock.duration(usual)}"
+            for row, span in zip(rows[wrong].tolist(), spans[wrong], strict=True)
+        }
+
+    def relearnt(self, table: SourceTable, rows: Ints, names: list[str]) -> list[Relearnt]:
+        """Keep the raw spectra of the steps that each training set must learn for itself."""
+        found = []
+        for spectrum in (spectrum for spectrum in self.spectra if spectrum.learns):
+            channels = pd.Index(spectrum.outputs).get_indexer(names)
+            columns, raw = np.flatnonzero(channels >= 0), table.numbers(spectrum.inputs, rows)
+            found.append(Relearnt(raw, spectrum.steps, channels[columns], columns))
+        return found
 
     def learn(
         self,

@@ -1,7 +1,6 @@
 """Which terms are neighbours: the channels of a spectrum, and the lags of one column."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,14 +9,14 @@ import pandas as pd
 from plsformula.core.arrays import Floats
 from plsformula.core.excerpt import spread_over
 from plsformula.core.preprocessing import by_cell
+from plsformula.design.channel_names import FEWEST_CHANNELS, numbered, stems
 from plsformula.design.derived import Derived
 from plsformula.design.design import Design
 from plsformula.design.formula import Term
-from plsformula.design.source import SourceTable, stems
+from plsformula.design.source import SourceTable
 
-#: More numbered columns than this can be a spectrum. This many can be a run of neighbours.
-_FEWEST_CHANNELS, _SHORTEST_RUN = 30, 5
-_NUMBERED = re.compile(r"(\D*)(\d+(?:[.,]\d+)?)(\D*\d?\)*)")
+#: So many like names can be a run of neighbours.
+_SHORTEST_RUN = 5
 _UNITS = re.compile(r"(?i)(?<![a-z])(nm|[µu]m|cm|ppm|k?ev|m/z|k?hz)(?![a-z])")
 #: Neighbours differ by at most these shares of what distant columns do: in a smooth run of
 #: columns, and in a spectrum.
@@ -37,7 +36,7 @@ class Axis:
     certain: bool
 
 
-def mark(design: Design, table: SourceTable, derived: Derived) -> Design:
+def mark(design: Design, table: SourceTable, derived: Derived, responses: list[str]) -> Design:
     """Note which terms are lags, and which stand next to each other under like names.
 
     If no long run has like names, all columns that stand next to each other are neighbours.
@@ -49,14 +48,16 @@ def mark(design: Design, table: SourceTable, derived: Derived) -> Design:
     joins, found = plain[1:] & plain[:-1] & (np.diff(places) == 1), np.array(stems(names))
     alike = joins & (found[1:] == found[:-1])
     tags, lags = design.terms.tags.copy(), design.terms.lags.copy()
+    past = design.terms.past.copy()
     if derived.lags:
         lagged = {t: derived.lags[name] for t, name in enumerate(names) if name in derived.lags}
         tags[list(lagged)] = pd.factorize(np.array([lag.source for lag in lagged.values()]))[0]
         lags[list(lagged)] = [lag.rows for lag in lagged.values()]
+        past[list(lagged)] = [lag.source in responses for lag in lagged.values()]
         joins = (np.diff(tags) == 0) & np.where(tags[1:] < 0, alike, np.diff(lags) > 0)
     elif np.bincount(np.cumsum(~alike), alike, 1).max() >= _SHORTEST_RUN - 1:
         joins = alike
-    terms = replace(design.terms, joins=np.append(False, joins), tags=tags, lags=lags)
+    terms = replace(design.terms, joins=np.append(False, joins), tags=tags, lags=lags, past=past)
     return replace(design, terms=terms)
 
 
@@ -65,13 +66,10 @@ def find_axis(design: Design, derived: Derived, x: Floats) -> Axis | None:
 
     They are if they have a spectrum's unit or preprocessing, or if neighbours are alike.
     """
-    parts = [_NUMBERED.fullmatch(str(name).strip()) for name in design.column_names]
-    patterns = Counter(part.group(1, 3) for part in parts if part)
-    if derived.lags or max(patterns.values(), default=0) <= _FEWEST_CHANNELS:
+    pattern, numbers = numbered(list(map(str, design.column_names)))
+    if derived.lags or len(numbers) <= FEWEST_CHANNELS:
         return None
-    prefix, suffix = pattern = patterns.most_common(1)[0][0]
-    numbers = {j: p[2] for j, p in enumerate(parts) if p and p.group(1, 3) == pattern}
-    positions = np.array([float(number.replace(",", ".")) for number in numbers.values()])
+    (prefix, suffix), positions = pattern, np.array(list(numbers.values()))
     if len(set(np.sign(np.diff(positions)))) > 1:
         return None
     measured = not prefix and positions.min() not in (0, 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,9 @@ class NewRows:
     """A model's columns `x` in some rows, and which of their cells were `missing`.
 
     `doubt` (q, rows) is the variance that filling those adds to the scores. `table` is what the
-    rows were read from, unless they are the training rows. `lacking` counts the earlier rows that
-    each would need for its lags, and does not have. `undefined` says where a transform failed.
+    rows were read from, unless they are the training rows. Those that are `early` have too few
+    before them for their lags. `undefined` and `mistimed` say by row where a transform failed, and
+    where the lags span another time than in training.
     """
 
     x: Floats
@@ -33,8 +34,9 @@ class NewRows:
     doubt: Floats
     index: pd.Index
     table: SourceTable | None = None
-    lacking: Ints | int = 0
+    early: Bools | bool = False
     undefined: Mapping[int, str] = field(default_factory=dict)
+    mistimed: Mapping[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,11 +102,11 @@ class Predictor:
             data = _label_array(data, self.exog_labels)
         source = table = SourceTable(data)
         source.undefined = None if strict else {}
-        history, lacking = None, np.zeros(len(table.frame), dtype=np.int64)
+        history, early, mistimed = None, np.zeros(len(table.frame), dtype=bool), {}
         if needed := self.derived and self.derived.only(self.design.inputs(self.support)):
             if needed.lags:
                 history = needed.history(source)
-                lacking = np.maximum(needed.reach - history.depth, 0)
+                early, mistimed = history.depth < needed.reach, needed.mistimed(history)
             table = needed.extend(source, history)
         x = self.design.matrix(table, np.arange(len(table.frame)), self.support)
         refused = source.undefined or {}
@@ -120,11 +122,11 @@ class Predictor:
             known = self._other_columns(table, rows, helpers)
             known[self.columns] = x[:, rows]
             clues = np.union1d(self.columns, self.imputer.relatives[self.columns])
-            hopeless = np.isnan(known[clues[clues >= 0]]).all(axis=0) | (lacking[rows] > 0)
+            hopeless = np.isnan(known[clues[clues >= 0]]).all(axis=0) | early[rows]
             x[:, rows] = np.where(hopeless, np.nan, self.imputer.fill(known)[self.columns])
             doubt[:, rows] = self.imputer.doubt(known, self.linear.coef)
         x[:, list(refused)] = np.nan
-        return NewRows(x, missing, doubt, source.frame.index, source, lacking, refused)
+        return NewRows(x, missing, doubt, source.frame.index, source, early, refused, mistimed)
 
     def observed(self, rows: NewRows) -> Floats:
         """Return the coded response (q, rows) of rows that were read from a table."""
@@ -134,11 +136,15 @@ class Predictor:
         how = (
             "" if self.exog_labels is None else ". Give a DataFrame of exog with that column added"
         )
-        for name in self.derived.inputs(names):
+        for name in replace(self.derived, series=None).inputs(names):
             rows.table.require(name, f"holds the response to test against{how}")
-        needed = self.derived.only(names)
-        table = needed.extend(rows.table, needed.history(rows.table) if needed.lags else None)
-        return design.matrix(table, np.arange(len(rows.index)))
+        used = [*names, *self.design.inputs(self.support)]
+        history = self.derived.history(rows.table) if self.derived.only(used).lags else None
+        table = self.derived.only(names).extend(rows.table, history)
+        y = design.matrix(table, np.arange(len(rows.index)))
+        if history is not None and len(names) == 1:
+            y[:, history.stale(rows.table, self.derived.inputs(names)[0])] = np.nan
+        return y
 
     def _other_columns(self, table: SourceTable, rows: Ints, helpful: Bools) -> Floats:
         """Return all the columns, with NaN but for those `helpful` terms that the table gives."""

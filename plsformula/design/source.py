@@ -13,12 +13,6 @@ from plsformula.design import cells
 from plsformula.errors import DataError, suggest
 
 _SLAB_CELLS = 1 << 20
-_NUMERALS = str.maketrans("", "", "0123456789.,- ")
-
-
-def stems(names: Sequence[str]) -> list[str]:
-    """Return some names without their numbers, which the channels of a spectrum then share."""
-    return "\0".join(names).translate(_NUMERALS).split("\0")[: len(names)]
 
 
 def to_pandas(values: Any) -> Any:

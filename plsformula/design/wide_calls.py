@@ -7,16 +7,15 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from plsformula import words
 from plsformula.core.preprocessing import BY_CELL, MOST_ORDER, Step, is_filter
-from plsformula.design import confine
+from plsformula.design import channel_names, confine
 from plsformula.design.cells import Kind
 from plsformula.design.clocks import quick_kind
 from plsformula.design.derived import Derived, Lag, Spectrum
 from plsformula.design.expression import PLACEHOLDER
 from plsformula.design.functions import is_callers
 from plsformula.design.limits import check_terms
-from plsformula.design.source import SourceTable, stems
+from plsformula.design.source import SourceTable
 from plsformula.errors import FormulaError
 
 #: What stands for ``.`` in code.
@@ -179,6 +178,7 @@ class WideCalls(ast.NodeTransformer):
                 f"The response {name!r} lies between {first!r} and {last!r}. End the span before "
                 "it, or move that column."
             )
+        channel_names.check_span(self.table.names, start, end)
         return Columns(names)
 
     def _prepared(self, columns: Columns, node: ast.Call) -> Columns:
@@ -186,7 +186,7 @@ class WideCalls(ast.NodeTransformer):
         names = columns.names
         if columns.from_dot:
             names = _without(names, self.elsewhere)
-            _check_one_spectrum(names, function)
+            channel_names.check_one_spectrum(names, function)
         if any(name not in self.table.positions for name in names) or len(names) < 2:
             raise self._misused(node, "It takes several of the table's own columns. ")
         if function == "savgol":
@@ -196,22 +196,14 @@ class WideCalls(ast.NodeTransformer):
                     f"The window must be odd, above the order, and at most the {len(names):,} "
                     f"columns. The order can be up to {MOST_ORDER}, and deriv up to the order. ",
                 )
-            self._check_unbroken(names)
+            channel_names.check_neighbours(names, self.table.names)
         return replace(columns, names=names, steps=(*columns.steps, Step(function, options)))
-
-    def _check_unbroken(self, names: Sequence[str]) -> None:
-        start, (stem,) = self.table.positions[names[0]], stems(names[:1])
-        between = self.table.names[start : self.table.positions[names[-1]] + 1]
-        absent = _without(between, names)
-        if not between or stem in stems(absent):
-            raise FormulaError(
-                "savgol() would smooth across columns that are no neighbours. Filter the whole "
-                "spectrum, then remove a part: savgol(span(a, d), 11, 2) - span(b, c)."
-            )
 
     def _lagged(self, columns: Columns, node: ast.Call) -> Columns:
         most, *step = self._options(node)
-        if step == [0] or not set(self._lags.values()).isdisjoint(columns.names):
+        if (step and not 0 < step[0] <= max(most, 1)) or not set(self._lags.values()).isdisjoint(
+            columns.names
+        ):
             raise self._misused(node)
         lags, names = range(0, most + 1, step[0]) if step else [most], []
         check_terms(len(lags) * len(columns.names))
@@ -276,19 +268,6 @@ class WideCalls(ast.NodeTransformer):
 def _without(names: Sequence[str], others: Collection[str]) -> list[str]:
     removed = set(others)
     return [name for name in names if name not in removed]
-
-
-def _check_one_spectrum(names: Sequence[str], function: str) -> None:
-    """Refuse a ``.`` that takes in other columns beside a run of numbered ones."""
-    found = stems(names)
-    for stem, count in Counter(found).most_common(1):
-        others = [name for name, own in zip(names, found, strict=True) if own != stem]
-        if count > len(others) > 0:
-            first, *_, last = _without(names, others)
-            raise FormulaError(
-                f"{function}(.) would treat {words.listing(others)} as part of the spectrum. "
-                f"Write {function}(span(`{first}`, `{last}`))."
-            )
 
 
 def _writer(steps: Sequence[Step]) -> Callable[[str], str]:

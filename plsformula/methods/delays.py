@@ -48,7 +48,7 @@ class Candidates:
     def of(cls, data: Matrices, lagged: Callable[[int, Ints], Floats | None]) -> "Candidates":
         """Add to the data. `lagged` gives a term's column at any lags, if it holds numbers."""
         terms, blocks, added = data.terms, [data.x], []
-        for tag in np.unique(terms.tags[terms.tags >= 0]):
+        for tag in np.unique(terms.tags[(terms.tags >= 0) & ~terms.past]):
             own = np.flatnonzero(terms.tags == tag)
             lags = np.arange(terms.lags[own].min(), terms.lags[own].max() + 1)
             if len(own) < _FEWEST_LAGS or (values := lagged(own[0], lags)) is None:
@@ -67,6 +67,7 @@ class Candidates:
             owner=np.append(terms.owner, len(terms) + np.arange(len(tags))),
             reference=np.pad(terms.reference, (0, len(tags))),
             joins=np.pad(terms.joins, (0, len(tags))),
+            past=np.pad(terms.past, (0, len(tags))),
             tags=np.append(terms.tags, tags),
             lags=np.append(terms.lags, lags),
         )

@@ -181,7 +181,9 @@ def _finding(
         sd[own], along[own] = sd[own].max(), max(along[own], key=abs)
     sizes = np.sqrt(np.maximum((slopes @ covariance * slopes).sum(axis=1), 0)) / y_sd
     effects = slopes @ (sd * np.where(along < 0, -1, 1)) / y_sd
-    directed = len(columns) == len(acting) and np.abs(effects).sum() > sizes.sum() / 2
+    directed = len(columns) == len(acting) and (
+        bool(tags) or np.abs(effects).sum() > sizes.sum() / 2
+    )
     effects = effects if directed else sizes
     effect, (lower, upper) = effects[effects != 0].mean(), np.quantile(effects, [0.025, 0.975])
     slope = effect * y_sd / sd[lead] if directed else np.nan

@@ -11,7 +11,7 @@ from plsformula.core.pls import PLSPath
 from plsformula.core.scaling import Fold, Scaled
 from plsformula.core.terms import Terms
 from plsformula.errors import check_count
-from plsformula.methods.pls import PLSProcedure, loadings
+from plsformula.methods.pls import PLSProcedure
 from plsformula.methods.pls_selection import SelectionFit
 from plsformula.methods.sample import Sample
 from plsformula.methods.tuning import Curve
@@ -67,20 +67,9 @@ class IntervalSelection:
         chosen, base, train = curve.choose(self.pls.rule), self.pls.fit(sample), sample.whole()
         support, ncomp = models[chosen]
         path = self.pls.on_terms(train, terms, support, ncomp)
-        return SelectionFit(
-            linear=train.linear(path.columns, path.coef()),
-            support=support & (terms.sum(train.varies) > 0),
-            curve=curve,
-            chosen=chosen,
-            path=path,
-            loadings=loadings(train, path),
-            vip=base.vip,
-            rmse_adj=None,
-            base=base,
-            value=chosen,
-            ranking=base.path.ncomp,
-            asked=ncomp,
-        )
+        support = support & (terms.sum(train.varies) > 0)
+        tuned = {"curve": curve, "chosen": chosen, "value": chosen, "asked": ncomp}
+        return SelectionFit.of(train, path, base, support=support, ranking=base.path.ncomp, **tuned)
 
     def repeat(self, train: Scaled, terms: Terms, fit: SelectionFit) -> PLSPath:
         """Refit the same intervals on other rows."""

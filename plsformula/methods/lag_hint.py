@@ -1,4 +1,4 @@
-"""Whether a table without lags would gain by them."""
+"""Whether a table would gain by lags, or by longer ones."""
 
 import math
 from dataclasses import dataclass
@@ -36,27 +36,45 @@ def try_lags(data: Matrices, order: Ints, present: float) -> Hint | None:
 
     A cross-correlation with the drift filtered out must first show a delay.
     """
-    if len(order) < _FEWEST_ROWS or present + _CLEAR_GAIN >= 1:
+    if present + _CLEAR_GAIN >= 1:
         return None
     plain = np.flatnonzero((data.terms.sizes == 1)[data.terms.owner])
     columns, order = plain[spread_over(len(plain), _MOST_COLUMNS)], order[-_MOST_ROWS:]
     x, y = data.complete.x[np.ix_(columns, order)], data.y[:1, order]
-    longest = min(len(order) // 8, _LONGEST)
-    if not len(x):
+    if not (delays := _delays(x, y[0], 1)):
         return None
-    scores = np.abs(_cross_correlations(x, y[0], longest)[:, 1:])
-    peaks, limit = scores.max(axis=1), -ndtri(_CHANCE / 2 / scores.size)
-    found = np.argsort(-peaks, kind="stable")[: min((peaks > limit).sum(), _MOST_TRIED)]
-    if not len(found):
-        return None
-    latest = 1 + int(scores[found].argmax(axis=1).max())
-    most = min(10 * math.ceil(0.2 * latest), len(order) // 6)
+    found = list(delays)[:_MOST_TRIED]
+    most = min(10 * math.ceil(max(delays[i] for i in found) / 5), len(order) // 6)
     lagged = [x[found, most - k : x.shape[1] - k] for k in range(1, most + 1)]
     before, after = (
         _q2(np.vstack([x[:, most:], *more]), y[:, most:], most) for more in ([], lagged)
     )
     clear = after >= max(before, present, 0) + _CLEAR_GAIN
     return Hint(columns[found].tolist(), most, after) if clear else None
+
+
+def longer_delays(data: Matrices, order: Ints) -> dict[int, int]:
+    """Find the lagged columns that the response follows most closely beyond their longest lag."""
+    terms, order = data.terms, order[-_MOST_ROWS:]
+    families = [np.flatnonzero(terms.tags == tag) for tag in np.unique(terms.tags[~terms.past])]
+    families = [own for own in families if terms.tags[own[0]] >= 0 and len(own) > 2]
+    firsts = np.array([own[terms.lags[own].argmin()] for own in families], dtype=np.int64)
+    x = data.complete.x[np.ix_(np.searchsorted(terms.owner, firsts), order)]
+    return {
+        int(firsts[i]): int(terms.lags[firsts[i]] + delay)
+        for i, delay in _delays(x, data.y[0, order], 0).items()
+        if terms.lags[firsts[i]] + delay > terms.lags[families[i]].max()
+    }
+
+
+def _delays(x: Floats, y: Floats, shortest: int) -> dict[int, int]:
+    """Return the lag of each clear peak of cross-correlation by column, the clearest first."""
+    if len(y) < _FEWEST_ROWS or not len(x):
+        return {}
+    scores = np.abs(_cross_correlations(x, y, min(len(y) // 8, _LONGEST))[:, shortest:])
+    peaks, limit = scores.max(axis=1), -ndtri(_CHANCE / 2 / scores.size)
+    found = np.argsort(-peaks, kind="stable")[: (peaks > limit).sum()]
+    return {i: shortest + int(scores[i].argmax()) for i in found.tolist()}
 
 
 def _cross_correlations(x: Floats, y: Floats, longest: int) -> Floats:

@@ -1,6 +1,7 @@
 """Selection by a PLS model's VIP, coefficients or selectivity, then PLS again on the terms kept."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,14 @@ class SelectionFit(PLSFit):
     value: float
     ranking: int
     asked: int
+
+    @classmethod
+    def of(cls, train: Scaled, path: PLSPath, base: PLSFit, **others: Any) -> "SelectionFit":
+        """Work out what follows from the refit."""
+        linear, own = train.linear(path.columns, path.coef()), loadings(train, path)
+        return cls(
+            linear, path=path, loadings=own, vip=base.vip, rmse_adj=None, base=base, **others
+        )
 
     def shortlist(self, terms: Terms) -> Bools:
         """Return the terms kept."""
@@ -90,20 +99,8 @@ class PLSSelection:
         ranked = base.path if base.path.ncomp else self.pls.path(train, ranking)
         support = self._keep(self._strength(train, terms, ranked), value)
         path = self.pls.on_terms(train, terms, support, ncomp)
-        return SelectionFit(
-            linear=train.linear(path.columns, path.coef()),
-            support=support,
-            curve=curve,
-            chosen=chosen,
-            path=path,
-            loadings=loadings(train, path),
-            vip=base.vip,
-            rmse_adj=None,
-            base=base,
-            value=float(value),
-            ranking=ranking,
-            asked=ncomp,
-        )
+        tuned = {"curve": curve, "chosen": chosen, "value": float(value), "asked": ncomp}
+        return SelectionFit.of(train, path, base, support=support, ranking=ranking, **tuned)
 
     def repeat(self, train: Scaled, terms: Terms, fit: SelectionFit) -> PLSPath:
         """Select and refit on other rows, at the tuning values of `fit`."""

@@ -112,9 +112,13 @@ def _unless_replicated(faulty: Bools, cells: Ints | None) -> Bools:
 
 
 def _first_fit(data: Matrices, levels: Bools) -> tuple[Floats, Ints]:
-    """Fit on columns that are mostly one value, or have `levels`, so that those are no fault."""
+    """Fit on columns that are mostly one value, or have `levels`, so that those are no fault.
+
+    The response's own past is fitted too, or the filter would take its place.
+    """
     others = (data.x != np.median(data.x, axis=1, keepdims=True)).sum(axis=1)
     rare = levels | ((others >= _FEWEST_SETTINGS) & (others <= data.n / 2))
+    rare |= data.terms.past[data.terms.owner]
     if not rare.any():
         return np.full(data.n, np.median(data.y)), np.zeros(0, dtype=np.int64)
     rare = data.terms.touched(np.flatnonzero(rare))[data.terms.owner]

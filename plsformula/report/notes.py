@@ -13,6 +13,7 @@ from plsformula.analysis.run import AnyRun
 from plsformula.core.scaling import Linear
 from plsformula.design.dataset import Dataset
 from plsformula.design.gaps import BEARABLE_LOSS
+from plsformula.report import bands
 
 #: The share of clean tables in which some row would be named as faulty.
 _FALSE_ALARMS = 0.01
@@ -27,12 +28,14 @@ def about_data(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
     notes, n = [], dataset.matrices.n
     if dataset.n_outside_subset:
         notes.append(f"The subset leaves out {words.count(dataset.n_outside_subset, 'row')}.")
-    if dataset.n_without_history:
-        notes.append(
-            f"Not used, for want of {words.count(dataset.derived.reach, 'earlier row')} to take "
-            f"lags from: {words.count(dataset.n_without_history, 'row')}."
-        )
-    notes += dataset.history.remarks(dataset.source) if dataset.history else []
+    if lagging := dataset.lagging:
+        reach = words.count(dataset.derived.reach, "earlier row")
+        unused = {
+            f"for want of {reach} to take lags from": lagging.n_early,
+            "as they only carry the last reading of the response forward": lagging.n_stale,
+        }
+        notes += [f"Not used, {why}: {words.count(k, 'row')}." for why, k in unused.items() if k]
+        notes += lagging.history.remarks(dataset.source)
     if dataset.n_dropped:
         advice = about_loss(dataset) and dataset.missing == "drop"
         advice = advice and not dataset.dropped.keys() <= set(dataset.response.names)
@@ -77,7 +80,13 @@ def about_loss(dataset: Dataset) -> list[str]:
 
 
 def about_lags(run: AnyRun) -> list[str]:
-    """Give the formula to try, if lags would clearly help."""
+    """Give the formula to try, if lags or longer ones would clearly help."""
+    if late := run.beyond_lags:
+        tags = words.listing(bands.tag(run.dataset, term) for term in late)
+        return [
+            f"The response follows {tags} most closely after {max(late.values())} rows, which is "
+            "beyond the longest lag. Try longer ones."
+        ]
     if (hint := run.lag_hint) is None:
         return []
     left, _, right = (run.dataset.formula or "y ~ .").partition("~")
@@ -88,7 +97,7 @@ def about_lags(run: AnyRun) -> list[str]:
     lags = f"lags({right}, {hint.most})" if plain else f"{right} + lags({quoted}, {hint.most})"
     return [
         f"The response follows {words.listing(names)} after a delay: earlier rows would raise Q2 "
-        f'to about {hint.q2:.1f}. Try "{left.strip()} ~ {lags}".'
+        f'to {hint.q2:.1f} or so. Try "{left.strip()} ~ {lags}".'
     ]
 
 

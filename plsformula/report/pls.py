@@ -94,7 +94,7 @@ def describe_selection(run: SelectionRun) -> Description:
 
 def plot_vip(run: PLSRun, ax: Axes | None) -> Axes:
     """Draw the VIPs and their cutoff."""
-    return variable_plots.profile(run.dataset.axis, run.vip, _marked(run), "VIP", run.cutoff, ax)
+    return variable_plots.profile(run.dataset, run.vip, _marked(run), "VIP", run.cutoff, ax)
 
 
 def plot_vip_coefficients(run: PLSRun, response: Hashable, ax: Axes | None) -> Axes:
@@ -119,7 +119,7 @@ def plot_loadings(run: PLSRun, components: Sequence[int] | None, ax: Axes | None
     """Draw the loadings of the columns that the model uses."""
     loadings = run.loadings[run.pick(components)]
     loadings.loc[~np.isin(np.arange(len(loadings)), run.fit.path.columns)] = np.nan
-    return variable_plots.loadings(run.dataset.axis, loadings, ax)
+    return variable_plots.loadings(run.dataset, loadings, ax)
 
 
 def _marked(run: PLSRun) -> pd.Series:

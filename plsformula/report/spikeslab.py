@@ -50,4 +50,4 @@ def plot_inclusion(run: SpikeSlabRun, ax: Axes | None) -> Axes:
     """Draw the inclusion probabilities."""
     kept = pd.Series(run.fit.support)
     label = "Inclusion probability"
-    return variable_plots.profile(run.dataset.axis, run.inclusion, kept, label, None, ax)
+    return variable_plots.profile(run.dataset, run.inclusion, kept, label, None, ax)

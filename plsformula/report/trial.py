@@ -37,7 +37,7 @@ def concerns(trial: Trial, assurance: Assurance) -> list[str]:
             f"Unlike the training rows: {odd:,} of {words.count(len(trial.rows.index), 'row')}."
         )
     lost = np.flatnonzero(
-        (~trial.tested & ~np.isnan(trial.y)).any(axis=0) & (trial.rows.lacking == 0)
+        (~trial.tested & ~np.isnan(trial.y)).any(axis=0) & ~np.asarray(trial.rows.early)
     )
     if len(lost):
         said.append(
@@ -58,8 +58,8 @@ def summarise(trial: Trial, assurance: Assurance, title: str) -> Summary:
             said.append(f"{verdict}: {_against_promise(trial, assurance, c)}")
     text = {_HEADINGS[name]: [_cell(name, v) for v in row] for name, row in figures.iterrows()}
     reasons = {
-        "No response": np.isnan(trial.y).all(axis=0),
-        "Too few earlier rows for the lags": np.asarray(trial.rows.lacking) > 0,
+        "No reading of the response": np.isnan(trial.y).all(axis=0),
+        "Too few earlier rows for the lags": np.asarray(trial.rows.early),
     }
     notes = [
         f"{reason}, so not tested: {words.row_names(trial.rows.index, np.flatnonzero(rows))}."

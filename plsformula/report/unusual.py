@@ -22,7 +22,7 @@ def reasons(predictor: Predictor, assurance: Assurance, rows: NewRows) -> list[s
     """Return each row's reasons, or "" if it is ordinary."""
     columns, familiar, scores = predictor.columns, assurance.familiar, predictor.scores(rows)
     names = pd.Index(predictor.design.exact_names)[columns].str.strip()
-    lacking = np.broadcast_to(rows.lacking, len(rows.index))
+    early = np.broadcast_to(rows.early, len(rows.index))
     x = np.where(rows.missing, np.nan, rows.x)
     odd, stuck = familiar.judge(x), _stuck(familiar, x, rows)
     weights = np.abs(predictor.linear.std_coef[:, columns]).sum(axis=0)
@@ -33,19 +33,20 @@ def reasons(predictor: Predictor, assurance: Assurance, rows: NewRows) -> list[s
     slack = 1e-9 * predictor.linear.y_sd
     beyond = (scores < (floor - slack)[:, None]) | (scores > (ceiling + slack)[:, None])
     refused = np.isnan(rows.x).sum(axis=0) > 0
-    flagged = np.vstack([refused, imputed, odd.mismatched, odd.outside, stuck, beyond]).any(axis=0)
+    timing = np.isin(np.arange(len(rows.index)), list(rows.mistimed))
+    signs = np.vstack([refused, imputed, timing, odd.mismatched, odd.outside, stuck, beyond])
     found = [""] * len(rows.index)
-    for i in np.flatnonzero(flagged).tolist():
+    for i in np.flatnonzero(signs.any(axis=0)).tolist():
         said = []
         if i in rows.undefined:
             said.append(f"no prediction: {rows.undefined[i]}")
-        elif lacking[i]:
-            said.append(
-                f"no prediction: its lags need {words.count(lacking[i], 'more earlier row')}"
-            )
+        elif early[i]:
+            said.append("no prediction: too few earlier rows for its lags")
         elif refused[i] or imputed[i]:
             gaps = words.listing(names[rows.missing[:, i]], _NAMED)
             said.append(f"{'no prediction' if refused[i] else 'mostly imputed'}: lacks {gaps}")
+        if timing[i]:
+            said.append(f"uneven times: {rows.mistimed[i]}")
         if stuck[:, i].any():
             values = (f"{names[j]} at {x[j, i]:.6g}" for j in np.flatnonzero(stuck[:, i]))
             said.append(f"stuck: {words.listing(values, _NAMED)}")

@@ -6,24 +6,30 @@ import numpy as np
 import pandas as pd
 
 from plsformula.analysis.run import AnyRun
+from plsformula.core.arrays import Bools, Floats
+from plsformula.design.dataset import Dataset
 from plsformula.design.neighbours import Axis
-from plsformula.report import axes
+from plsformula.report import axes, bands
 from plsformula.report.axes import BLUE, COLOURS, GREY, GUIDE, MOST_BARS, Axes
 
-_NAMED = 12
+_NAMED, _FEWEST_LAGS = 12, 4
 
 
 def profile(
-    axis: Axis | None,
+    dataset: Dataset,
     values: pd.Series,
     selected: pd.Series,
     label: str,
     cutoff: float | None,
     ax: Axes | None,
 ) -> Axes:
-    """Draw a value per variable: a line along a spectrum, or else bars for the largest."""
-    at, chosen = axes.places(axis, values.index), selected.to_numpy()
-    if axis and at is not None:
+    """Draw a value per variable: along a spectrum, against the lag, or as bars for the largest."""
+    axis, chosen = dataset.axis, selected.to_numpy()
+    at, lags = axes.places(axis, values.index), dataset.matrices.terms.lags
+    if lags.min() >= 0 and len(values) == len(lags) and len(np.unique(lags)) >= _FEWEST_LAGS:
+        ax = _by_lag(dataset, values.to_numpy(), chosen, axes.prepare(ax, "Rows earlier", label))
+        ax.axhline(cutoff or 0, label=f"Cutoff {cutoff:g}" if cutoff else "", **GUIDE)
+    elif axis and at is not None:
         ax = axes.along(ax, axis, at, label)
         axes.spectrum_line(ax, at, values, color=BLUE if chosen.all() else GREY)
         if chosen.any() and not chosen.all():
@@ -46,10 +52,31 @@ def profile(
     return ax
 
 
+def _by_lag(dataset: Dataset, values: Floats, chosen: Bools, ax: Axes) -> Axes:
+    """Draw a line for each column, with a colour for the largest and a dot for each selection."""
+    terms = dataset.matrices.terms
+    families = [np.flatnonzero(terms.tags == tag) for tag in np.unique(terms.tags)]
+    families.sort(key=lambda own: -np.abs(values[own]).max())
+    for rank, own in enumerate(families):
+        named = rank < len(COLOURS)
+        ax.plot(
+            terms.lags[own],
+            values[own],
+            ".-",
+            markevery=chosen[own],
+            color=COLOURS[rank] if named else GREY,
+            linewidth=1,
+            zorder=2 + named,
+            label=f" {axes.short(bands.tag(dataset, own[0]))}" if named else "",
+        )
+    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    return ax
+
+
 def coefficients(run: AnyRun, response: Hashable, ax: Axes | None) -> Axes:
     """Draw one response's standardised coefficients."""
     coef, kept = run.std_coef(response), pd.Series(run.kept)
-    return profile(run.dataset.axis, coef, kept, "Standardized coefficient", None, ax)
+    return profile(run.dataset, coef, kept, "Standardized coefficient", None, ax)
 
 
 def vip_against_coefficient(
@@ -70,11 +97,12 @@ def vip_against_coefficient(
     return ax
 
 
-def loadings(axis: Axis | None, frame: pd.DataFrame, ax: Axes | None) -> Axes:
+def loadings(dataset: Dataset, frame: pd.DataFrame, ax: Axes | None) -> Axes:
     """Draw loadings: lines along a spectrum, or else one component against another.
 
     A column that is not in the model has NaN.
     """
+    axis = dataset.axis
     at = axes.places(axis, frame.index)
     frame = frame.dropna() if at is None else frame
     if axis and at is not None:
@@ -84,7 +112,7 @@ def loadings(axis: Axis | None, frame: pd.DataFrame, ax: Axes | None) -> Axes:
         axes.legend(ax)
     elif frame.shape[1] == 1:
         label = f"Loading on component {frame.columns[0]}"
-        return profile(None, frame.iloc[:, 0], pd.Series(True, frame.index), label, None, ax)
+        return profile(dataset, frame.iloc[:, 0], pd.Series(True, frame.index), label, None, ax)
     else:
         ax = axes.prepare(ax, *(f"Loading on component {c}" for c in frame.columns[:2]))  # type: ignore[arg-type]
         x, y = frame.to_numpy().T[:2]

@@ -86,7 +86,12 @@ def pack_derived(derived: Derived) -> dict[str, Any]:
         schema.Spectrum(s.inputs, list(map(step, s.steps)), s.outputs) for s in derived.spectra
     )
     lags = (schema.Lag(name, lag.source, lag.rows) for name, lag in derived.lags.items())
-    return {"spectra": tuple(spectra), "lags": tuple(lags), "series": derived.series}
+    return {
+        "spectra": tuple(spectra),
+        "lags": tuple(lags),
+        "series": derived.series,
+        "step": derived.step,
+    }
 
 
 def unpack_derived(saved: schema.Model) -> Derived:
@@ -98,7 +103,10 @@ def unpack_derived(saved: schema.Model) -> Derived:
         steps = [_unpack_step(step, len(own.inputs)) for step in own.steps]
         spectra.append(Spectrum(own.inputs, steps, own.outputs))
     return Derived(
-        spectra, {lag.name: Lag(lag.source, lag.rows) for lag in saved.lags}, saved.series
+        spectra,
+        {lag.name: Lag(lag.source, lag.rows) for lag in saved.lags},
+        saved.series,
+        saved.step,
     )
 
 

@@ -171,3 +171,4 @@ class Model(Record):
     spectra: tuple[Spectrum, ...] = ()
     lags: tuple[Lag, ...] = ()
     series: str | None = None
+    step: Positive | None = None

@@ -56,7 +56,7 @@ def test_rows_without_history_are_counted_and_never_imputed():
     assert "for want of 8 earlier rows to take lags from: 8 rows" in prose(res.summary())
     frame = res.get_prediction(plant(10, 1)).summary_frame()
     assert frame["mean"].isna().tolist() == [True] * 8 + [False] * 2
-    assert frame["reason"][5] == "no prediction: its lags need 3 more earlier rows"
+    assert frame["reason"][5] == "no prediction: too few earlier rows for its lags"
 
 
 def test_no_cell_is_on_both_sides_of_any_fold():
@@ -99,13 +99,73 @@ def test_lags_follow_the_clock_whatever_the_tables_order(order):
     assert "Lags follow time" in prose(res.summary())
 
 
-def test_two_machines_in_one_table_keep_their_own_history():
-    parts = [plant(80, k).assign(time=hours(80), machine=name) for k, name in enumerate("AB")]
-    data = pd.concat(parts).sort_values("time", kind="stable", ignore_index=True)
+def machines():
+    parts = [plant(100, k).assign(time=hours(100), machine=name) for k, name in enumerate("ABC")]
+    return pd.concat(parts).sort_values("time", kind="stable", ignore_index=True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda d: d,
+        lambda d: d.assign(machine=d.machine.map({"A": 1, "B": 2, "C": 3})),
+        lambda d: d.assign(machine=d.machine.map({"A": 1.0, "B": 2.0, "C": 3.0})).sort_values(
+            "machine", kind="stable"
+        ),
+        lambda d: d.assign(time=d.time + pd.to_timedelta(d.index % 3 * 7, unit="s")),
+        lambda d: d.set_index(["time", "machine"]),
+        lambda d: d.drop(columns="time"),
+    ],
+    ids=["text", "numbered", "stacked", "seconds apart", "index", "no clock"],
+)
+def test_machines_in_one_table_keep_their_own_history(change):
+    data = change(machines())
     res = pf.PLS.from_formula("y ~ lag(a, 7) + b", data).fit(2)
     assert_allclose(res.params, [0, 2, -1], atol=0.1)
-    assert res.predict(data).isna().sum() == 14
+    assert res.predict(data).isna().sum() == 21
+    assert res.evaluate(data)["rmse"] < 0.6
     assert "Lags stay within each machine" in prose(res.summary())
+
+
+def test_shifts_that_take_turns_on_one_process_are_no_series():
+    data = plant().assign(shift=[*"ABC"] * 100, valve=np.arange(300) // 7 % 2)
+    assert_array_equal(table("y ~ lag(a, 1)", data)["lag(a, 1)"], data.a[:-1])
+
+
+def test_an_export_that_the_lags_do_not_fit_is_flagged(tmp_path):
+    pf.PLS.from_formula("y ~ lag(a, 7) + b", plant().assign(time=hours(300))).fit(2).save(
+        tmp_path / "m"
+    )
+    model, new = pf.load(tmp_path / "m"), plant(60, 1).assign(time=hours(60))
+
+    def mistimed(rows):
+        said = model.get_prediction(rows).summary_frame()["reason"]
+        return said[said.str.contains("uneven times")]
+
+    assert mistimed(new).empty
+    assert list(mistimed(new.drop(range(20, 30))).index) == list(range(30, 37))
+    assert set(mistimed(new[::2]).str[:55]) == {
+        "uneven times: its lags span 14 hours, and not 7 hours"
+    }
+    assert model.evaluate(machines())["rmse"] < 0.6
+
+
+def test_a_numbered_clock_gives_the_order_too():
+    data = plant(100).assign(time=1.7e9 + 60 * np.arange(100))[::-1]
+    assert_allclose(
+        pf.PLS.from_formula("y ~ lag(a, 7) + b", data).fit(2).params, [0, 2, -1], atol=0.15
+    )
+
+
+def test_a_reading_that_is_carried_forward_counts_once():
+    data = plant(600)
+    sampled = data.assign(y=data.y.where(data.index % 8 == 0))
+    res = pf.Stepwise.from_formula("y ~ lags(., 10)", sampled.ffill()).fit(1e-4)
+    assert res.selected == ["lag(a, 7)", "lag(b, 0)"]
+    assert res.nobs == res.evaluate(sampled.ffill()[6:])["n"] == 73
+    assert "carry the last reading of the response forward: 517 rows" in prose(res.summary())
+    slow = data.assign(y=(data.a.rolling(40, 1).mean()).round())
+    assert len(table("y ~ lags(a, 1)", slow)) == 599
 
 
 def test_uneven_steps_are_said_and_even_ones_are_not():
@@ -115,8 +175,11 @@ def test_uneven_steps_are_said_and_even_ones_are_not():
     data = plant(100).assign(time=hours(100))
     assert "1 of 96 differ from the usual 1 hour, first at row 43" in said(data.drop([40, 41, 42]))
     apart = data.assign(day=data.time.dt.date, time=data.time.dt.strftime("%H:%M"))
+    short = data.assign(time=data.time.dt.strftime("%d/%m/%Y %H:%M"))
     monthly = data.assign(time=pd.date_range("2010", periods=100, freq="MS"))
-    assert "uneven" not in said(data) + said(apart) + said(monthly) + said(data.set_index("time"))
+    assert "uneven" not in said(data) + said(apart) + said(monthly) + said(short) + said(
+        data.set_index("time")
+    )
 
 
 @pytest.mark.parametrize(
@@ -125,6 +188,7 @@ def test_uneven_steps_are_said_and_even_ones_are_not():
         ("y ~ lag(a, -1)", "0 or more"),
         ("y ~ lags(., 2.5)", "whole numbers"),
         ("y ~ lags(., 5, step=0)", "Write it like lags"),
+        ("y ~ lags(., 5, 10)", "Write it like lags"),
         ("y ~ lag(a * b, 1)", "Put arithmetic outside"),
         ("y ~ lag(a - b, 1)", "Put arithmetic outside"),
         ("y ~ lag(y, 0)", "but the response itself"),
@@ -175,6 +239,35 @@ def test_the_summary_gives_the_formula_to_try(memory):
     said = prose(pf.Lasso.from_formula("y ~ a + I(b^2)", data).fit().summary())
     assert 'Try "y ~ a + I(b^2) + lags(a, 20)"' in said
     assert pf.Lasso.from_formula("y ~ lags(. - d, 20)", data).fit().performance["q2"] > 0.9
+
+
+def test_a_delay_beyond_the_longest_lag_is_said():
+    def said(most):
+        return pf.PLS.from_formula(f"y ~ lags(., {most})", plant()).fit().summary().findings
+
+    assert "follows a most closely after 7 rows, which is beyond the longest lag" in said(4)
+    assert "beyond" not in said(7)
+
+
+def test_the_responses_own_past_keeps_its_sign():
+    data = plant(500)
+    data["y"] = lfilter([1], [1, -0.8], data.y + data.b)
+    found = drivers("y ~ lags(., 10) + lags(y, 3)", data).drivers.set_index("tag")
+    assert found["effect"]["y"] == pytest.approx(0.8, abs=0.05)
+    assert found["effect"]["a"] == pytest.approx(2 * data.a.std() / data.y.std(), rel=0.1)
+
+
+def test_an_effect_that_passes_adds_up_to_nothing():
+    data = plant().assign(y=lambda d: d.y + d.b - 2 * d.a.shift(2, fill_value=0))
+    (found,) = drivers("y ~ lags(., 10)", data).drivers.itertuples()
+    assert (found.lag_lower, found.lag_upper, found.effect) == (2, 7, pytest.approx(0, abs=0.05))
+
+
+def test_lags_are_drawn_against_the_lag():
+    res = pf.Lasso.from_formula("y ~ lags(., 10)", plant()).fit()
+    line = res.plot_coefficients().lines[0]
+    assert line.get_label() == " a"
+    assert_allclose(line.get_xydata(), np.column_stack([range(11), res.std_params[:11]]))
 
 
 def test_unrelated_walks_get_no_hint():

@@ -171,6 +171,17 @@ def test_mistakes_are_explained(formula, message):
         pf.PLS.from_formula(formula, spectra())
 
 
+def test_columns_out_of_order_or_with_a_hole_are_refused():
+    data = spectra().rename(columns=lambda c: f"{int(c[:3]) + 60} nm" if "nm" in c else c)
+    shuffled = data[sorted(data)]
+    with pytest.raises(pf.FormulaError, match="miss out 1000 nm"):
+        pf.PLS.from_formula("y ~ span(`960 nm`, `1038 nm`)", shuffled)
+    with pytest.raises(pf.FormulaError, match="from '1038 nm' to '960 nm'"):
+        pf.PLS.from_formula("y ~ savgol(. - temp, 5, 2)", shuffled)
+    with pytest.raises(pf.FormulaError, match="from '978 nm' to '1010 nm'"):
+        pf.PLS.from_formula("y ~ savgol(. - temp, 5, 2)", data.drop(columns=data.columns[10:25]))
+
+
 def test_a_colon_between_far_channels_is_pointed_out():
     def said(formula):
         return prose(pf.PLS.from_formula(formula, spectra()).fit().summary())

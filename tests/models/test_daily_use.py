@@ -28,7 +28,7 @@ def test_the_figures_of_a_test_set_follow_their_definitions():
         "coverage": y.between(frame["obs_ci_lower"], frame["obs_ci_upper"]).mean(),
     }
     assert res.evaluate(test).to_dict() == pytest.approx(expected)
-    assert "No response, so not tested: row 0." in prose(res.test_summary(test))
+    assert "No reading of the response, so not tested: row 0." in prose(res.test_summary(test))
 
 
 def test_the_figures_of_two_classes():
@@ -167,7 +167,7 @@ def test_the_spreadsheets_formula_gives_the_predictions(name):
     for i, expected in enumerate(pd.DataFrame(res.predict(TRAIN)).iloc[:10, 0]):
         cells = {
             f"{letter}2": cell
-            for letter, cell in zip("ABCDEFGHIJKLMNOPQ", TRAIN.iloc[i], strict=True)
+            for letter, cell in zip("ABCDEFGHIJKLMNOPQR", TRAIN.iloc[i], strict=True)
         }
         value = eval(code, functions | {"TRUE": True, "FALSE": False}, cells)
         assert_same(np.asarray(value).item(), expected)

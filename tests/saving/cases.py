@@ -23,7 +23,7 @@ def table(n, seed):
     spectra = (1 + np.arange(7) / 7 + np.outer(a, bump) / 5) * rng.uniform(1, 2, (n, 1))
     data[[f"{900 + 2 * j} nm" for j in range(7)]] = spectra + rng.normal(0, 0.01, (n, 7))
     data["run"] = np.arange(n) // 10
-    return data.round(3)
+    return data.round(3).assign(time=pd.date_range("2024-01-01", periods=n, freq="h"))
 
 
 def gappy(data):
@@ -32,6 +32,7 @@ def gappy(data):
 
 TRAIN, NEW = table(60, 0), gappy(table(8, 1).assign(a=lambda d: d.a.clip(1.5, 4.5)))
 NEW.loc[2, "near b"] = 40.0
+NEW.loc[7, "time"] += pd.Timedelta(hours=5)
 SPAN = "span(`900 nm`, `912 nm`)"
 PLAIN = "y ~ a + b + `near b` + g"
 
