@@ -163,7 +163,12 @@ class Derived:
         for spectrum in self.spectra:
             with suppress(InputError):
                 table = Derived([spectrum]).extend(table, None)
-        lags = {name: lag for name, lag in self.lags.items() if table.find(lag.source)}
+        usable = set()
+        for source in {lag.source for lag in self.lags.values()}:
+            with suppress(InputError):
+                _shifted(table.column(table.require(source, "")), [], np.empty((0, 0), np.int64))
+                usable.add(source)
+        lags = {name: lag for name, lag in self.lags.items() if lag.source in usable}
         return Derived((), lags).extend(table, history)
 
     def _with_lags(self, table: SourceTable, history: History | None) -> SourceTable:

@@ -14,6 +14,7 @@ from plsformula.core.scaling import Linear
 from plsformula.design.derived import Derived
 from plsformula.design.design import Design
 from plsformula.design.formula import columns_of
+from plsformula.design.history import History
 from plsformula.design.response import Response
 from plsformula.design.source import SourceTable, as_frame, to_pandas
 from plsformula.errors import DataError, InputError
@@ -93,14 +94,7 @@ class Predictor:
 
         A row for which a transform has no value is an error or, unless `strict`, is refused.
         """
-        data = to_pandas(data)
-        if isinstance(data, pd.Series) and self.exog_labels != [data.name]:
-            data = data.to_frame().T
-        elif isinstance(data, dict) and all(map(np.isscalar, data.values())):
-            data = pd.DataFrame([data])
-        elif self.exog_labels is not None and not isinstance(data, pd.DataFrame | dict):
-            data = _label_array(data, self.exog_labels)
-        source = table = SourceTable(data)
+        source = table = SourceTable(self._as_table(data))
         source.undefined = None if strict else {}
         history, early, mistimed = None, np.zeros(len(table.frame), dtype=bool), {}
         if needed := self.derived and self.derived.only(self.design.inputs(self.support)):
@@ -114,12 +108,7 @@ class Predictor:
         missing, doubt = np.isnan(x), np.zeros((len(self.linear.coef), x.shape[1]))
         rows = np.flatnonzero(missing.any(axis=0))
         if len(rows) and self.imputer is not None:
-            helpers = self.helpers
-            if self.derived:
-                table = self.derived.only(self.design.inputs(helpers)).extend_if_able(
-                    table, history
-                )
-            known = self._other_columns(table, rows, helpers)
+            known = self._other_columns(table, rows, history)
             known[self.columns] = x[:, rows]
             clues = np.union1d(self.columns, self.imputer.relatives[self.columns])
             hopeless = np.isnan(known[clues[clues >= 0]]).all(axis=0) | early[rows]
@@ -146,8 +135,22 @@ class Predictor:
             y[:, history.stale(rows.table, self.derived.inputs(names)[0])] = np.nan
         return y
 
-    def _other_columns(self, table: SourceTable, rows: Ints, helpful: Bools) -> Floats:
-        """Return all the columns, with NaN but for those `helpful` terms that the table gives."""
+    def _as_table(self, data: Any) -> Any:
+        """Make a table of one row, or of an array of the columns that exog had."""
+        data = to_pandas(data)
+        if isinstance(data, pd.Series) and self.exog_labels != [data.name]:
+            return data.to_frame().T
+        if isinstance(data, dict) and all(map(np.isscalar, data.values())):
+            return pd.DataFrame([data])
+        if self.exog_labels is not None and not isinstance(data, pd.DataFrame | dict):
+            return _label_array(data, self.exog_labels)
+        return data
+
+    def _other_columns(self, table: SourceTable, rows: Ints, history: History | None) -> Floats:
+        """Return all the columns, with NaN but for those `helpers` that the table gives."""
+        helpful = self.helpers
+        if self.derived:
+            table = self.derived.only(self.design.inputs(helpful)).extend_if_able(table, history)
         terms, known = self.design.terms, np.full((len(self.linear.x_sd), len(rows)), np.nan)
         plain = np.zeros(len(terms), dtype=bool)
         for t in np.flatnonzero(helpful):

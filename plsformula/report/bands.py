@@ -51,7 +51,11 @@ def noun(dataset: Dataset) -> str:
 
 
 def table(
-    runs: Mapping[str, AnyRun], found: list[Ints], vip: Floats | None, max_rows: int | None
+    runs: Mapping[str, AnyRun],
+    found: list[Ints],
+    vip: Floats | None,
+    max_rows: int | None,
+    which: str = "",
 ) -> list[TextTable]:
     """Tabulate each band's size, its highest VIP, and the net effect that each run gives it."""
     check_count("max_rows", max_rows, 1, optional=True)
@@ -67,11 +71,11 @@ def table(
                 run.fit.linear.std_coef[:, columns].sum(axis=1),
                 run.fit.support[band].sum(),
             )
-            net = words.fixed(max(nets, key=abs), 2) if owner[columns].size == len(band) else "yes"
+            net = f"{max(nets, key=abs):.2f}" if owner[columns].size == len(band) else "yes"
             row[heading] = f"{net}{f' ({count})' * (len(runs) > 1)}" if count else "."
         rows.append(row)
-    title = f"Standardized coefficients, summed over each {noun(dataset)}"
-    title += " (and how many are selected)" * (len(runs) > 1)
+    title = f"Standardized coefficients, summed over each {noun(dataset)}{which}"
+    title += " (and count)" * (len(runs) > 1)
     frame = pd.DataFrame(rows, [name(dataset, band) for band in shown])
     return (
         [TextTable(frame, title, words.rest(len(found) - len(shown), noun(dataset)))]

@@ -1,7 +1,9 @@
 """The summary of a comparison."""
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from plsformula import words
@@ -86,11 +88,14 @@ def _method_table(record: Comparison, methods: Sequence[Description]) -> TextTab
 
 
 def _band_table(record: Comparison, max_rows: int | None) -> list[TextTable]:
-    """Tabulate the runs of columns that any method selected, those with the most votes first."""
-    chosen, votes = record.selection().any(axis=1).to_numpy(), record.votes().to_numpy()
-    found = bands.ranked(record.pls.dataset, chosen, votes**2.0)
+    """Tabulate the runs of columns that half of the methods selected, or else the most did."""
+    votes = record.selection().sum(axis=1).to_numpy()
+    least = int(np.clip(votes.max(), 1, max(math.ceil(len(record.runs) / 2), 2)))
+    found = bands.ranked(record.pls.dataset, votes >= least, record.votes().to_numpy() ** 2.0)
     runs = {run.title: run for run in record.runs.values()}
-    return bands.table(runs, found, record.pls.fit.vip if record.pls.ncomp else None, max_rows)
+    which = f" with {least}+ votes" * (least > 1)
+    vip = record.pls.fit.vip if record.pls.ncomp else None
+    return bands.table(runs, found, vip, max_rows, which)
 
 
 def _variable_table(record: Comparison, rows: Ints) -> TextTable:

@@ -35,7 +35,7 @@ def name(drivers: Drivers, finding: Finding) -> str:
         low, high = min(d.low for d in finding.delays), max(d.high for d in finding.delays)
         late = f"{words.listing(tags, 3, 'or')}, {bands.earlier(low, high)}"
         return ", or ".join([late, *(str(terms[t]).strip() for t in finding.terms if lags[t] < 0)])
-    if len(finding.terms) > 4:
+    if len(finding.terms) > 4 or drivers.dataset.in_bands:
         return words.span(terms, np.sort(finding.terms), "or", 2)
     return words.listing(terms[finding.terms], joint="or")
 

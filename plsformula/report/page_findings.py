@@ -23,6 +23,8 @@ def findings(
     """Return the page's opening paragraphs, and the table of the terms that they name."""
     run, dataset = lead.run, lead.run.dataset
     paragraphs = [("Rows were lost.", loss) for loss in notes.about_loss(dataset)]
+    paragraphs += [("Check the formula.", slip) for slip in dataset.slips]
+    paragraphs += [("Causes act late.", hint) for hint in notes.about_lags(run)]
     said, tables = _selection(lead, stability[run.name]) if record is None else _drivers(record)
     size = words.count(len(run.selected), "variable")
     how_well = dataset.response.how_well(run.performance, run.fit.linear.y_sd[0], run.convincing)

@@ -22,6 +22,7 @@ def reasons(predictor: Predictor, assurance: Assurance, rows: NewRows) -> list[s
     """Return each row's reasons, or "" if it is ordinary."""
     columns, familiar, scores = predictor.columns, assurance.familiar, predictor.scores(rows)
     names = pd.Index(predictor.design.exact_names)[columns].str.strip()
+    shown = pd.Index(predictor.design.column_names, tupleize_cols=False)[columns]
     early = np.broadcast_to(rows.early, len(rows.index))
     x = np.where(rows.missing, np.nan, rows.x)
     odd, stuck = familiar.judge(x), _stuck(familiar, x, rows)
@@ -53,7 +54,7 @@ def reasons(predictor: Predictor, assurance: Assurance, rows: NewRows) -> list[s
         if odd.outside[:, i].any():
             said.append(f"out of range: {_outside(familiar, names, x[:, i], odd.outside[:, i])}")
         elif odd.mismatched[i]:
-            said.append(f"unusual combination: {_mismatch(odd, names, i)}")
+            said.append(f"unusual combination: {_mismatch(odd, shown, i)}")
         elif beyond[:, i].any():
             c = int(beyond[:, i].argmax())
             fitted = f"was {low[c]:.4g} to {high[c]:.4g}"

@@ -78,6 +78,17 @@ def test_new_rows_use_their_own_history_and_only_what_the_model_needs():
     assert res.equation(digits=1).endswith("+ 2 * lag(a, 7) - 1 * lag(b, 0)")
 
 
+def test_odd_new_tables():
+    data = plant().assign(time=hours(300), d=lambda d: d.a + 0.1 * d.d)
+    data.loc[::5, "a"] = np.nan
+    res = pf.Stepwise.from_formula("y ~ lags(., 8)", data, missing="impute").fit(1e-4)
+    assert res.predict(data[:0]).empty
+    assert res.get_prediction(data[:1]).summary_frame()["unusual"].all()
+    spoilt = data.assign(c=data.c.astype(object).mask(data.index == 9, "Bad Input"))
+    assert "c" not in "".join(name[4] for name in res.selected)
+    assert res.predict(spoilt)[8:].notna().all()
+
+
 def test_new_rows_need_the_groups():
     data = plant().assign(batch=np.arange(300) // 30)
     res = pf.PLS.from_formula("y ~ lags(., 2)", data, groups="batch").fit()
@@ -247,6 +258,11 @@ def test_a_delay_beyond_the_longest_lag_is_said():
 
     assert "follows a most closely after 7 rows, which is beyond the longest lag" in said(4)
     assert "beyond" not in said(7)
+
+
+def test_the_page_gives_the_formula_to_try():
+    page = pf.Lasso.from_formula("y ~ .", plant()).fit().report_html(n_resamples=2)
+    assert "y ~ lags(., 20)" in page
 
 
 def test_the_responses_own_past_keeps_its_sign():

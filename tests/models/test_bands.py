@@ -83,6 +83,14 @@ def test_summaries_speak_of_bands():
     assert "near-copies" not in prose(res.summary())
 
 
+def test_a_method_that_keeps_everything_does_not_merge_the_bands():
+    options = {"beta": {"n_select": 41}}
+    res = pf.VariableSelection.from_formula(SNV, spectra()).fit(
+        ["vip", "beta"], options=options, outer_cv=None
+    )
+    assert len(res.summary().tables[-1].body) == len(res["vip"].bands) > 1
+
+
 def test_numbered_names_are_drawn_as_a_spectrum_only_if_they_are_one():
     rng = np.random.default_rng(0)
     diluted = rng.lognormal(size=(80, 149)) * rng.lognormal(size=(80, 1))

@@ -34,7 +34,7 @@ def test_a_loaded_model_does_what_the_result_does(name, tmp_path):
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.json")), ids=lambda path: path.stem)
 def test_a_stored_file_predicts_as_it_did_when_it_was_written(path):
-    then = pd.read_csv(path.with_suffix(".csv")).fillna({"reason": ""})
+    then = pd.read_csv(path.with_suffix(".csv"), dtype={"reason": str}).fillna({"reason": ""})
     now = predictions(pf.load(path), then)
     for name, column in now.items():
         if column.dtype.kind == "f":
@@ -69,6 +69,29 @@ def test_gaps_are_filled_alike_after_loading(tmp_path_factory, seed):
     res = pf.Stepwise.from_formula("y ~ .", data[:60], missing="impute").fit(0.01)
     model = reloaded(res, tmp_path_factory.mktemp("model"))
     assert_frame_equal(predictions(model, data[60:]), predictions(res, data[60:]), rtol=1e-10)
+
+
+AWKWARD = {
+    "six rows": plain(6),
+    "an exact fit": plain().assign(y=lambda d: d.a),
+    "a constant, a flag and a copy": plain().assign(
+        k=1.0, f=lambda d: d.index < 2, d=lambda d: d.a
+    ),
+    "a column with one value among gaps": plain().assign(
+        k=lambda d: (0 * d.a + 5).where(d.index < 25)
+    ),
+    "mostly zeros": plain().assign(k=lambda d: d.a.clip(1) - 1),
+    "huge and tiny": plain() * [1e90, 1e-90, 1, 1e90],
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.parametrize("model", [pf.PLS, pf.Lasso])
+def test_awkward_tables_save_and_find_their_own_rows_ordinary(name, model, tmp_path):
+    res = model.from_formula("y ~ .", AWKWARD[name]).fit()
+    frame = reloaded(res, tmp_path).get_prediction(AWKWARD[name]).summary_frame()
+    assert_allclose(frame["mean"], res.fittedvalues)
+    assert not frame["unusual"].any()
 
 
 def test_the_file_does_not_grow_with_the_rows_or_hold_them():
