@@ -1,8 +1,10 @@
 """The errors that plsformula raises, and the checks of options."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from numbers import Integral, Real
+from pathlib import Path
 
 import numpy as np
 
@@ -33,6 +35,15 @@ class PredictionWarning(UserWarning):
 
 class RUnavailableError(ImportError):
     """R, rpy2 or one of the R packages is not installed."""
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Say which file a mistake is in."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None
 
 
 def suggest(name: object, known: Iterable[object]) -> str:

@@ -50,6 +50,11 @@ def listing(items: Iterable[Hashable], most: int = 6, joint: str = "and") -> str
     return f" {joint} ".join(filter(None, [separator.join(names[:-1]), *names[-1:]]))
 
 
+def in_formula(name: str) -> str:
+    """Write a column's name as a formula needs it: in backticks, unless it is a plain word."""
+    return name if name.isidentifier() else f"`{name}`"
+
+
 def span(names: pd.Index, positions: np.ndarray, joint: str = "and", shortest: int = 5) -> str:
     """List some columns, giving only the ends of long unbroken runs."""
     parts: list[Hashable] = []

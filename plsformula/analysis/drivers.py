@@ -61,10 +61,8 @@ class Drivers:
         """The answer for each column of the response."""
         if self.obstacle:
             raise DataError(self.obstacle)
-        own, among = (
-            self.dataset.matrices,
-            Candidates.of(self.dataset.matrices, self.dataset.lagged),
-        )
+        own = self.dataset.matrices
+        among = Candidates.of(own, self.dataset.lagged)
         data, answers = among.matrices, []
         sampled = self.posterior if data is own else None
         for response in range(len(data.y)):
@@ -128,9 +126,9 @@ class Drivers:
 
     def _dead_times(self) -> pd.DataFrame:
         """Return the column and the dead time of each finding whose first term is a lag."""
-        rows, lags = {}, self.dataset.derived.lags
+        rows = {}
         for i, (_, found) in enumerate(self.findings):
-            if lag := lags.get(str(self.dataset.design.recipes[found.terms[0]][0])):
+            if lag := self.dataset.lag(found.terms[0]):
                 delay = found.delays[0]
                 rows[i] = lag.source.strip(), delay.peak, delay.low, delay.high
         return pd.DataFrame(rows.values(), list(rows), ["tag", "lag", "lag_lower", "lag_upper"])

@@ -181,10 +181,10 @@ def _positions(dataset: Dataset, pairs: Any) -> list[tuple[Ints, Ints]]:
 def _from_pairs(pairs: list[tuple[Ints, Ints]], rows: Rows) -> Plan:
     if not pairs or any(np.isin(test, train).any() for train, test in pairs):
         raise OptionError("cv must give at least one split, and test on rows it did not train on.")
-    tested = np.concatenate([test for _, test in pairs])
+    tests = [test for _, test in pairs]
     whole = all(len(train) + len(test) == rows.n for train, test in pairs)
-    if not (whole and np.array_equal(np.sort(tested), np.arange(rows.n))):
+    if not (whole and Splits(np.arange(rows.n), tests).tests_each_once):
         return Listed(pairs, rows.units)
     labels = np.empty(rows.n, dtype=np.int64)
-    labels[tested] = np.repeat(np.arange(len(pairs)), [len(test) for _, test in pairs])
+    labels[np.concatenate(tests)] = np.repeat(np.arange(len(tests)), list(map(len, tests)))
     return Labelled(labels, rows.units)

@@ -11,7 +11,7 @@ import click
 
 from plsformula.cli import scoring
 from plsformula.design import gaps
-from plsformula.errors import InputError, OptionError
+from plsformula.errors import InputError, OptionError, naming
 from plsformula.files.reading import Reader, names_in
 from plsformula.models.base import BaseResults
 from plsformula.models.comparison import VariableSelection
@@ -151,7 +151,7 @@ def fit(
     if save:
         outputs[save] = result.to_json(source=file.name)
     if test:
-        with scoring.naming(test):
+        with naming(test):
             summary += f"\n\n{result.test_summary(others[test].values)}"
     if predict and predictions:
         predictor = lead.run.predictor

@@ -1,13 +1,11 @@
 """A file's rows, as they were typed, with their predictions."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 
 from plsformula.design.predictor import Predictor
-from plsformula.errors import InputError
+from plsformula.errors import naming
 from plsformula.files.reading import Table
 from plsformula.models.prediction import Predicts
 from plsformula.report import unusual
@@ -17,15 +15,6 @@ from plsformula.report.escape import to_csv
 def default_path(file: Path) -> Path:
     """Return where a file's predictions go unless the user says."""
     return file.with_name(f"{file.stem}-predictions.csv")
-
-
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Say which file a mistake is in."""
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
 
 
 def score(model: Predicts, predictor: Predictor, table: Table, path: Path) -> tuple[str, str]:

@@ -124,10 +124,15 @@ class Rows:
         return np.argsort(np.argsort(np.unique(self.groups, return_index=True)[1]))[self.groups]
 
     @property
+    def places(self) -> Ints:
+        """What sorts the rows by time and group, with several series end to end."""
+        units = self.units
+        return units if self.streams is None else units + self.n * self.streams[units]
+
+    @property
     def in_order(self) -> Ints:
-        """The rows by time and group, with several series end to end."""
-        streams = 0 * self.units if self.streams is None else self.streams[self.units]
-        return np.lexsort([self.units, streams])
+        """The rows, sorted by their `places`."""
+        return np.argsort(self.places, kind="stable")
 
     @property
     def n_units(self) -> int:

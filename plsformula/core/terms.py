@@ -68,6 +68,10 @@ class Terms:
         """Return the columns of the chosen terms."""
         return np.flatnonzero(chosen[self.owner])
 
+    def lags_by_column(self) -> list[Ints]:
+        """Return the terms that are lags of each column."""
+        return [np.flatnonzero(self.tags == tag) for tag in np.unique(self.tags[self.tags >= 0])]
+
     def runs(self, chosen: Bools) -> list[Ints]:
         """Split the chosen terms into runs of neighbours."""
         found = np.flatnonzero(chosen)

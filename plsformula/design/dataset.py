@@ -10,7 +10,7 @@ import pandas as pd
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.blocks import Matrices
 from plsformula.core.rows import Rows
-from plsformula.design.derived import Derived
+from plsformula.design.derived import Derived, Lag
 from plsformula.design.design import Design
 from plsformula.design.lagging import Lagging
 from plsformula.design.neighbours import Axis, find_axis
@@ -100,11 +100,17 @@ class Dataset:
         """Whether a reader wants runs of columns, and not single ones."""
         return bool(self.derived.lags or (self.axis and self.axis.certain))
 
+    def lag(self, term: int) -> Lag | None:
+        """Return the lag that a term is, if it is one."""
+        lagged = self.matrices.terms.lags[term] >= 0
+        return self.derived.lags[str(self.design.recipes[term][0])] if lagged else None
+
     def lagged(self, term: int, lags: Ints) -> Floats | None:
         """Return (lags, n) the column of which a term is a lag, at any lags up to the longest."""
+        lag = self.lag(term)
         assert self.lagging is not None
-        source = self.derived.lags[str(self.design.recipes[term][0])].source
-        values = self.lagging.values.get(source)
+        assert lag is not None
+        values = self.lagging.values.get(lag.source)
         return None if values is None else values[self.lagging.history.earlier(lags)[:, self.rows]]
 
     def by_row(self, values: Any, role: str) -> pd.Series:

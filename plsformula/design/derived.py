@@ -166,7 +166,7 @@ class Derived:
         usable = set()
         for source in {lag.source for lag in self.lags.values()}:
             with suppress(InputError):
-                _shifted(table.column(table.require(source, "")), [], np.empty((0, 0), np.int64))
+                _numbers(table.column(table.require(source, "the model needs")))
                 usable.add(source)
         lags = {name: lag for name, lag in self.lags.items() if lag.source in usable}
         return Derived((), lags).extend(table, history)
@@ -186,11 +186,18 @@ class Derived:
         return table.extended(frames, {})
 
 
+def _numbers(column: pd.Series) -> Floats | None:
+    """Read a column that holds numbers. Any other gives None."""
+    if cells.classify(column) is not cells.Kind.NUMBERS:
+        return None
+    values = cells.numbers(column)
+    cells.check_finite(values, column.name, column.index)
+    return values
+
+
 def _shifted(column: pd.Series, names: list[str], places: Ints) -> pd.DataFrame:
     """Take a column's cells at some places (lags, n), with a gap at -1."""
-    if cells.classify(column) is cells.Kind.NUMBERS:
-        values = cells.numbers(column)
-        cells.check_finite(values, column.name, column.index)
+    if (values := _numbers(column)) is not None:
         return pd.DataFrame(np.append(values, np.nan)[places].T, columns=names, copy=False)
     taken = (column.array.take(rows, allow_fill=True) for rows in places)
     return pd.DataFrame(dict(zip(names, taken, strict=True)))

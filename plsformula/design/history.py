@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -77,26 +78,30 @@ class History:
                 found = steps == 0
         return found
 
-    @property
+    @cached_property
+    def _places(self) -> Ints:
+        return np.argsort(self.order)
+
+    @cached_property
     def depth(self) -> Ints:
         """How many rows of its series come before each row."""
         codes = self.series[self.order]
-        return (np.arange(len(codes)) - np.searchsorted(codes, codes))[np.argsort(self.order)]
+        return (np.arange(len(codes)) - np.searchsorted(codes, codes))[self._places]
 
     def earlier(self, lags: Ints) -> Ints:
         """Return (lags, n) the row that is so many before each row, or -1 if there is none."""
-        places = np.argsort(self.order) - lags[:, None]
+        places = self._places - lags[:, None]
         return np.where(self.depth >= lags[:, None], self.order[np.maximum(places, 0)], -1)
 
     def structure(self, rows: Ints, y: Floats, strata: Ints | None, reach: int) -> Rows:
         """Return some rows as a time series, in which rows within `reach` share their cells."""
-        apart = np.argsort(np.argsort(self.order)[rows])
+        apart = np.argsort(self._places[rows])
         order, count = apart, len(np.unique(self.series[rows]))
         if count > 1:
             times = rows if self.clock is None else self.clock.times[rows]
             order = apart[np.argsort(times[apart], kind="stable")]
         # Where most rows have no response, the lags reach past fewer of those that have.
-        spacing = np.diff(np.argsort(self.order)[rows][apart])
+        spacing = np.diff(self._places[rows][apart])
         margin = count * math.ceil(reach / max(spacing.min(initial=reach), 1))
         if len(rows) < _ROWS_PER_LAG * margin:
             raise DataError(

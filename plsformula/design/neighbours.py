@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from plsformula import words
 from plsformula.core.arrays import Floats
 from plsformula.core.excerpt import spread_over
 from plsformula.core.preprocessing import by_cell
@@ -106,7 +107,7 @@ def slips(terms: list[Term], table: SourceTable) -> list[str]:
     for first, last in (pair for pair in pairs[:100] if alone.isdisjoint(pair)):
         start, end = sorted(table.positions[str(name)] for name in (first, last))
         if end - start >= _SHORTEST_RUN - 1 and len(set(stems(table.names[start : end + 1]))) == 1:
-            a, b = (n if n.isidentifier() else f"`{n}`" for n in (str(first), str(last)))
+            a, b = words.in_formula(str(first)), words.in_formula(str(last))
             said.append(
                 f"{a}:{b} is the product of two columns. For the {end - start + 1:,} columns from "
                 f"one to the other, write span({a}, {b})."

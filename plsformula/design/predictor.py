@@ -27,7 +27,7 @@ class NewRows:
     `doubt` (q, rows) is the variance that filling those adds to the scores. `table` is what the
     rows were read from, unless they are the training rows. Those that are `early` have too few
     before them for their lags. `undefined` and `mistimed` say by row where a transform failed, and
-    where the lags span another time than in training.
+    where the lags span another time than in training. `history` is the order that they followed.
     """
 
     x: Floats
@@ -38,6 +38,7 @@ class NewRows:
     early: Bools | bool = False
     undefined: Mapping[int, str] = field(default_factory=dict)
     mistimed: Mapping[int, str] = field(default_factory=dict)
+    history: History | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +116,9 @@ class Predictor:
             x[:, rows] = np.where(hopeless, np.nan, self.imputer.fill(known)[self.columns])
             doubt[:, rows] = self.imputer.doubt(known, self.linear.coef)
         x[:, list(refused)] = np.nan
-        return NewRows(x, missing, doubt, source.frame.index, source, early, refused, mistimed)
+        return NewRows(
+            x, missing, doubt, source.frame.index, source, early, refused, mistimed, history
+        )
 
     def observed(self, rows: NewRows) -> Floats:
         """Return the coded response (q, rows) of rows that were read from a table."""
@@ -127,9 +130,10 @@ class Predictor:
         )
         for name in replace(self.derived, series=None).inputs(names):
             rows.table.require(name, f"holds the response to test against{how}")
-        used = [*names, *self.design.inputs(self.support)]
-        history = self.derived.history(rows.table) if self.derived.only(used).lags else None
-        table = self.derived.only(names).extend(rows.table, history)
+        needed, history = self.derived.only(names), rows.history
+        if history is None and needed.lags:
+            history = needed.history(rows.table)
+        table = needed.extend(rows.table, history)
         y = design.matrix(table, np.arange(len(rows.index)))
         if history is not None and len(names) == 1:
             y[:, history.stale(rows.table, self.derived.inputs(names)[0])] = np.nan

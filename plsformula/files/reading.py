@@ -12,7 +12,7 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.design.cells import level_name
-from plsformula.errors import DataError, InputError, OptionError
+from plsformula.errors import DataError, OptionError, naming
 from plsformula.files import values
 from plsformula.files.grid import Grid, Row, read_grids
 
@@ -50,14 +50,12 @@ class Reader:
         `spelling` by letter case alone takes that spelling.
         """
         missing = values.missing_texts(self.na)
-        try:
+        with naming(path):
             grid = _choose(read_grids(path, sheet, self.sep, self.encoding), key)
             names, body, notes = _layout(grid, key, self.no_header, missing)
             lines = [line for line, _ in body]
             columns = list(zip(*(cells for _, cells in body), strict=True))
             decimal = self.decimal or values.decimal_mark(columns, lines, grid.separator)
-        except InputError as error:
-            raise type(error)(f"{path}: {error}") from None
         kept: list[pd.Series] = []
         typed = []
         for j, (name, column) in enumerate(zip(_respell(names, spelling), columns, strict=True)):

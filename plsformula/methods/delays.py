@@ -48,8 +48,7 @@ class Candidates:
     def of(cls, data: Matrices, lagged: Callable[[int, Ints], Floats | None]) -> "Candidates":
         """Add to the data. `lagged` gives a term's column at any lags, if it holds numbers."""
         terms, blocks, added = data.terms, [data.x], []
-        for tag in np.unique(terms.tags[(terms.tags >= 0) & ~terms.past]):
-            own = np.flatnonzero(terms.tags == tag)
+        for own in (own for own in terms.lags_by_column() if not terms.past[own[0]]):
             lags = np.arange(terms.lags[own].min(), terms.lags[own].max() + 1)
             if len(own) < _FEWEST_LAGS or (values := lagged(own[0], lags)) is None:
                 continue
@@ -58,7 +57,7 @@ class Candidates:
             known = weights @ ~np.isnan(values)
             means = weights @ np.nan_to_num(values) * reciprocal(known)
             blocks.append(np.where(known > 0.5, means, np.nan))
-            added.append([np.full(len(centres), tag), centres, widths])
+            added.append([np.full(len(centres), terms.tags[own[0]]), centres, widths])
         if not added:
             return cls(data, len(terms), np.ones(len(terms), dtype=np.int64))
         (tags, lags, widths), x = np.concatenate(added, axis=1), np.vstack(blocks)

@@ -36,8 +36,6 @@ def try_lags(data: Matrices, order: Ints, present: float) -> Hint | None:
 
     A cross-correlation with the drift filtered out must first show a delay.
     """
-    if present + _CLEAR_GAIN >= 1:
-        return None
     plain = np.flatnonzero((data.terms.sizes == 1)[data.terms.owner])
     columns, order = plain[spread_over(len(plain), _MOST_COLUMNS)], order[-_MOST_ROWS:]
     x, y = data.complete.x[np.ix_(columns, order)], data.y[:1, order]
@@ -56,8 +54,7 @@ def try_lags(data: Matrices, order: Ints, present: float) -> Hint | None:
 def longer_delays(data: Matrices, order: Ints) -> dict[int, int]:
     """Find the lagged columns that the response follows most closely beyond their longest lag."""
     terms, order = data.terms, order[-_MOST_ROWS:]
-    families = [np.flatnonzero(terms.tags == tag) for tag in np.unique(terms.tags[~terms.past])]
-    families = [own for own in families if terms.tags[own[0]] >= 0 and len(own) > 2]
+    families = [own for own in terms.lags_by_column() if len(own) > 2 and not terms.past[own[0]]]
     firsts = np.array([own[terms.lags[own].argmin()] for own in families], dtype=np.int64)
     x = data.complete.x[np.ix_(np.searchsorted(terms.owner, firsts), order)]
     return {

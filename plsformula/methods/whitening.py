@@ -90,9 +90,7 @@ def whiten(sample: Sample, response: int = 0, screen: bool = True) -> Whitened:
 
 def _in_order(rows: Ints, structure: Rows) -> tuple[Ints, Ints]:
     """Sort rows by time and group, with several series end to end. Also number their units."""
-    places = structure.units[rows]
-    if structure.streams is not None:
-        places = places + structure.n * structure.streams[places]
+    places = structure.places[rows]
     order = np.argsort(places, kind="stable")
     return rows[order], np.unique(places[order], return_inverse=True)[1]
 

@@ -148,7 +148,7 @@ class Predicts:
 
     def test_summary(self, data: Any) -> Summary:
         """Return what `evaluate` finds on some rows, for printing or as HTML or LaTeX."""
-        return trial.summarise(Trial.of(self._predictor, data), self._assurance, "Test Set")
+        return trial.summarise(Trial.of(self._predictor, data), self._assurance)
 
     def equation(self, sheet: Iterable[Hashable] | None = None, *, digits: int = 15) -> str:
         """Return the model as one line of text in original units, or a line per response.

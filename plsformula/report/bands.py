@@ -21,8 +21,9 @@ def earlier(low: int, high: int) -> str:
 
 
 def tag(dataset: Dataset, term: int) -> str:
-    """Name the column that a term is a lag of."""
-    return dataset.derived.lags[str(dataset.design.recipes[term][0])].source.strip()
+    """Name a term, or the column that it is a lag of."""
+    lag = dataset.lag(term)
+    return lag.source.strip() if lag else str(dataset.terms[term])
 
 
 def name(dataset: Dataset, band: Ints) -> str:

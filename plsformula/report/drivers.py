@@ -7,7 +7,6 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.analysis.drivers import Drivers
-from plsformula.design.dataset import Dataset
 from plsformula.errors import check_count
 from plsformula.methods.drivers import Finding
 from plsformula.report import axes, bands
@@ -87,7 +86,7 @@ def _about_rows(drivers: Drivers) -> list[str]:
             (naive.not_in(drivers), "would also seem to matter"),
             (drivers.not_in(naive), "would not be named"),
         ):
-            names = [_short(dataset, finding.terms[0]) for finding in findings]
+            names = [bands.tag(dataset, finding.terms[0]) for finding in findings]
             changes += [f"{words.listing(dict.fromkeys(names))} {what}"] if names else []
         listed = words.row_names(dataset.index, drivers.set_aside)
         are, were, them = (
@@ -133,7 +132,7 @@ def _table(drivers: Drivers, max_rows: int | None) -> list[TextTable]:
     frame = pd.DataFrame(rows, labels, ["Probability", "Effect [95%]", "In its own units"])
     footer = words.rest(len(drivers.findings) - len(rows), "driver")
     if opposite := [term for _, found in drivers.findings[:max_rows] for term in found.opposite]:
-        names = words.listing(dict.fromkeys(_short(dataset, term) for term in opposite))
+        names = words.listing(dict.fromkeys(bands.tag(dataset, term) for term in opposite))
         footer = f"The sign is the first term's, and is the opposite for {names}. {footer}".strip()
     return [TextTable(frame.rename_axis("Driver"), footer=footer)] if rows else []
 
@@ -177,12 +176,6 @@ def plot(drivers: Drivers, ax: Axes | None) -> Axes:
     if not findings:
         ax.text(0.5, 0.6, "No driver can be named", ha="center", transform=ax.transAxes)
     return ax
-
-
-def _short(dataset: Dataset, term: int) -> str:
-    """Name a term, or the column that it is a lag of."""
-    lagged = dataset.matrices.terms.lags[term] >= 0
-    return bands.tag(dataset, term) if lagged else str(dataset.terms[term])
 
 
 def _probability(finding: Finding) -> str:

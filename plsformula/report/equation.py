@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from openpyxl.utils import get_column_letter
 
+from plsformula import words
 from plsformula.core.arrays import Floats
 from plsformula.design import learnt
 from plsformula.design.derived import Derived
@@ -87,6 +87,8 @@ class _Sheet(_Text):
         self.header = SourceTable(pd.DataFrame(columns=list(columns)))
 
     def factor(self, node: ast.expr) -> str:
+        from openpyxl.utils import get_column_letter  # It is slow to import.
+
         match node:
             case ast.Name() if name := vars(node).get("column"):
                 place = self.header.locate([self.header.require(name, "the equation needs")])[0]
@@ -132,8 +134,7 @@ class _Sheet(_Text):
 
 def _column(column: str) -> ast.expr:
     """Stand for a column of the table, in backticks unless its name is a plain word."""
-    name = " ".join(column.split())
-    node = ast.Name(name if name.isidentifier() else f"`{name}`")
+    node = ast.Name(words.in_formula(" ".join(column.split())))
     vars(node)["column"] = column
     return node
 

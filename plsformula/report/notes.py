@@ -91,7 +91,7 @@ def about_lags(run: AnyRun) -> list[str]:
         return []
     left, _, right = (run.dataset.formula or "y ~ .").partition("~")
     names = run.dataset.design.inputs(run.dataset.matrices.terms.touched(np.array(hint.columns)))
-    quoted = " + ".join(n if n.isidentifier() else f"`{n}`" for n in map(str.strip, names))
+    quoted = " + ".join(words.in_formula(name.strip()) for name in names)
     right = right.strip()
     plain = re.fullmatch(r"[\w\s.+-]*", re.sub("`[^`]*`", "name", right))
     lags = f"lags({right}, {hint.most})" if plain else f"{right} + lags({quoted}, {hint.most})"

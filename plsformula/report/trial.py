@@ -46,7 +46,7 @@ def concerns(trial: Trial, assurance: Assurance) -> list[str]:
     return said
 
 
-def summarise(trial: Trial, assurance: Assurance, title: str) -> Summary:
+def summarise(trial: Trial, assurance: Assurance) -> Summary:
     """Set the test's figures beside the promise."""
     names, broken = trial.predictor.response.names, trial.broken(assurance)
     figures, said = pd.DataFrame(trial.figures(assurance)), []
@@ -67,7 +67,7 @@ def summarise(trial: Trial, assurance: Assurance, title: str) -> Summary:
         if rows.any()
     ]
     table = TextTable(pd.DataFrame(text, names).T)
-    return Summary(title, concerns(trial, assurance) + said, [table], notes)
+    return Summary("Test Set", concerns(trial, assurance) + said, [table], notes)
 
 
 def _against_promise(trial: Trial, assurance: Assurance, c: int) -> str:
@@ -78,10 +78,6 @@ def _against_promise(trial: Trial, assurance: Assurance, c: int) -> str:
 
 
 def _cell(name: str, value: float) -> str:
-    return (
-        f"{value:,.0f}"
-        if name == "n"
-        else f"{value:.1%}"
-        if name in _SHARES
-        else words.number(value)
-    )
+    if name == "n":
+        return f"{value:,.0f}"
+    return f"{value:.1%}" if name in _SHARES else words.number(value)

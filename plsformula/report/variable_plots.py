@@ -55,8 +55,7 @@ def profile(
 def _by_lag(dataset: Dataset, values: Floats, chosen: Bools, ax: Axes) -> Axes:
     """Draw a line for each column, with a colour for the largest and a dot for each selection."""
     terms = dataset.matrices.terms
-    families = [np.flatnonzero(terms.tags == tag) for tag in np.unique(terms.tags)]
-    families.sort(key=lambda own: -np.abs(values[own]).max())
+    families = sorted(terms.lags_by_column(), key=lambda own: -np.abs(values[own]).max())
     for rank, own in enumerate(families):
         named = rank < len(COLOURS)
         ax.plot(
