@@ -19,6 +19,7 @@ from plsformula.errors import (
 )
 from plsformula.models.comparison import VariableSelection, VariableSelectionResults
 from plsformula.models.lasso import Lasso, LassoResults
+from plsformula.models.orthogonal import OrthogonalResults
 from plsformula.models.pls import PLS, PLSResults, PLSSelectionResults
 from plsformula.models.saved import SavedModel, load
 from plsformula.models.spikeslab import SpikeSlab, SpikeSlabResults
@@ -34,6 +35,7 @@ __all__ = [
     "LassoResults",
     "ModelFileError",
     "OptionError",
+    "OrthogonalResults",
     "PLSResults",
     "PLSSelectionResults",
     "PredictionWarning",

@@ -3,6 +3,9 @@
 After ``fit(X, y, groups=None)`` each has ``get_support()``, ``get_feature_names_out()`` and
 ``result_``, the full result with its summary and plots. ``cv=None`` means the default folds,
 as elsewhere in scikit-learn, and ``random_state`` is the models' ``rng``.
+
+``adjust`` names features that are covariates. They are always kept. With ``classes="auto"``, an
+integer ``y`` labels classes if it has two values, or counts from 0 up to 9, with five rows of each.
 """
 
 from collections.abc import Hashable, Sequence
@@ -16,7 +19,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from plsformula.analysis.folding import DEFAULT_CV
 from plsformula.core.arrays import Bools
+from plsformula.core.folds import DEFAULT_COUNT
 from plsformula.core.spikeslab import TARGET_ERROR
+from plsformula.errors import check_choice
 from plsformula.models.lasso import Lasso
 from plsformula.models.model import Model
 from plsformula.models.pls import PLS
@@ -24,6 +29,7 @@ from plsformula.models.spikeslab import SpikeSlab
 from plsformula.models.stepwise import Stepwise
 
 __all__ = ["BetaSelector", "LassoSelector", "SpikeSlabSelector", "StepwiseSelector", "VIPSelector"]
+_MOST_CODES = 10
 
 
 class _Selector(SelectorMixin, BaseEstimator):
@@ -36,7 +42,7 @@ class _Selector(SelectorMixin, BaseEstimator):
         ----------
         X : array or DataFrame of shape (n_samples, n_features)
         y : array of shape (n_samples,)
-            The PLS selectors also take several responses, or two classes.
+            Numbers or classes. The PLS selectors also take several responses.
         groups : array of shape (n_samples,), optional
             Rows with one label are never split between folds.
 
@@ -50,15 +56,35 @@ class _Selector(SelectorMixin, BaseEstimator):
         )
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
         labels = None if groups is None else np.asarray(groups)
-        model = self._model(y, pd.DataFrame(X, columns=names, copy=False), groups=labels)
         options = self.get_params(deep=False)
+        y = (
+            pd.Series(y, dtype="category")
+            if self._are_classes(y, options.pop("classes", False))
+            else y
+        )
+        table, adjust = pd.DataFrame(X, columns=names, copy=False), options.pop("adjust")
+        model = self._model(y, table, groups=labels, adjust=adjust)
         seed = options.pop("random_state")
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31)
         cv = DEFAULT_CV if options["cv"] is None else options["cv"]
         self.result_ = self._run(model, options | {"cv": cv, "rng": seed})
-        self.support_ = pd.Index(names).isin(self.result_.selected)
+        self.support_ = pd.Index(names).isin(
+            [*self.result_.selected, *model.dataset.covariate_inputs]
+        )
         return self
+
+    def _are_classes(self, y: np.ndarray, classes: bool | str) -> bool:
+        """Tell whether numbers label classes, as scikit-learn's do."""
+        check_choice("classes", classes, ("auto", True, False))
+        if classes != "auto" or y.ndim > 1 or y.dtype.kind not in "iu":
+            return classes is True
+        labels, counts = np.unique(y, return_counts=True)
+        coded = len(labels) == 2 or np.array_equal(labels, np.arange(len(labels)))
+        return bool(coded and len(labels) <= self._most_codes() and counts.min() >= DEFAULT_COUNT)
+
+    def _most_codes(self) -> int:
+        return _MOST_CODES
 
     def _run(self, model: Any, options: dict[str, Any]) -> Any:
         return model.fit(**options)
@@ -89,7 +115,10 @@ class VIPSelector(_Selector):
         cv: Any = None,
         rule: str = "min",
         random_state: Any = 0,
+        adjust: Sequence[str] = (),
+        classes: bool | str = "auto",
     ) -> None:
+        self.adjust, self.classes = adjust, classes
         self.cutoff, self.ncomp, self.max_ncomp, self.scale = cutoff, ncomp, max_ncomp, scale
         self.balance, self.cv, self.rule, self.random_state = balance, cv, rule, random_state
 
@@ -114,7 +143,10 @@ class BetaSelector(_Selector):
         cv: Any = None,
         rule: str = "min",
         random_state: Any = 0,
+        adjust: Sequence[str] = (),
+        classes: bool | str = "auto",
     ) -> None:
+        self.adjust, self.classes = adjust, classes
         self.n_select, self.ncomp, self.max_ncomp, self.scale = n_select, ncomp, max_ncomp, scale
         self.balance, self.cv, self.rule, self.random_state = balance, cv, rule, random_state
 
@@ -137,9 +169,15 @@ class LassoSelector(_Selector):
         cv: Any = None,
         rule: str = "min",
         random_state: Any = 0,
+        adjust: Sequence[str] = (),
+        classes: bool | str = "auto",
     ) -> None:
+        self.adjust, self.classes = adjust, classes
         self.fraction, self.lambda_, self.tune = fraction, lambda_, tune
         self.cv, self.rule, self.random_state = cv, rule, random_state
+
+    def _most_codes(self) -> int:
+        return _MOST_CODES * (self.fraction is None and self.tune == "lambda")
 
     def __sklearn_is_fitted__(self) -> bool:
         # scikit-learn would take the parameter lambda_ for a sign of having been fitted.
@@ -162,10 +200,16 @@ class StepwiseSelector(_Selector):
         cv: Any = None,
         rule: str = "min",
         random_state: Any = 0,
+        adjust: Sequence[str] = (),
+        classes: bool | str = "auto",
     ) -> None:
+        self.adjust, self.classes = adjust, classes
         self.alpha, self.alpha_remove, self.direction = alpha, alpha_remove, direction
         self.criterion, self.keep = criterion, keep
         self.cv, self.rule, self.random_state = cv, rule, random_state
+
+    def _most_codes(self) -> int:
+        return 2
 
 
 class SpikeSlabSelector(_Selector):
@@ -180,5 +224,7 @@ class SpikeSlabSelector(_Selector):
         mc_error: float = TARGET_ERROR,
         cv: Any = None,
         random_state: Any = 0,
+        adjust: Sequence[str] = (),
     ) -> None:
+        self.adjust = adjust
         self.fdr, self.mc_error, self.cv, self.random_state = fdr, mc_error, cv, random_state

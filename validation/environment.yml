@@ -9,6 +9,6 @@ dependencies:
   - r-pls
   - r-lars
   - r-plsvarsel
-  - r-glmnet # Only the benchmarks use it.
+  - r-glmnet
   - rpy2>=3.6
   - pip

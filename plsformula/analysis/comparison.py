@@ -13,14 +13,14 @@ from plsformula.analysis.pls import PLSRun
 from plsformula.analysis.run import AnyRun
 from plsformula.core.arrays import Ints
 from plsformula.errors import OptionError
-from plsformula.methods.pls import PLSProcedure
+from plsformula.methods.baseline import Baseline
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """The methods' `runs` by name, `pls` on all the candidates, and the `drivers`.
 
-    `held` has the errors of each run, and of the "mean" alone, on the `outer` folds.
+    `held` has the errors of each run, and of the baseline, named "mean", on the `outer` folds.
     `unable` names the usual methods that cannot take the response.
     """
 
@@ -34,7 +34,7 @@ class Comparison:
     def measured(self, outer: Folding, n_jobs: int | None) -> "Comparison":
         """Run every method again inside each outer fold."""
         everyone, response = {**self.runs, "pls": self.pls}, self.pls.dataset.response
-        procedures = {n: run.procedure for n, run in everyone.items()} | {"mean": PLSProcedure(0)}
+        procedures = {n: run.procedure for n, run in everyone.items()} | {"mean": Baseline()}
         held = hold_out(procedures, response, self.pls.sample(), outer.splits, outer.rows, n_jobs)
         runs = {
             n: replace(r, given_outer=outer, given_held_out=held[n]) for n, r in self.runs.items()
@@ -60,7 +60,8 @@ class Comparison:
         """Return the run with the lowest held-out error."""
         if not self.held:
             raise OptionError("outer_cv=None skipped the held-out errors, so no method is best.")
-        return self.runs[self.performance()["rmse"][list(self.runs)].idxmin()]
+        error, _ = self.pls.dataset.response.criterion
+        return self.runs[self.performance()[error][list(self.runs)].idxmin()]
 
     def votes(self) -> pd.Series:
         """Return the number of methods that select each column."""
@@ -68,10 +69,13 @@ class Comparison:
         return pd.Series(votes, self.pls.dataset.columns)
 
     def std_coefs(self) -> pd.DataFrame:
-        """Return standardised coefficients, columns by methods: the largest over the responses."""
+        """Return standardised coefficients, columns by methods: the largest over the responses.
+
+        For classes they are in log odds, so that the methods can be compared.
+        """
         frame = pd.DataFrame(index=self.pls.dataset.columns)
         for name, run in self.runs.items():
-            coef = run.fit.linear.std_coef
+            coef = run.comparable.std_coef
             frame[name] = coef[np.abs(coef).argmax(axis=0), np.arange(len(frame))]
         return frame
 

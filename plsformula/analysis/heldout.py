@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,33 +12,42 @@ from scipy.special import stdtrit
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.blocks import Matrices
 from plsformula.core.folds import Plan, Splits
+from plsformula.core.forecast import Forecast
 from plsformula.core.parallel import run_jobs
 from plsformula.core.rows import Rows
 from plsformula.core.spread import Spread
 from plsformula.design.assurance import Promise
 from plsformula.design.response import Response, squared_errors
 from plsformula.methods.base import Procedure, fit_only
+from plsformula.methods.baseline import Baseline
 from plsformula.methods.sample import Sample
 
 #: A model beats guessing if chance would do as well less often than this.
 _CHANCE = 0.05
+_GUESS = "mean"
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Scores and decisions (q, tests) for `rows`, each from a run that did not see it.
+    """What was `said` of some `rows`, each by a run that did not see it.
 
-    `guessed` is the mean of that run's rows, and `folds` numbers the runs from 1.
+    `guessed` is that run's mean or, where there are covariates, what they said `alone`.
+    `folds` numbers the runs from 1.
     """
 
     response: Response
     y: Floats
     structure: Rows
     rows: Ints
-    predicted: Floats
-    decided: Floats
+    said: Forecast
     guessed: Floats
     folds: Ints
+    alone: Forecast | None = None
+
+    @property
+    def predicted(self) -> Floats:
+        """The predictions on the scale of the coded response, (q, tests)."""
+        return self.said.fitted
 
     @cached_property
     def observed(self) -> Floats:
@@ -56,20 +65,35 @@ class HeldOut:
         about_mean = squared_errors(self.observed, self.y.mean(axis=1, keepdims=True), weights)
         rmse = math.sqrt(squares.mean())
         se = rmse * self._error_of_mean(squares / squares.mean() - 1) / 2 if rmse else 0.0
-        own = {s.name: s.by_row(self.observed, self.decided).mean() for s in self.response.shares}
-        return {"rmse": rmse, "se": se, "q2": float(1 - squares.mean() / about_mean.mean()), **own}
+        found = {"rmse": rmse, "se": se, "q2": float(1 - squares.mean() / about_mean.mean())}
+        if unmet := [f.name for f in self.response.figures if f.name not in found]:
+            tested = self.response.test_figures(self.observed, self.said, self.resid[:0])
+            found |= {name: tested[name] for name in unmet}
+        for name, values in self.response.row_figures(self.observed, self.said).items():
+            found |= {
+                name: values.mean(),
+                f"{name}_se": self._error_of_mean(values - values.mean()),
+            }
+        return found
+
+    def of_guess(self) -> "HeldOut":
+        """Return the record of the covariates alone."""
+        assert self.alone is not None
+        return replace(self, said=self.alone)
 
     def beats_guessing(self, weights: Floats) -> bool:
         """Tell whether the predictions are better than guesses by more than their uncertainty."""
         guesses = (self.guessed, self.y.mean(axis=1, keepdims=True))
-        gain, parts = self.response.advantage(self.observed, self.decided, guesses, weights)
+        gain, parts = self.response.advantage(
+            self.observed, self.said, guesses, weights, self.alone is not None
+        )
         t = stdtrit(max(self._clusters.max(), 1), 1 - _CHANCE)
         return bool(gain > 1e-9 + t * self._error_of_mean(parts))
 
     def promises(self) -> list[Promise]:
         """Return for each response the mean loss that new rows should have."""
         rows, promises = len(np.unique(self.rows)), []
-        for losses in self.response.losses(self.observed, self.decided):
+        for losses in self.response.losses(self.observed, self.said):
             loss = float(losses.mean())
             se = loss * self._error_of_mean(losses / loss - 1) if loss else 0.0
             promises.append(Promise(loss, se, rows))
@@ -79,13 +103,14 @@ class HeldOut:
         """Return a row for each prediction, in the table's order. `index` labels all the rows."""
         observed, decided = (
             pd.DataFrame(self.response.decode(values, index[self.rows]))
-            for values in (self.observed, self.decided)
+            for values in (self.observed, self.said.decided)
         )
         pairs = (
             pd.DataFrame({"observed": observed.iloc[:, c], "predicted": decided.iloc[:, c]})
             for c in range(observed.shape[1])
         )
-        frame = self.response.join(list(pairs), fold=self.folds)
+        chances = dict(zip(self.response.probability_names, self.said.chances, strict=True))
+        frame = self.response.join_rows(list(pairs), fold=self.folds, **chances)
         return frame.iloc[np.argsort(self.rows, kind="stable")]
 
     @cached_property
@@ -127,30 +152,30 @@ def hold_out(
 ) -> dict[str, HeldOut]:
     """Run each whole procedure on every outer training set, and predict the rest."""
     y, rows = sample.matrices.y, np.concatenate(splits.tests)
-    job = partial(_run_fold, procedures, response, sample.matrices, sample.plan, structure, splits)
+    adjusted = sample.matrices.covariates is not None
+    jobs = {_GUESS: Baseline(), **procedures} if adjusted else procedures
+    job = partial(_run_fold, jobs, sample.matrices, sample.plan, structure, splits)
     folds = run_jobs(job, range(len(splits)), n_jobs, "Held-out errors")
+    said = {name: Forecast.concatenate([fold[name] for fold in folds]) for name in jobs}
     means = np.column_stack([y[:, splits.train(k)].mean(axis=1) for k in range(len(splits))])
-    numbers, held = np.arange(len(splits)).repeat(list(map(len, splits.tests))), {}
-    guessed = means[:, numbers]
-    for name in procedures:
-        scores, decided = np.concatenate([fold[name] for fold in folds], axis=2)
-        held[name] = HeldOut(response, y, structure, rows, scores, decided, guessed, numbers + 1)
-    return held
+    numbers = np.arange(len(splits)).repeat(list(map(len, splits.tests)))
+    alone = said[_GUESS] if adjusted else None
+    guessed = alone.fitted if alone else means[:, numbers]
+    return {
+        name: HeldOut(response, y, structure, rows, said[name], guessed, numbers + 1, alone)
+        for name in procedures
+    }
 
 
 def _run_fold(
     procedures: Mapping[str, Procedure],
-    response: Response,
     data: Matrices,
     plan: Plan | None,
     structure: Rows,
     splits: Splits,
     k: int,
-) -> dict[str, tuple[Floats, Floats]]:
-    train, found = Sample(data, plan, splits.train(k), structure), {}
-    test = train.predictors(splits.tests[k])
-    for name, procedure in procedures.items():
-        linear = fit_only(procedure, train).linear
-        scores = linear.predict(*test)
-        found[name] = scores, response.decide(scores, response.boundary(linear, train))
-    return found
+) -> dict[str, Forecast]:
+    train = Sample(data, plan, splits.train(k), structure)
+    predict = train.predicting(splits.tests[k])
+    fits = ((name, fit_only(procedure, train)) for name, procedure in procedures.items())
+    return {name: Forecast.of(fit.linear, fit.odds, predict) for name, fit in fits}

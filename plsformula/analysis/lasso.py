@@ -5,9 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from plsformula.analysis.run import Run
-from plsformula.core.arrays import Floats
+from plsformula.core.arrays import Floats, reciprocal
 from plsformula.core.lars import LassoPath, lasso_path
 from plsformula.methods.lasso import LassoFit, LassoProcedure
+from plsformula.methods.logistic_lasso import fit_at
 
 
 class LassoRun(Run[LassoProcedure, LassoFit]):
@@ -20,7 +21,7 @@ class LassoRun(Run[LassoProcedure, LassoFit]):
             return self.fit.path
         # With the fit's folds the rows are reduced as they were then, so the two paths agree.
         train = self.sample().whole()
-        return lasso_path(train.x, train.y[0], train.n)
+        return lasso_path(train.x, train.y[0], train.freedom)
 
     @property
     def fraction(self) -> float:
@@ -31,15 +32,28 @@ class LassoRun(Run[LassoProcedure, LassoFit]):
         return float(np.interp(-self.fit.lambda_, -path.lambdas, path.fractions))
 
     def knots(self) -> Floats:
-        """Return the coefficients (knots, p) along the whole path, in original units."""
-        path, sd, n = self.whole_path, self.fit.linear.x_sd, self.dataset.matrices.n
-        coefs = np.zeros((len(path.coefs), len(sd)))
-        coefs[:, path.columns] = path.coefs / (sd[path.columns] * np.sqrt(n - 1))
-        return coefs
+        """Return the coefficients (knots, p, q) along the whole path, in original units."""
+        path, linear = self.whole_path, self.fit.linear.adjusted()
+        coefs = np.zeros((len(path.coefs), linear.coef.size))
+        coefs[:, path.columns] = path.coefs
+        lengths = linear.x_sd * np.sqrt(self.dataset.matrices.n - 1)
+        return coefs.reshape(len(coefs), len(lengths), -1) * reciprocal(lengths)[:, None]
 
     def own_columns(self) -> dict[str, Floats]:
         """Return the step at which each column first entered."""
         entered = np.full(len(self.dataset.columns), np.nan)
-        unique, first = np.unique(self.fit.path.events.column, return_index=True)
+        columns = self.fit.path.events.column // len(self.fit.linear.coef)
+        unique, first = np.unique(columns, return_index=True)
         entered[unique] = first + 1
         return {"entered": entered}
+
+
+class LogisticLassoRun(LassoRun):
+    """A point on the path for classes, which has no end."""
+
+    @cached_property
+    def whole_path(self) -> LassoPath:
+        """The path as far as cross-validation went, or else to the penalty given."""
+        if self.fit.curve is None or self.fit.curve.values[-1] == self.fit.lambda_:
+            return self.fit.path
+        return fit_at(self.sample().unreduced, float(self.fit.curve.values[-1]), exact=True)[1]

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import betaincinv, chdtri, fdtri, stdtr
 
-from plsformula.core.arrays import Floats, Ints
+from plsformula.core.arrays import Floats, Ints, reciprocal
+from plsformula.core.linear import combine
 from plsformula.core.rows import Rows
-from plsformula.core.scaling import combine, reciprocal
 from plsformula.methods.pls import PLSFit, PLSProcedure, loadings
 from plsformula.methods.sample import Sample
 
@@ -19,7 +19,10 @@ _CHECKED = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """The map from rows to a PLS model's components. Z is the centred and scaled columns."""
+    """The map from rows to a PLS model's components. Z is the centred and scaled columns.
+
+    The rows that it is given have had any covariates taken out.
+    """
 
     fit: PLSFit
     n: int
@@ -28,7 +31,7 @@ class Projection:
     def factor(self) -> Floats:
         """What each of the model's centred columns is multiplied by to give Z."""
         path = self.fit.path
-        return path.scale / (self.fit.linear.x_sd[path.columns] * np.sqrt(self.n - 1))
+        return path.scale / (self.fit.linear.adjusted().x_sd[path.columns] * np.sqrt(self.n - 1))
 
     @property
     def z_coef(self) -> Floats:
@@ -72,6 +75,9 @@ class Projection:
             columns = path.columns[varies]
             refit = pls.path(whole, path.ncomp, columns)
             resid = x[np.ix_(path.columns, rows)].T - whole.mean[path.columns]
+            if whole.adjustment is not None:
+                held = sample.matrices.covariates_of(test)
+                resid -= whole.adjustment.explained(held, path.columns).T
             factor = refit.scale / whole.length[columns]
             scores = (resid[:, varies] * factor) @ refit.rotations.T
             explained = scores @ loadings(whole, refit) / factor

@@ -10,12 +10,13 @@ import pandas as pd
 from plsformula.analysis.folding import Folding, draw_seeds
 from plsformula.analysis.measures import CUTOFFS, confusion, g_by_cutoff
 from plsformula.analysis.pls import PLSRun
-from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.core.arrays import Bools, Floats, Ints, reciprocal
 from plsformula.core.blocks import Matrices
 from plsformula.core.excerpt import group_means
+from plsformula.core.linear import combine
 from plsformula.core.parallel import run_jobs
 from plsformula.core.rows import Rows
-from plsformula.core.scaling import Scaled, combine, reciprocal
+from plsformula.core.scaling import Scaled
 from plsformula.errors import (
     DataError,
     OptionError,
@@ -120,7 +121,7 @@ class Planting:
         slopes = coef * reciprocal(whole.sd[:p])
         signal = combine(data.complete.x, np.arange(data.n), whole.mean[:p], slopes[None])
         y = signal + self.k * signal.std(ddof=1) * self.noise.draw(rng)
-        return replace(data, y=y), data.terms.touched(np.flatnonzero(coef))
+        return replace(data, y=y, categorical=False), data.terms.touched(np.flatnonzero(coef))
 
     def _coefficients(self, data: Matrices, whole: Scaled, rng: np.random.Generator) -> Floats:
         terms = data.terms

@@ -12,6 +12,7 @@ from plsformula.analysis.run import AnyRun, Run
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.collinearity import Clusters
 from plsformula.core.scaling import Fold, Scaled
+from plsformula.design.predictor import NewRows
 from plsformula.errors import DataError, OptionError, check_number
 from plsformula.methods.intervals import IntervalSelection
 from plsformula.methods.pls import PLSFit, PLSProcedure, target_ratios
@@ -63,13 +64,13 @@ class PLSRun(Run[PLSProcedure | Selection, PLSFit]):
     @property
     def scores(self) -> pd.DataFrame:
         """T."""
-        scores = self.projection.scores(self.dataset.matrices.complete.x)
+        scores = self.projection.scores(self._training_rows())
         return pd.DataFrame(scores, self.dataset.index, self._components)
 
     def transform(self, data: Any) -> pd.DataFrame:
         """Return the scores of new rows, which are NaN where a gap stays."""
         new = self.read(data)
-        scores = self.projection.scores(new.x, self.predictor.columns)
+        scores = self.projection.scores(self._new_rows(new), np.flatnonzero(self.kept))
         scores[np.isnan(new.x).any(axis=0)] = np.nan
         return pd.DataFrame(scores, new.index, self._components)
 
@@ -89,7 +90,9 @@ class PLSRun(Run[PLSProcedure | Selection, PLSFit]):
     def explained_variance(self) -> pd.DataFrame:
         """The fraction of `x` and of `y` that each component explains."""
         path = self.fit.path
-        y_total = ((self.fit.linear.y_sd * path.y_scale) ** 2).sum() * (self.dataset.matrices.n - 1)
+        y_total = ((self.fit.linear.adjusted().y_sd * path.y_scale) ** 2).sum() * (
+            self.dataset.matrices.n - 1
+        )
         x = (self.fit.loadings**2).sum(axis=1) / (path.scale**2).sum()
         y = (path.effects**2).sum(axis=1) / y_total
         return pd.DataFrame({"x": x, "y": y}, self._components)
@@ -203,15 +206,31 @@ class PLSRun(Run[PLSProcedure | Selection, PLSFit]):
         full[:, self.fit.path.columns] = values
         return full
 
+    def _training_rows(self) -> Floats:
+        """Return all the candidates, less what any covariates explain."""
+        data, taken = self.dataset.matrices, self.fit.linear.adjustment
+        x = data.complete.x
+        return x if taken is None else x - taken.explained(data.covariates, slice(len(x)))
+
+    def _new_rows(self, new: NewRows) -> Floats:
+        """Return the selected columns, less what any covariates explain."""
+        (x, covariates), taken = np.split(new.x, [self.kept.sum()]), self.fit.linear.adjustment
+        return x if taken is None else x - taken.explained(covariates, np.flatnonzero(self.kept))
+
     def _rows(self, data: Any) -> tuple[Floats, Ints, Bools, pd.Index]:
         """Return a matrix, where the model's columns are in it, rows not to judge, and labels."""
         self.pick()
         columns, index = self.fit.path.columns, self.dataset.index
         if data is None:
-            return self.dataset.matrices.complete.x, columns, np.zeros(len(index), bool), index
+            return self._training_rows(), columns, np.zeros(len(index), bool), index
         new = self.predictor.read(data)
         gaps = np.isnan(new.x).any(axis=0) | (new.missing.mean(axis=0) > 0.5)
-        return new.x, np.searchsorted(self.predictor.columns, columns), gaps, new.index
+        return (
+            self._new_rows(new),
+            np.searchsorted(self.predictor.columns, columns),
+            gaps,
+            new.index,
+        )
 
 
 class SelectionRun(PLSRun):

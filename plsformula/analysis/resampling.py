@@ -10,6 +10,7 @@ import pandas as pd
 from plsformula.analysis.folding import draw_seeds, outer_folds
 from plsformula.analysis.heldout import hold_out
 from plsformula.analysis.run import AnyRun
+from plsformula.core.adjustment import without
 from plsformula.core.arrays import Bools, Floats
 from plsformula.core.blocks import Matrices
 from plsformula.core.excerpt import row_codes
@@ -51,7 +52,7 @@ class Resampler:
         return [fit.shortlist(terms) for fit in fits], next(vips, None)
 
     def q2(self, seed: int | None) -> list[float]:
-        """Return each procedure's cross-validated Q2, on a permuted response if there is a seed."""
+        """Return each procedure's cross-validated skill. With a seed, permute the response."""
         if seed is None:
             sample = Sample(self.matrices, self.plan, None, self.rows)
         else:
@@ -63,21 +64,30 @@ class Resampler:
                 held = hold_out({name: procedure}, self.response, sample, sample.splits, self.rows)
                 values.append(held[name].errors(np.ones(len(self.matrices.y)))["q2"])
             else:
-                values.append(float(fit.curve.q2[fit.chosen]))
+                values.append(float(fit.curve.skill[fit.chosen]))
         return values
 
     def _permuted(self, seed: int) -> Sample:
         """Break the link from predictors to response, and keep the response's own structure.
 
         Folds may have been laid out by the response, as stratified ones are. So they move with it,
-        unless that would break a group or the order in time.
+        unless that would break a group or the order in time. Covariates keep their link to the
+        response: only what they leave of it is permuted (Freedman and Lane, 1983) or, for classes,
+        they move with it.
         """
-        y, order = self.rows.permuted(self.matrices.y, seed)
+        data = self.matrices
+        left = data.y if data.categorical else without(data.y, data.covariates)
+        y, order = self.rows.permuted(left, seed)
+        if data.covariates is not None and data.categorical and order is not None:
+            x, moved = without(data.x, data.covariates), data.covariates.take(order, axis=1)
+            data = replace(data, x=x, covariates=moved, relearnt=())
+        elif data.covariates is not None:
+            y += data.y - left
         plan, units = self.plan, self.rows.units
         if order is not None and not self.rows.serial:
             stay_whole = row_codes(units[order][None], units).max() == units.max()
             plan = plan.following(order) if stay_whole or isinstance(plan, Counted) else plan
-        return Sample(replace(self.matrices, y=y), plan, None, self.rows)
+        return Sample(replace(data, y=y), plan, None, self.rows)
 
 
 def stability(runs: Sequence[AnyRun], count: int, rng: Any, n_jobs: int | None) -> pd.DataFrame:

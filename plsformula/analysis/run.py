@@ -15,6 +15,8 @@ from plsformula.analysis.heldout import HeldOut, hold_out
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.collinearity import Clusters
 from plsformula.core.familiar import Familiar
+from plsformula.core.forecast import Forecast
+from plsformula.core.linear import Linear
 from plsformula.design.assurance import Assurance
 from plsformula.design.dataset import Dataset
 from plsformula.design.predictor import NewRows, Predictor
@@ -63,15 +65,24 @@ class Run(Generic[P, F]):
         return self.fit.shortlist(self.dataset.matrices.terms)
 
     @property
+    def comparable(self) -> Linear:
+        """The model on the scale that all methods share: for classes, that of log odds."""
+        return self.fit.odds.linear if self.fit.odds else self.fit.linear
+
+    @property
     def pooling(self) -> Floats:
         """What each response's errors are multiplied by when they are pooled."""
         return response_weights(self.dataset.matrices.y, standardise=True)
 
     @cached_property
+    def forecast(self) -> Forecast:
+        """What the model says of the training rows."""
+        return Forecast.of(self.fit.linear, self.fit.odds, self.dataset.matrices.predicted_by)
+
+    @property
     def fitted(self) -> Floats:
-        """The training rows' scores, (q, n)."""
-        data = self.dataset.matrices
-        return self.fit.linear.predict(data.complete.x, np.arange(data.n))
+        """The training rows' fitted values, (q, n)."""
+        return self.forecast.fitted
 
     @property
     def rsquared(self) -> float:
@@ -82,16 +93,22 @@ class Run(Generic[P, F]):
     @cached_property
     def predictor(self) -> Predictor:
         """What predicts new rows."""
-        dataset, linear = self.dataset, self.fit.linear
+        dataset, data, odds = self.dataset, self.dataset.matrices, self.fit.odds
+        imputer = data.imputer if dataset.missing in ("impute", "mean") else None
+        design, count = dataset.design, 0
+        if dataset.covariates is not None and data.covariates is not None:
+            design, count = design.followed_by(dataset.covariates), len(dataset.covariates.terms)
+            imputer = imputer and imputer.widened(data.covariates)
         return Predictor(
-            dataset.design,
+            design,
             dataset.derived,
             dataset.exog_labels,
-            dataset.matrices.imputer if dataset.missing in ("impute", "mean") else None,
-            self.fit.support,
-            linear,
+            imputer,
+            np.append(self.fit.support, np.ones(count, dtype=bool)),
+            self.fit.linear.joined(),
             dataset.response,
-            dataset.response.boundary(linear, Sample(dataset.matrices.complete, None)),
+            odds and odds.joined(),
+            count,
         )
 
     @cached_property
@@ -110,20 +127,21 @@ class Run(Generic[P, F]):
     @cached_property
     def assurance(self) -> Assurance:
         """What says how far to trust a prediction."""
-        data, folding = self.dataset.matrices, self.outer.for_intervals
-        errors = self.held_out if folding is self.outer else self._hold_out(folding)
+        data, folding, spreads = self.dataset.matrices, self.outer.for_intervals, []
+        if not data.categorical:
+            spreads = (self.held_out if folding is self.outer else self._hold_out(folding)).spreads
         columns, scores = (
             Familiar.learn(values, data.y[0], self.dataset.structure, folding.seed)
-            for values in (data.x[self.predictor.columns], self.fitted)
+            for values in (self._used_columns(data.x), self.forecast.scores)
         )
-        return Assurance.of(errors.spreads, columns, self.held_out.promises(), scores)
+        return Assurance.of(spreads, columns, self.held_out.promises(), scores)
 
     @property
     def in_sample(self) -> HeldOut:
         """Fitted values in place of held-out ones, to look for faulty rows without any folds."""
-        y, rows, fitted = self.dataset.matrices.y, self.folding.rows, self.fitted
+        y, rows = self.dataset.matrices.y, self.folding.rows
         everyone = np.arange(rows.n)
-        return HeldOut(self.dataset.response, y, rows, everyone, fitted, fitted, y, 0 * everyone)
+        return HeldOut(self.dataset.response, y, rows, everyone, self.forecast, y, 0 * everyone)
 
     @property
     def performance(self) -> dict[str, float]:
@@ -139,7 +157,7 @@ class Run(Generic[P, F]):
     def lag_hint(self) -> Hint | None:
         """The lags that would clearly help, if the response is predicted poorly."""
         dataset, rows, q2 = self.dataset, self.folding.rows, self.performance["q2"]
-        if dataset.derived or q2 >= _POOR or rows.groups is not None:
+        if dataset.derived or dataset.covariates or q2 >= _POOR or rows.groups is not None:
             return None
         hint = try_lags(dataset.matrices, rows.in_order, q2)
         # Lags count the table's rows, of which perhaps few have a response.
@@ -156,12 +174,12 @@ class Run(Generic[P, F]):
         """Return the model's columns in some new rows or, for None, in the rows used."""
         if data is not None:
             return self.predictor.read(data, strict)
-        known, columns = self.dataset.matrices, self.predictor.columns
+        known = self.dataset.matrices
         doubt = np.zeros_like(known.y)
         if known.has_missing:
             doubt = known.imputer.doubt(known.x, self.fit.linear.coef)
-        missing = np.isnan(known.x[columns])
-        return NewRows(known.complete.x[columns], missing, doubt, self.dataset.index)
+        x, missing = self._used_columns(known.complete.x), np.isnan(self._used_columns(known.x))
+        return NewRows(x, missing, doubt, self.dataset.index)
 
     @property
     def drivers(self) -> Drivers | None:
@@ -181,7 +199,7 @@ class Run(Generic[P, F]):
         if (curve := self.fit.curve) is None:
             return None
         each = self.dataset.response.columns("rmse", np.sqrt(curve.press.T / curve.counts.sum()))
-        pooled = {"rmse": curve.rmse, "se": curve.se, "q2": curve.q2}
+        pooled = curve.figures()
         return pd.DataFrame(pooled | each | pooled, pd.Index(curve.values, name=curve.name))
 
     def std_coef(self, response: Hashable = None) -> pd.Series:
@@ -216,6 +234,13 @@ class Run(Generic[P, F]):
             columns["vip"] = vip[firsts]
         index = pd.Index([words.span(names, part) for part in members], name="cluster")
         return pd.DataFrame(columns, index)
+
+    def _used_columns(self, x: Floats) -> Floats:
+        """Return the selected columns of the candidates `x`, and then any covariates."""
+        covariates, own = self.dataset.matrices.covariates, x[self.kept]
+        if covariates is None:
+            return own
+        return np.vstack([own, covariates])
 
     def _hold_out(self, outer: Folding) -> HeldOut:
         procedures, response = {self.name: self.procedure}, self.dataset.response

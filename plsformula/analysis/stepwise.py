@@ -8,6 +8,8 @@ from scipy.special import fdtrc
 
 from plsformula.analysis.run import Run
 from plsformula.core.arrays import EXACT_FIT, Floats, Ints
+from plsformula.core.logistic import information
+from plsformula.core.logistic_stepwise import LogisticPath
 from plsformula.core.stepwise import StepwisePath
 from plsformula.methods.sample import Sample
 from plsformula.methods.stepwise import StepwiseFit, StepwiseProcedure
@@ -18,6 +20,7 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
 
     def steps(self) -> pd.DataFrame:
         """Return a row for each step."""
+        assert isinstance(self.fit.path, StepwisePath)
         term, change, gain, rss, df_resid = self.fit.path.steps
         total = self.fit.linear.y_sd[0] ** 2 * (self.dataset.matrices.n - 1)
         df, gain, rss = np.abs(change), np.abs(gain), np.where(rss > EXACT_FIT * total, rss, 0.0)
@@ -33,10 +36,17 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
         }
         return pd.DataFrame(steps, pd.RangeIndex(1, len(term) + 1, name="step"))
 
-    def search_on(self, rows: Ints, level: float) -> StepwisePath:
+    def search_on(self, rows: Ints, level: float) -> StepwisePath | LogisticPath:
         """Return the search on some of the rows, at one level of the curve."""
         procedure = replace(self.procedure, alpha=level if self.fit.alpha else None)
         return procedure.fit(Sample(self.dataset.matrices, None, rows)).path
+
+    @property
+    def used(self) -> Ints:
+        """The columns that have a coefficient, among those of the `joined` dataset."""
+        taken = self.fit.linear.adjustment
+        held = np.flatnonzero(taken.to_basis.any(axis=0)) if taken else self.fit.path.columns[:0]
+        return np.append(self.fit.path.columns, len(self.dataset.columns) + held)
 
     def cv_results(self) -> pd.DataFrame | None:
         """Label the one row of an information criterion."""
@@ -49,10 +59,57 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
         """Return the standard errors and p-values of least squares on the selected columns."""
         from statsmodels.regression.linear_model import OLS
 
-        data, linear, used = self.dataset.matrices.complete, self.fit.linear, self.fit.path.columns
-        z = (data.x[used].T - linear.x_mean[used]) / linear.x_sd[used]
-        se, p = np.full((2, len(data.x)), np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
-            ols = OLS(data.y[0], np.column_stack([np.ones(data.n), z])).fit()
-            se[used], p[used] = ols.bse[1:] / linear.x_sd[used], ols.pvalues[1:]
-        return {"se": se, "p": p}
+            ols = OLS(self.dataset.matrices.y[0], self._standardised().T).fit()
+            return {"se": self._by_column(ols.bse, True), "p": self._by_column(ols.pvalues, False)}
+
+    def _standardised(self) -> Floats:
+        """Return a constant and the `used` columns, standardised."""
+        x, linear = self.dataset.joined.matrices.complete.x[self.used], self.fit.linear.joined()
+        z = (x - linear.x_mean[self.used, None]) / linear.x_sd[self.used, None]
+        return np.vstack([np.ones(x.shape[1]), z])
+
+    def _by_column(self, values: Floats, in_units: bool) -> Floats:
+        """Lay out by candidate column what a fit on those columns gave."""
+        own, out = self.fit.path.columns, np.full(len(self.dataset.columns), np.nan)
+        out[own] = values[1 : 1 + len(own)] / (self.fit.linear.x_sd[own] if in_units else 1.0)
+        return out
+
+
+class LogisticStepwiseRun(StepwiseRun):
+    """The end of a search by logistic regression."""
+
+    @property
+    def path(self) -> LogisticPath:
+        """The search."""
+        assert isinstance(self.fit.path, LogisticPath)
+        return self.fit.path
+
+    def steps(self) -> pd.DataFrame:
+        """Return a row for each step, with its likelihood-ratio test."""
+        rows = [
+            (
+                "add" if s.rank_change > 0 else "drop",
+                self.dataset.terms[s.term],
+                s.df,
+                s.ratio,
+                s.p,
+                s.deviance,
+            )
+            for s in self.path.steps
+        ]
+        names = ["action", "term", "df", "chi2", "p", "deviance"]
+        return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="step"), names)
+
+    def own_columns(self) -> dict[str, Floats]:
+        """Return odds ratios, standard errors, and each term's likelihood-ratio p-value."""
+        terms, model = self.dataset.matrices.terms, self.path.model
+        search = self.procedure.logistic_search(self.sample().unreduced.whole(), terms)
+        p = np.full(len(terms), np.nan)
+        for term in model.active:
+            p[term] = search.dropping(model, term).p
+        variance = np.linalg.inv(information(self._standardised(), self.forecast.scores[0]))
+        se = self._by_column(np.sqrt(variance.diagonal()), True)
+        with np.errstate(over="ignore"):
+            ratios = np.exp(self.fit.linear.coef[0] + 0 * se)
+        return {"odds_ratio": ratios, "se": se, "p": p[terms.owner] + 0 * se}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from plsformula.core.arrays import Bools, Floats
+from plsformula.core.forecast import Forecast
 from plsformula.design.assurance import Assurance
 from plsformula.design.predictor import NewRows, Predictor
 from plsformula.errors import DataError
@@ -17,19 +18,19 @@ _ALPHA = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """The coded response `y` and the `scores`, each (q, rows), of some test `rows`."""
+    """The coded response `y` (q, rows) of some test `rows`, and what the model `said` of them."""
 
     predictor: Predictor
     rows: NewRows
     y: Floats
-    scores: Floats
+    said: Forecast
 
     @classmethod
     def of(cls, predictor: Predictor, data: Any) -> "Trial":
         """Read and predict a table, which must have something to test on."""
         rows = predictor.read(data, strict=False)
-        trial = cls(predictor, rows, predictor.observed(rows), predictor.scores(rows))
-        for name, tested in zip(predictor.response.names, trial.tested, strict=True):
+        trial = cls(predictor, rows, predictor.observed(rows), predictor.forecast(rows))
+        for name, tested in zip(predictor.response.variables, trial.tested, strict=True):
             if not tested.any():
                 raise DataError(
                     f"No row has both a value of {name!r} and a prediction, so there is nothing "
@@ -39,40 +40,35 @@ class Trial:
 
     @cached_property
     def tested(self) -> Bools:
-        """Which responses of which rows are both known and predicted."""
-        return ~np.isnan(self.y + self.scores)
+        """Which variables of which rows are both known and predicted."""
+        gaps = np.isnan(self.y + self.said.scores)
+        return np.array([~gaps[part].any(axis=0) for part in self.predictor.response.parts])
 
-    @cached_property
-    def decided(self) -> Floats:
-        """The coded predictions."""
-        return self.predictor.response.decide(self.scores, self.predictor.boundary)
+    def of_variable(self, c: int) -> tuple[Floats, Forecast]:
+        """Return one variable's coded values in the rows tested, and what was said of them."""
+        part, rows = self.predictor.response.parts[c], self.tested[c]
+        return self.y[part][:, rows], self.said.take(rows, part)
 
     def losses(self, c: int) -> Floats:
-        """Return what the decisions on one response cost, in the rows tested."""
-        y, decided = (part[c : c + 1, self.tested[c]] for part in (self.y, self.decided))
-        return np.asarray(self.predictor.response.losses(y, decided)[0])
+        """Return what the predictions of one variable cost, in the rows tested."""
+        return np.asarray(self.predictor.response.losses(*self.of_variable(c))[0])
 
     def figures(self, assurance: Assurance) -> Any:
         """Return the figures of a calibration report, with a column for each of several."""
         response = self.predictor.response
-        widths = assurance.half_widths(self.scores, self.rows.doubt, _ALPHA)
-        parts = np.stack([self.y, self.scores, self.decided, widths], axis=1)
-        found = pd.DataFrame(
-            response.test_figures(*part[:, tested])
-            for part, tested in zip(parts, self.tested, strict=True)
-        )
-        labelled = response.label(found.to_numpy(float), found.columns)
-        return labelled if response.pooled else labelled.rename(response.names[0])
+        widths = assurance.half_widths(self.said.scores, self.rows.doubt, _ALPHA)
+        found = [
+            response.test_figures(*self.of_variable(c), widths[c, tested])
+            for c, tested in enumerate(self.tested)
+        ]
+        frame = pd.DataFrame(found, response.variables, dtype=float).T
+        return frame if len(found) > 1 else frame.iloc[:, 0]
 
     def broken(self, assurance: Assurance) -> list[int]:
         """List the responses whose errors are clearly worse than was promised."""
+        least, sd = self.predictor.response.least_loss, self.predictor.linear.y_sd
         return [
             c
             for c, promise in enumerate(assurance.promises)
-            if promise.broken_by(self.losses(c), self._least_loss(c, promise.rows))
+            if promise.broken_by(self.losses(c), least(float(sd[c]), promise.rows))
         ]
-
-    def _least_loss(self, c: int, rows: int) -> float:
-        """Return the loss that cannot be told from none: one row's miss, or rounding error."""
-        exact = (1e-8 * self.predictor.linear.y_sd[c]) ** 2
-        return 1 / rows if self.predictor.response.levels else float(exact)

@@ -94,6 +94,9 @@ def _reading_options(command: Any) -> Any:
 @click.option("--folds", "--cv", metavar="auto|N|loo|blocks", default="auto", help="The folds.")
 @click.option("--groups", metavar="COLUMN", help="Keep rows with the same label in one fold.")
 @click.option(
+    "--adjust", metavar="COLUMN", multiple=True, help="A covariate to allow for. Repeat it."
+)
+@click.option(
     "--missing",
     type=click.Choice(gaps.CHOICES, case_sensitive=False),
     default="auto",
@@ -115,6 +118,7 @@ def fit(
     method: Sequence[str],
     folds: str,
     groups: str | None,
+    adjust: Sequence[str],
     missing: str,
     seed: int,
     jobs: int,
@@ -135,12 +139,15 @@ def fit(
     predictions = predictions or (predict and scoring.default_path(predict))
     _check_outputs([file, predict, test], [html, csv, predictions, save])
     reader, left = Reader(**reading), names_in(formula.partition("~")[0])
-    table = reader.read(file, sheet, left, [*names_in(formula), groups or ""])
+    table = reader.read(
+        file, sheet, left, [*names_in(" + ".join([formula, *adjust])), *adjust, groups or ""]
+    )
     data, names = table.values, [*table.values.columns]
     others = {path: reader.read(path, None, names, names) for path in (test, predict) if path}
 
     # A formula sees the variables of whoever builds the model, so it is built in an empty scope.
-    build = partial(VariableSelection.from_formula, formula, data, missing=missing, groups=groups)
+    options: dict[str, Any] = {"missing": missing, "groups": groups, "adjust": adjust}
+    build = partial(VariableSelection.from_formula, formula, data, **options)
     model = eval("_build_()", {"_build_": build})
     result = _run(model, list(method), int(folds) if folds.isdecimal() else folds, seed, jobs)
     summary, outputs = str(result.summary()), {}

@@ -24,7 +24,7 @@ def score(model: Predicts, predictor: Predictor, table: Table, path: Path) -> tu
     response, count = predictor.response, unusual.tally(frame)
     if not predictor.support.any():
         count = "The model selected no variable, so it predicts the same for every row."
-    if response.pooled:
+    if len(response.variables) > 1:
         frame.columns = [_heading(part, name) if part else name for name, part in frame.columns]
     elif name := response.transformed_name():
         frame.columns = [

@@ -16,6 +16,7 @@ from scipy.linalg.lapack import dpotrf, dtrcon
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.imputation import Imputer
 from plsformula.core.kernels.columns import gather
+from plsformula.core.linear import Linear
 from plsformula.core.preprocessing import Relearnt, preprocess
 from plsformula.core.terms import Terms
 
@@ -33,7 +34,8 @@ class Matrices:
     """Predictors `x` (p, n) and responses `y` (q, n).
 
     NaN in `x` is a gap, to be filled by the `imputation`: "impute" or "mean". The columns that are
-    `relearnt` were prepared by what all the rows taught.
+    `relearnt` were prepared by what all the rows taught. `covariates` (c, n) have no gaps. If `y`
+    is `categorical`, it codes classes.
     """
 
     x: Floats
@@ -42,17 +44,42 @@ class Matrices:
     has_missing: bool = False
     imputation: str = "impute"
     relearnt: Sequence[Relearnt] = ()
+    covariates: Floats | None = None
+    categorical: bool = False
 
     @property
     def n(self) -> int:
         """The number of rows."""
         return int(self.y.shape[1])
 
+    @property
+    def variables(self) -> list[Floats]:
+        """The predictors, the responses and any covariates, in the order that blocks have them."""
+        return [self.x, self.y] if self.covariates is None else [self.x, self.y, self.covariates]
+
+    def covariates_of(self, rows: Ints) -> Floats | None:
+        """Return some rows of the covariates, if there are any."""
+        return None if self.covariates is None else self.covariates[:, rows]
+
+    def joined(self, terms: Terms) -> "Matrices":
+        """Return the data with the covariates as the last of these `terms`, and no gaps."""
+        assert self.covariates is not None
+        return replace(
+            self.complete,
+            x=np.vstack([self.complete.x, self.covariates]),
+            terms=terms,
+            covariates=None,
+        )
+
+    def predicted_by(self, linear: Linear) -> Floats:
+        """Return a model's scores (q, n), with gaps filled as learnt from all the rows."""
+        return linear.predict(self.complete.x, np.arange(self.n), covariates=self.covariates)
+
     @cached_property
     def origin(self) -> Floats:
         """A typical value of each variable. Subtracting it first saves digits."""
         rows = [0, self.n // 2, self.n - 1]
-        a, b, c = np.concatenate([self.x[:, rows], self.y[:, rows]]).T
+        a, b, c = np.concatenate([part[:, rows] for part in self.variables]).T
         median = np.fmax(np.fmin(a, b), np.fmin(np.fmax(a, b), c))
         return np.where(np.isnan(median), 0.0, median)
 
@@ -83,12 +110,14 @@ class Matrices:
     @cached_property
     def complete(self) -> "Matrices":
         """The data with its gaps filled as learnt from all the rows."""
-        return Matrices(self.imputer.fill(self.x), self.y, self.terms) if self.has_missing else self
+        if not self.has_missing:
+            return self
+        return replace(self, x=self.imputer.fill(self.x), has_missing=False, relearnt=())
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """`n` rows with their `mean` (p + q,), from the data's origin, and a `root` (p + q, m).
+    """`n` rows with each variable's `mean`, from the data's origin, and a `root` (variables, m).
 
     ``root @ root.T`` is the matrix of centred cross-products.
     """
@@ -105,18 +134,25 @@ class Block:
 
 def read_block(data: Matrices, rows: Ints, imputer: Imputer | None = None) -> Block:
     """Reduce some rows of the data, a chunk at a time."""
-    p, width = len(data.x), len(data.origin)
+    width = len(data.origin)
     pieces = len(rows) // max(8 * width, _CHUNK_CELLS // width)
     if pieces > 1:
         chunks = (read_block(data, chunk, imputer) for chunk in np.array_split(rows, pieces))
         return reduce(lambda done, chunk: merge([done, chunk]), chunks)
-    root, mean = np.empty((width, len(rows))), np.empty(width)
-    x, at = data.x, rows
+    block = read_rows(data, rows, imputer)
+    return Block(block.n, block.mean, reduce_roots([block.root], lambda: block.root @ block.root.T))
+
+
+def read_rows(data: Matrices, rows: Ints, imputer: Imputer | None = None) -> Block:
+    """Return the block whose root is the centred rows themselves."""
+    root, mean, start = np.empty((len(data.origin), len(rows))), np.empty(len(data.origin)), 0
+    sources = [(values, rows) for values in data.variables]
     if imputer is not None:
-        x, at = imputer.fill(data.x.take(rows, axis=1)), np.arange(len(rows))
-    gather(x, at, data.origin[:p], root[:p], mean[:p])
-    gather(data.y, rows, data.origin[p:], root[p:], mean[p:])
-    return Block(len(rows), mean, reduce_roots([root], lambda: root @ root.T))
+        sources[0] = imputer.fill(data.x.take(rows, axis=1)), np.arange(len(rows))
+    for values, at in sources:
+        own = slice(start, start := start + len(values))
+        gather(values, at, data.origin[own], root[own], mean[own])
+    return Block(len(rows), mean, root)
 
 
 def merge(blocks: Sequence[Block]) -> Block:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plsformula.core.arrays import Bools, Floats, Ints
-from plsformula.core.scaling import Linear
+from plsformula.core.linear import Linear
 from plsformula.core.terms import Terms
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plsformula.core.adjustment import without
 from plsformula.core.arrays import Bools, Floats
 
 #: At most this share of a column can stand apart from the rest.
@@ -40,9 +41,15 @@ class Faults:
     levels: Bools
 
     @classmethod
-    def find(cls, x: Floats, y: Floats) -> "Faults":
-        """Look at predictors (p, n), which may have gaps, and a response."""
+    def find(cls, x: Floats, y: Floats, covariates: Floats | None = None) -> "Faults":
+        """Look at predictors (p, n), which may have gaps, and a response.
+
+        What the covariates explain, such as the level of one batch, is no fault.
+        """
         remote, far = remoteness(x), remoteness(y[None])[0] > 0
+        if covariates is not None:
+            remote *= remoteness(without(x, covariates)) > 0
+            far &= remoteness(without(y[None], covariates))[0] > 0
         stuck = far.any() and np.ptp(y[far]) == 0
         stopped = far & (stuck | (np.abs(y) < 0.1 * abs(np.median(y[~far]))))
         levels = (remote > 0).sum(axis=1) > max(_LEVEL_SHARE * len(y), _LEVEL_ROWS)

@@ -59,6 +59,15 @@ class Imputer:
         z += self.mean[:, None]
         return np.where(np.isnan(x), z.clip(self.low[:, None], self.high[:, None], out=z), x)
 
+    def widened(self, others: Floats) -> "Imputer":
+        """Add some columns (c, n) at the end, whose gaps will get their means."""
+        plain, c = Imputer.learn(others, np.arange(others.shape[1]), regress=False), len(others)
+        names = ("mean", "sd", "low", "high")
+        mean, sd, low, high = (np.append(getattr(self, n), getattr(plain, n)) for n in names)
+        relatives = np.pad(self.relatives, [(0, c), (0, 0)], constant_values=-1)
+        alone = np.tile(np.eye(relatives.shape[1] + 1), (c, 1, 1))
+        return Imputer(mean, sd, low, high, relatives, np.concatenate([self.correlations, alone]))
+
     def reach(self, columns: Ints) -> Ints:
         """Return some columns, their relatives, the relatives of those, and so on."""
         reached = np.zeros(len(self.mean) + 1, dtype=bool)

@@ -165,12 +165,13 @@ class Rows:
             shuffle = rng.permutation(self.n_units)
         else:
             shuffle, means = np.arange(self.n_units), group_means(y, units)
+            codes = means[0] if len(y) == 1 else np.arange(len(y)) @ means
             streams = 0 * shuffle if self.streams is None else self.streams
             for part in Splits.from_labels(shuffle, streams).tests:
                 if self.strata is None:
                     means[:, part] = surrogate(means[:, part], rng) - means[:, part]
                 else:
-                    shuffle[part] = part[surrogate_order(means[0, part], rng)]
+                    shuffle[part] = part[surrogate_order(codes[part], rng)]
             if self.strata is None:
                 return np.ascontiguousarray(y + means[:, units]), None
         first = np.unique(units, return_index=True)[1]

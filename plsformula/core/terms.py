@@ -1,6 +1,6 @@
 """How columns group into terms, which are selected whole."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -51,6 +51,18 @@ class Terms:
         joins, unlagged = np.arange(len(sizes)) > 0, np.full(len(sizes), -1)
         reference = np.zeros(len(owner), dtype=bool)
         return cls(owner, reference, no_pairs, no_pairs, joins, unlagged, unlagged, unlagged >= 0)
+
+    def followed_by(self, other: "Terms") -> "Terms":
+        """Return these terms and then some others, which have no lags."""
+        count = len(self)
+        other = replace(
+            other,
+            owner=other.owner + count,
+            margins=other.margins + count,
+            powers=other.powers + count,
+        )
+        names = (field.name for field in fields(self))
+        return Terms(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
 
     @cached_property
     def sizes(self) -> Ints:

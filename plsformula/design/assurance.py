@@ -35,7 +35,7 @@ class Promise:
 
 @dataclass(frozen=True, eq=False)
 class Assurance:
-    """Each response's `spreads` of errors and `promises`, and what is `familiar` in the columns.
+    """Each numeric response's `spreads` of errors, the `promises`, and what is `familiar`.
 
     `score_ranges` (q, 4) has the lowest and highest fitted score, then a floor and a ceiling.
     """
@@ -55,5 +55,7 @@ class Assurance:
 
     def half_widths(self, scores: Floats, doubt: Floats, alpha: float) -> Floats:
         """Return the intervals' half-widths (q, rows), given the variance that filled gaps add."""
+        if not self.spreads:
+            return np.full(scores.shape, np.nan)
         own = [spread.half_width(s, alpha) for spread, s in zip(self.spreads, scores, strict=True)]
         return np.asarray(np.hypot(own, ndtri(1 - alpha / 2) * np.sqrt(doubt)))

@@ -9,15 +9,16 @@ import pandas as pd
 
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.blocks import Matrices
-from plsformula.design import cells, gaps, neighbours, structure
+from plsformula.design import cells, covariates, gaps, neighbours, structure
 from plsformula.design.cells import Kind
+from plsformula.design.classes import check_classes, codes_as_numbers, make_response
 from plsformula.design.dataset import Dataset
 from plsformula.design.derived import Derived
 from plsformula.design.design import Design
 from plsformula.design.formula import Formula, Term, Variable, columns_of, parse
 from plsformula.design.lagging import Lagging
 from plsformula.design.per_row import label_codes, subset_rows
-from plsformula.design.response import Response, make_response
+from plsformula.design.response import Response
 from plsformula.design.source import SourceTable, as_frame, to_pandas
 from plsformula.design.variables import Encoder, holds_flags, learn
 from plsformula.errors import DataError, FormulaError, OptionError, check_choice
@@ -26,16 +27,23 @@ _MOST_OTHERS = 50
 
 
 def from_formula(
-    text: str, data: object, namespace: Mapping[str, Any], subset: object, missing: str, groups: Any
+    text: str,
+    data: object,
+    namespace: Mapping[str, Any],
+    subset: object,
+    missing: str,
+    groups: Any,
+    adjust: Any,
 ) -> Dataset:
     """Read the rows and columns that a formula asks for."""
     table = SourceTable(data)
     skip, groups = _group_column(table, groups)
-    formula = parse(text, table, namespace, skip)
+    held = covariates.terms_of(adjust, table, namespace)
+    formula = replace(parse(text, table, namespace, skip + columns_of(held)), held=held)
     return replace(_build(formula, table, namespace, subset, missing, groups), formula=text)
 
 
-def from_arrays(endog: Any, exog: Any, missing: str, groups: Any) -> Dataset:
+def from_arrays(endog: Any, exog: Any, missing: str, groups: Any, adjust: Any) -> Dataset:
     """Read responses and predictors that are given apart. `exog` is treated as ``.`` is."""
     if isinstance(endog, str):
         raise OptionError("To use a formula, call from_formula(formula, data).")
@@ -65,6 +73,7 @@ def from_arrays(endog: Any, exog: Any, missing: str, groups: Any) -> Dataset:
     skip, groups = _group_column(table, groups)
     terms: list[Term] = [(name,) for name in predictors.names if name not in skip]
     formula = Formula([(name,) for name in responses], terms, frozenset())
+    formula = replace(formula, held=covariates.terms_of(adjust, predictors, {}))
     return replace(_build(formula, table, {}, None, missing, groups), exog_labels=predictors.labels)
 
 
@@ -84,7 +93,8 @@ def _build(
     groups: Any,
 ) -> Dataset:
     check_choice("missing", missing, gaps.CHOICES)
-    index = table.frame.index
+    index, held = table.frame.index, formula.held
+    formula = replace(formula, terms=covariates.candidates(formula.terms, held, formula.responses))
     rows = subset_rows(subset, index, table.labelled)
     if not len(rows):
         raise DataError("No rows are left: the data, or the subset of it, is empty.")
@@ -95,11 +105,10 @@ def _build(
     if derived:
         derived, table = derived.learn(source, history, rows, formula.labels)
     responses = columns_of(formula.responses)
-    kinds, blanks = _survey(table, responses + columns_of(formula.terms), rows)
-    sparse = (
-        gaps.mostly_missing(blanks, responses, len(rows)) if missing in gaps.CHOICES[:2] else []
-    )
-    terms, left_out = _usable_terms(formula, responses, kinds, sparse, table)
+    needed = list(dict.fromkeys(responses + columns_of(held)))  # A row without these is not used.
+    kinds, blanks = _survey(table, needed + columns_of(formula.terms), rows)
+    sparse = gaps.mostly_missing(blanks, needed, len(rows)) if missing in gaps.CHOICES[:2] else []
+    terms, left_out = _usable_terms(formula, needed, kinds, sparse, table)
 
     def encoders(terms: list[Term], among: Ints) -> dict[Variable, Encoder]:
         special = {name for name, kind in kinds.items() if kind is not Kind.NUMBERS}
@@ -113,17 +122,17 @@ def _build(
         found = {table.labels[table.positions[n]]: int(blanks[n][among].sum()) for n in names}
         return {name: n for name, n in sorted(found.items(), key=lambda item: -item[1]) if n}
 
-    unanswered = {name: blanks[name] for name in responses if name in blanks}
-    answered = gaps.usable_rows(missing, unanswered, responses, [], table, rows)
+    unanswered = {name: blanks[name] for name in needed if name in blanks}
+    answered = gaps.usable_rows(missing, unanswered, needed, [], table, rows)
     y, response = read_responses(rows[answered])
     given = groups is not None or history is not None
     names = {} if given else structure.sample_names(formula, table, rows[answered], y)
     terms = [term for term in terms if names.keys().isdisjoint(term)] if names else terms
     predictors = columns_of(terms) if blanks else []
-    blanks = {name: blanks[name] for name in (*responses, *predictors) if name in blanks}
+    blanks = {name: blanks[name] for name in (*needed, *predictors) if name in blanks}
     lost = gaps.incomplete(blanks, predictors, len(rows))[answered]
-    missing = gaps.settle(missing, lost, y)
-    usable = gaps.usable_rows(missing, blanks, responses, predictors, table, rows)
+    missing = gaps.settle(missing, lost, y, response.strata(y))
+    usable = gaps.usable_rows(missing, blanks, needed, predictors, table, rows)
     kept = rows[usable]
     if (usable != answered).any():
         y, response = read_responses(kept)
@@ -140,19 +149,31 @@ def _build(
     design = neighbours.mark(Design.of(terms, learnt, table, len(kept)), table, derived, responses)
     x, imputed = design.matrix(table, kept), counts(blanks, usable)
     cells.check_size(x, design.column_names)
-    fatal = [name for name in blanks if missing == "drop" or name in responses]
+    fatal = [name for name in blanks if missing == "drop" or name in needed]
     blank_rows = (~usable & ~gaps.incomplete(blanks, fatal, len(rows))).sum()
+    strata, held_design, z = response.strata(y), None, None
+    slips = [*neighbours.slips(terms, source), *codes_as_numbers(response, y)]
+    if held:
+        learnt |= encoders(held, kept)
+        held_design = Design.of(held, learnt, table, len(kept))
+        z = held_design.matrix(table, kept)
+        cells.check_size(z, held_design.column_names)
+        covariates.check(z, y, columns_of(held))
+        slips += covariates.codes_as_numbers(held_design, z)
     if history is not None and groups is None:
-        found = history.structure(kept, y, response.strata(y), derived.reach)
+        found = history.structure(kept, y, strata, derived.reach)
     else:
-        found = structure.find(terms, learnt, kinds, table, kept, x, y, codes, response.strata(y))
+        found = structure.find(terms, learnt, kinds, table, kept, x, y, codes, strata, z)
     imputation = "mean" if missing == "mean" else "impute"
     relearnt = derived.relearnt(source, kept, design.exact_names) if derived else []
     lagged = {lag.source for name, lag in derived.lags.items() if name not in kinds}
     return Dataset(
-        matrices=Matrices(x, y, design.terms, bool(imputed), imputation, relearnt),
+        matrices=Matrices(
+            x, y, design.terms, bool(imputed), imputation, relearnt, z, strata is not None
+        ),
+        covariates=held_design,
         derived=derived,
-        slips=neighbours.slips(terms, source),
+        slips=slips,
         lagging=lagging.keeping(table, lagged) if lagging else None,
         design=design,
         response=response,
@@ -212,7 +233,8 @@ def _usable_terms(
     table: SourceTable,
 ) -> tuple[list[Term], dict[Hashable, str]]:
     """Leave out what ``.`` should pass over, and refuse it where it was asked for by name."""
-    plain = {v for term in formula.terms + formula.responses for v in term} if kinds else set()
+    every = formula.terms + formula.responses + formula.held
+    plain = {v for term in every for v in term} if kinds else set()
     unusable = {name: "is mostly missing" for name in sparse if name not in formula.named}
     for name, kind in kinds.items():
         if name not in formula.named and name not in responses:
@@ -249,23 +271,24 @@ def _responses(
     for (variable,) in terms:
         encoder = encoders.get(variable)
         if encoder is not None and encoder.levels is not None and encoder.width > 1:
-            if encoder.width > 2 or len(terms) > 1:
+            if len(terms) > 1:
                 shown = ", ".join(map(repr, encoder.levels[:5]))
                 raise DataError(
-                    f"The response {encoder.label!r} has {encoder.width} classes ({shown}). A "
-                    "response must be numbers or, on its own, two classes. Use subset to compare "
-                    "two, or recode it as one class against the rest."
+                    f"The response {encoder.label!r} has {encoder.width} classes ({shown}), so it "
+                    "must be the only response. Fit it on its own."
                 )
+            check_classes(encoder.label, encoder.levels, encoder.read(table, rows)[0])
+            encoders = {variable: replace(encoder, contrast=None)}
             classes = encoder.categories
         elif len(terms) == 1 and holds_flags(variable, encoder, table):
             classes = [False, True]
     design = Design.of(terms, encoders, table, len(rows))
-    y, names = design.matrix(table, rows), design.term_names if classes else design.column_names
-    cells.check_size(y, names)
+    y = design.matrix(table, rows)
+    cells.check_size(y, design.column_names)
     for t, values in zip(design.terms.owner, y, strict=True):
         if np.ptp(values) <= 1e-14 * np.abs(values).max():
             raise DataError(
                 f"The response {design.term_names[t]!r} is constant over the {len(rows)} rows "
                 "used, so there is nothing to explain. Check the column and the subset."
             )
-    return y, make_response(design, names, classes)
+    return y, make_response(design, classes)

@@ -154,6 +154,15 @@ def levels_of(column: pd.Series) -> list[object]:
     return sorted(found.values(), key=float if numeric else str)
 
 
+def few_codes(values: Floats, most: int) -> list[int]:
+    """Return the distinct values, if they are at `most` so many whole numbers that often repeat."""
+    if (values[:50] % 1).any():
+        return []
+    found = np.unique(values)
+    few = len(found) <= min(most, len(values) / 3) and not (found % 1).any()
+    return list(map(int, found)) if few else []
+
+
 def row_name(index: pd.Index, position: int | np.integer) -> str:
     """Name a row as its owner would."""
     label = index[position : position + 1].tolist()[0]

@@ -1,7 +1,7 @@
 """The record of a table as a model sees it."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from plsformula.core.blocks import Matrices
 from plsformula.core.rows import Rows
 from plsformula.design.derived import Derived, Lag
 from plsformula.design.design import Design
+from plsformula.design.formula import columns_of
 from plsformula.design.lagging import Lagging
 from plsformula.design.neighbours import Axis, find_axis
 from plsformula.design.per_row import per_row
@@ -27,6 +28,8 @@ class Dataset:
 
     Attributes
     ----------
+    design, covariates : Design
+        Those of the candidates, and of any terms that are adjusted for.
     source : Index
         The index of the whole table, in which `rows` are positions.
     others : dict
@@ -53,6 +56,7 @@ class Dataset:
 
     matrices: Matrices
     design: Design
+    covariates: Design | None
     derived: Derived
     response: Response
     source: pd.Index
@@ -89,6 +93,26 @@ class Dataset:
     def terms(self) -> pd.Index:
         """The candidate terms' names."""
         return pd.Index(self.design.term_names, tupleize_cols=False)
+
+    @property
+    def covariate_inputs(self) -> list[str]:
+        """The table's columns that the covariates read."""
+        return columns_of(self.covariates.recipes) if self.covariates else []
+
+    @property
+    def baseline(self) -> str:
+        """What a model must beat, in words."""
+        return "the covariates alone" if self.covariates else "the mean alone"
+
+    @cached_property
+    def joined(self) -> "Dataset":
+        """The same rows with the covariates as the last terms, as a fitted model has them."""
+        if self.covariates is None:
+            return self
+        design = self.design.followed_by(self.covariates)
+        return replace(
+            self, design=design, covariates=None, matrices=self.matrices.joined(design.terms)
+        )
 
     @cached_property
     def axis(self) -> Axis | None:

@@ -113,6 +113,16 @@ class Design:
         )
         return cls(list(terms), coding, term_names, column_names, grouping)
 
+    def followed_by(self, other: "Design") -> "Design":
+        """Return the design of these terms and then some others."""
+        return Design(
+            self.recipes + other.recipes,
+            self.parts | {len(self.recipes) + t: parts for t, parts in other.parts.items()},
+            self.term_names + other.term_names,
+            self.column_names + other.column_names,
+            self.terms.followed_by(other.terms),
+        )
+
     @property
     def exact_names(self) -> list[str]:
         """The columns' names, with any preprocessing spelt out, as in ``snv(x_001)``."""

@@ -48,7 +48,8 @@ _QUOTING = "Write a name with spaces or symbols in backticks, as in `feed rate`.
 class Formula:
     """The terms of each side, and the columns that were named and not only meant by ``.``.
 
-    The terms may need `derived` columns, of which some are shown by other `labels`.
+    The terms may need `derived` columns, of which some are shown by other `labels`. Those that are
+    `held` are covariates.
     """
 
     responses: list[Term]
@@ -56,6 +57,7 @@ class Formula:
     named: frozenset[str]
     derived: Derived = field(default_factory=Derived)
     labels: Mapping[str, Hashable] = field(default_factory=dict)
+    held: list[Term] = field(default_factory=list)
 
 
 def columns_of(terms: Iterable[Term]) -> list[str]:
@@ -106,6 +108,19 @@ def parse(
     derived = derived.only([*used, *needed])
     _check_relearnt(derived, responses, terms)
     return Formula(responses, terms, frozenset(parser.named), derived, parser.calls.labels(needed))
+
+
+def right_side(text: str, table: SourceTable, namespace: Mapping[str, Any]) -> list[Term]:
+    """Expand the terms of some covariates."""
+    parser = _Parser(table, namespace, text)
+    parser.start_right_side(code := parser.encode(text), set(), table.names)
+    terms = sorted((term for term in parser.expand(code).values() if term), key=len)
+    if not set(columns_of(terms)) <= table.positions.keys():
+        raise FormulaError(
+            f"adjust={text!r} needs a lag or a spectrum's preprocessing. Add its result to the "
+            "table as a column, and name that."
+        )
+    return terms
 
 
 def _check_relearnt(derived: Derived, responses: list[Term], terms: list[Term]) -> None:

@@ -28,11 +28,12 @@ def mostly_missing(gaps: Mapping[str, Bools], responses: list[str], n: int) -> l
     return [name for name, gap in gaps.items() if 2 * gap[answered].sum() > answered.sum()]
 
 
-def settle(missing: str, lost: Bools, y: Floats) -> str:
+def settle(missing: str, lost: Bools, y: Floats, strata: Ints | None) -> str:
     """Turn "auto" into "drop" or "impute", given which rows of the response `y` would be `lost`."""
     if missing != "auto":
         return missing
     classes = y[0] > y[0].min() if len(y) == 1 and len(np.unique(y)) == 2 else 0 * lost
+    classes = classes if strata is None else strata
     bearable = np.bincount(classes, lost) <= BEARABLE_LOSS * np.bincount(classes) + 1e-9
     return "drop" if bearable.all() else "impute"
 

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.core.forecast import Forecast, Odds
 from plsformula.core.imputation import Imputer
-from plsformula.core.scaling import Linear
+from plsformula.core.linear import Linear
 from plsformula.design.derived import Derived
 from plsformula.design.design import Design
 from plsformula.design.formula import columns_of
@@ -45,8 +46,9 @@ class NewRows:
 class Predictor:
     """All that is needed to predict, and none of the training rows.
 
-    `support` tells which terms the model uses. The other fields are those of a `Dataset`, or were
-    learnt from one. Without an `imputer`, gaps stay.
+    `support` tells which terms the model uses, of which the last `n_covariates` were no candidates.
+    The other fields are those of a `Dataset`, or were learnt from one. Without an `imputer`, gaps
+    stay.
     """
 
     design: Design
@@ -56,7 +58,8 @@ class Predictor:
     support: Bools
     linear: Linear
     response: Response
-    boundary: float
+    odds: Odds | None
+    n_covariates: int
 
     @property
     def columns(self) -> Ints:
@@ -65,7 +68,7 @@ class Predictor:
 
     @property
     def params(self) -> Any:
-        """``Intercept``, then every candidate column's coefficient."""
+        """``Intercept``, then the coefficient of every candidate column and covariate."""
         names = pd.Index(self.design.column_names, dtype=object, tupleize_cols=False)
         values = np.column_stack([self.linear.intercept, self.linear.coef])
         return self.response.label(values, names.insert(0, "Intercept"))
@@ -80,15 +83,15 @@ class Predictor:
         """List the columns that a table must have to give some terms."""
         return self.derived.inputs(self.design.inputs(wanted))
 
-    def scores(self, rows: NewRows) -> Floats:
-        """Return the scores (q, rows), which are NaN where a gap stays."""
-        scores = self.linear.predict(rows.x, np.arange(len(rows.index)), self.columns)
-        scores[:, np.isnan(rows.x).any(axis=0)] = np.nan
-        return scores
+    def forecast(self, rows: NewRows) -> Forecast:
+        """Predict, with NaN where a gap stays."""
 
-    def decode(self, scores: Floats, index: pd.Index) -> Any:
-        """Turn scores into predictions of the response as the user gave it."""
-        return self.response.decode(self.response.decide(scores, self.boundary), index)
+        def predict(linear: Linear) -> Floats:
+            scores = linear.predict(rows.x, np.arange(len(rows.index)), self.columns)
+            scores[:, np.isnan(rows.x).any(axis=0)] = np.nan
+            return scores
+
+        return Forecast.of(self.linear, self.odds, predict)
 
     def read(self, data: Any, strict: bool = True) -> NewRows:
         """Compute the model's `columns` for new rows, and fill their gaps if it imputes.

@@ -11,11 +11,10 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.core.arrays import Floats, Ints
-from plsformula.core.scaling import Linear
+from plsformula.core.forecast import Forecast
 from plsformula.design.design import Design
 from plsformula.design.expression import Transform
 from plsformula.errors import OptionError, suggest
-from plsformula.methods.sample import Sample
 
 _CALL = re.compile(r"(?:np\.)?(\w+)\(_column0_\)")
 _INVERSES: dict[str, Callable[[Floats], Floats]] = {
@@ -28,21 +27,19 @@ _INVERSES: dict[str, Callable[[Floats], Floats]] = {
 
 
 @dataclass(frozen=True)
-class Share:
-    """A held-out figure beside RMSE and Q2. `by_row` scores decisions against the truth."""
+class Figure:
+    """A held-out figure that summaries show, and how to write it."""
 
     name: str
     title: str
-    chance: float
-    by_row: Callable[[Floats, Floats], Floats]
+    write: Callable[[float], str]
 
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """One numeric response. A model predicts *scores* (q, n), on which *decisions* are made.
+    """One numeric response. `design` computes its columns (q, n), which have `names`.
 
-    `design` computes it from a table. `levels` are the values that the codes 0, 1... stand for, if
-    the response is coded.
+    `levels` are the classes, if it has any.
     """
 
     design: Design
@@ -52,42 +49,58 @@ class Response:
     kind: ClassVar[str] = "one numeric response"
     #: Whether figures are pooled over columns, so that a predictor has no one sign or intercept.
     pooled: ClassVar[bool] = False
-    shares: ClassVar[tuple[Share, ...]] = ()
+    #: The held-out error by which methods are ranked, with its standard error, and other figures.
+    criterion: ClassVar[tuple[str, str]] = ("rmse", "se")
+    figures: ClassVar[tuple[Figure, ...]] = (Figure("q2", "Q2", words.fixed),)
     pls_title: ClassVar[str] = "PLS Regression"
+
+    @property
+    def variables(self) -> list[Hashable]:
+        """The names of what is predicted."""
+        return self.names
+
+    @property
+    def parts(self) -> list[slice]:
+        """The columns that code each of the `variables`."""
+        return [slice(c, c + 1) for c in range(len(self.names))]
+
+    @property
+    def probability_names(self) -> list[str]:
+        """A table's heading for the probability of each class."""
+        return [f"probability[{level}]" for level in self.levels]
 
     def strata(self, y: Floats) -> Ints | None:
         """Return codes that folds should spread evenly."""
         return None
 
-    def boundary(self, linear: Linear, train: Sample) -> float:
-        """Learn from the training rows what `decide` needs."""
-        return 0.0
-
-    def decide(self, scores: Floats, boundary: float) -> Floats:
-        """Turn scores into coded predictions."""
-        return scores
-
     def advantage(
-        self, y: Floats, decided: Floats, guesses: Sequence[Floats], weights: Floats
+        self, y: Floats, said: Forecast, guesses: Sequence[Floats], weights: Floats, adjusted: bool
     ) -> tuple[float, Floats]:
         """Return the gain over the best guess, and each row's part of that gain's error."""
-        squares = squared_errors(y, decided, weights)
+        squares = squared_errors(y, said.fitted, weights)
         baseline = min((squared_errors(y, guess, weights) for guess in guesses), key=np.sum)
         ratio = squares.mean() / baseline.mean()
         return 1 - ratio, (squares - ratio * baseline) / baseline.mean()
 
-    def losses(self, y: Floats, decided: Floats) -> Floats:
-        """Return what each decision costs. The mean cost is what a model promises."""
-        return (y - decided) ** 2
+    def losses(self, y: Floats, said: Forecast) -> Floats:
+        """Return what each prediction costs, by variable. A model promises the mean cost."""
+        return (y - said.decided) ** 2
+
+    def least_loss(self, sd: float, rows: int) -> float:
+        """Return the mean cost that cannot be told from none."""
+        return (1e-8 * sd) ** 2
+
+    def row_figures(self, y: Floats, said: Forecast) -> dict[str, Floats]:
+        """Return by row any held-out errors beside the squared one."""
+        return {}
 
     def loss_in_words(self, loss: float) -> str:
         """Write a mean cost as the figure that a reader knows."""
         return f"an RMSE of {words.number(np.sqrt(loss), 3)}"
 
-    def test_figures(
-        self, y: Floats, scores: Floats, decided: Floats, widths: Floats
-    ) -> dict[str, float]:
-        """Judge one response's predictions of test rows, whose intervals have these half-widths."""
+    def test_figures(self, y: Floats, said: Forecast, widths: Floats) -> dict[str, float]:
+        """Judge one variable's predictions of test rows, whose intervals have these half-widths."""
+        y, scores = y[0], said.scores[0]
         n, errors = len(y), scores - y
         sep, sd = (errors.std(ddof=1), y.std(ddof=1)) if n > 1 else (np.nan, np.nan)
         centred = scores - scores.mean()
@@ -147,6 +160,21 @@ class Response:
         labelled = self.label(scores, index)
         return labelled if self.pooled else labelled.rename(self.transformed_name())
 
+    def probabilities(self, said: Forecast, index: pd.Index) -> pd.DataFrame:
+        """Label the classes' probabilities."""
+        raise self._no_classes("probability")
+
+    def confusion(self, y: Floats, said: Forecast) -> pd.DataFrame:
+        """Count the rows by observed and by predicted class."""
+        raise self._no_classes("confusion matrix or ROC curve")
+
+    def _no_classes(self, what: str) -> OptionError:
+        name = str(self.names[0]).strip()
+        return OptionError(
+            f"The response {name!r} is numeric, so there is no {what}. If its values are labels "
+            f"of classes, write factor({words.in_formula(name)}) in the formula."
+        )
+
     def columns(self, name: str, values: Floats) -> dict[str, Floats]:
         """Name each row of an array (q, k), to be a column of a table."""
         return {name: values[0]}
@@ -154,6 +182,10 @@ class Response:
     def join(self, frames: Sequence[pd.DataFrame], **shared: Any) -> pd.DataFrame:
         """Make one table from one for each column of the response, then the `shared` columns."""
         return frames[0].assign(**shared)
+
+    def join_rows(self, frames: Sequence[pd.DataFrame], **shared: Any) -> pd.DataFrame:
+        """Do the same with a table for each of the `variables`."""
+        return self.join(frames, **shared)
 
     def position(self, name: Hashable) -> int:
         """Return the place of a response, by default the first."""
@@ -165,9 +197,13 @@ class Response:
         """Explain how the response is scored."""
         return []
 
-    def directions(self) -> tuple[str, str, str]:
+    def directions(self, c: int = 0) -> tuple[str, str, str]:
         """Return the words for what a predictor moves, and for up and down."""
         return "the response", "higher", "lower"
+
+    def brief(self, errors: Mapping[str, float]) -> str:
+        """Give the held-out figures that a sentence has room for."""
+        return f"Q2 = {errors['q2']:.{2 if errors['q2'] < 0.99 else 4}f}"
 
     def how_well(self, errors: Mapping[str, float], sd: float, convincing: bool) -> str:
         """Finish a sentence on how well a model predicted held-out rows."""
@@ -206,100 +242,6 @@ class Several(Response):
         """Explain the pooling."""
         unit = ", each in units of its standard deviation" if standardised else ""
         return [f"VIP and errors are pooled over the responses{unit}."]
-
-
-def _balanced_hits(y: Floats, decided: Floats, miss: float = 0.0) -> Floats:
-    """Score 1 more for a hit than for a `miss`, weighted so that each class counts equally."""
-    truth = y[0].astype(np.int64)
-    shares = np.bincount(truth) / len(truth)
-    return np.asarray(((decided[0] == truth) + miss) / (shares[truth] * np.count_nonzero(shares)))
-
-
-class TwoClasses(Response):
-    """Two classes, coded 0 and 1."""
-
-    kind, pls_title = "a two-class response", "PLS Discriminant Analysis"
-    shares = (Share("balanced_accuracy", "Balanced accuracy", 0.5, _balanced_hits),)
-
-    def strata(self, y: Floats) -> Ints:
-        """Return the classes."""
-        return y[0].astype(np.int64)
-
-    def boundary(self, linear: Linear, train: Sample) -> float:
-        """Return the score midway between the classes' mean scores, so that both count equally."""
-        scores = linear.predict(*train.predictors(train.rows))[0]
-        truth = train.matrices.y[0, train.rows]
-        if np.ptp(scores) == 0 or np.ptp(truth) == 0:
-            return 0.5
-        return float(scores[truth > 0.5].mean() + scores[truth < 0.5].mean()) / 2
-
-    def decide(self, scores: Floats, boundary: float) -> Floats:
-        """Give 1 beyond the boundary."""
-        return np.where(np.isnan(scores), np.nan, scores > boundary)
-
-    def advantage(
-        self, y: Floats, decided: Floats, guesses: Sequence[Floats], weights: Floats
-    ) -> tuple[float, Floats]:
-        """Take a guess's error, as a rare class with all its rows right would look certain."""
-        hits = _balanced_hits(y, decided, miss=-0.5)
-        return float(hits.mean()), hits
-
-    def losses(self, y: Floats, decided: Floats) -> Floats:
-        """Charge for a miss, so that each class counts equally."""
-        return -_balanced_hits(y, decided, miss=-1.0)[None]
-
-    def loss_in_words(self, loss: float) -> str:
-        """Give the balanced accuracy."""
-        return f"a balanced accuracy of {1 - loss:.0%}"
-
-    def test_figures(
-        self, y: Floats, scores: Floats, decided: Floats, widths: Floats
-    ) -> dict[str, float]:
-        """Count the hits, and the pairs of rows from the two classes that are in order."""
-        ones, ranks = int(y.sum()), pd.Series(scores).rank().to_numpy()
-        pairs = ones * (len(y) - ones)
-        return {
-            "n": len(y),
-            "accuracy": np.mean(decided == y),
-            "balanced_accuracy": _balanced_hits(y[None], decided[None]).mean() if pairs else np.nan,
-            "auc": (ranks @ y - ones * (ones + 1) / 2) / pairs if pairs else np.nan,
-        }
-
-    def shortcomings(self, figures: Mapping[str, float]) -> list[str]:
-        """Compare with guessing."""
-        return ["is classed no better than by guessing"] * bool(figures["balanced_accuracy"] <= 0.5)
-
-    def harmless_error(self, y: Floats) -> Floats:
-        """Allow 2, since a score errs by 1 without any fault."""
-        return np.full((1, 1), 2.0)
-
-    def decode(self, decided: Floats, index: pd.Index) -> Any:
-        """Name the classes."""
-        classes = pd.Series(self.levels).take((decided[0] == 1).astype(int))
-        return classes.set_axis(index).mask(np.isnan(decided[0]))
-
-    def notes(self, standardised: bool) -> list[str]:
-        """Explain the coding."""
-        first, second = self.levels
-        return [
-            f"PLS-DA: {first} is coded 0 and {second} is 1, so a positive coefficient points to "
-            f"{second}. Balanced accuracy is the mean share of each class predicted rightly."
-        ]
-
-    def directions(self) -> tuple[str, str, str]:
-        """Speak of the class coded 1."""
-        return str(self.levels[1]), "likelier", "less likely"
-
-    def how_well(self, errors: Mapping[str, float], sd: float, convincing: bool) -> str:
-        """Give the balanced accuracy."""
-        return f"classed {errors['balanced_accuracy']:.0%} rightly; guessing gives 50%."
-
-
-def make_response(design: Design, names: list[Hashable], classes: Sequence[Any] | None) -> Response:
-    """Return the kind of response that has these columns and classes."""
-    if classes:
-        return TwoClasses(design, names, classes)
-    return Several(design, names) if len(names) > 1 else Response(design, names)
 
 
 def squared_errors(y: Floats, predicted: Floats, weights: Floats) -> Floats:

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from plsformula.core.adjustment import without
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.excerpt import MOST_COLUMNS, spread_over
 from plsformula.core.order import MOST_LABELS
@@ -33,8 +34,12 @@ def find(
     y: Floats,
     groups: Ints | None,
     strata: Ints | None,
+    covariates: Floats | None,
 ) -> Rows:
-    """Find the structure of some `rows`, in which the `terms` have the columns `x`."""
+    """Find the structure of some `rows`, in which the `terms` have the columns `x`.
+
+    What the covariates explain, such as steps from batch to batch, is no part of it.
+    """
     plain = _variables(terms, encoders, kinds)
     if plain and plain != terms:
         x = Design.of(plain, encoders, table, len(rows)).matrix(table, rows)
@@ -46,6 +51,7 @@ def find(
     streams = [codes[rows] for codes in labels.values()]
     texts = (name for name in columns_of(plain) if kinds.get(name) is Kind.CATEGORIES)
     factors = [_codes(table.column(name).iloc[rows]) + 1 for name in texts]
+    x, y = without(x, covariates), without(y, covariates) if strata is None else y
     return Rows.find(x, y, groups, strata, ticks | {None: rows}, streams, factors)
 
 
@@ -69,7 +75,8 @@ def sample_names(formula: Formula, table: SourceTable, rows: Ints, y: Floats) ->
     """
     predictors = columns_of(formula.terms)
     used, responses = set(predictors), columns_of(formula.responses)
-    taken = (used & formula.named).union(responses, *(s.inputs for s in formula.derived.spectra))
+    spectra = (spectrum.inputs for spectrum in formula.derived.spectra)
+    taken = (used & formula.named).union(responses, columns_of(formula.held), *spectra)
     whole = [j for j, kind in enumerate(table.kinds) if kind in "iu" and table.names[j] not in used]
     others = [*np.flatnonzero(~table.numeric), *whole[:MOST_LABELS]]
     others = [j for j in others if table.names[j] not in taken]

@@ -1,10 +1,11 @@
 """What all procedures have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from plsformula.core.arrays import Bools
-from plsformula.core.scaling import Linear
+from plsformula.core.forecast import Odds
+from plsformula.core.linear import Linear
 from plsformula.core.terms import Terms
 from plsformula.methods.sample import Sample
 from plsformula.methods.tuning import Curve
@@ -12,12 +13,16 @@ from plsformula.methods.tuning import Curve
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A fitted model, the terms that it keeps, and the curve on which it is number `chosen`."""
+    """A fitted model, the terms that it keeps, and the curve on which it is number `chosen`.
+
+    A model of classes also has their `odds`.
+    """
 
     linear: Linear
     support: Bools
     curve: Curve | None
     chosen: int
+    odds: Odds | None = field(default=None, kw_only=True)
 
     def shortlist(self, terms: Terms) -> Bools:
         """Return the terms that count as chosen."""

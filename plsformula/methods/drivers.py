@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from plsformula.core.adjustment import without
 from plsformula.core.arrays import Bools, Floats, Ints, reciprocal
 from plsformula.core.collinearity import NEAR_COPY, find_clusters
 from plsformula.core.findings import candidates, choose
@@ -60,7 +61,7 @@ def find_drivers(
     columns = np.flatnonzero(np.isin(terms.owner, likely))
     owner, plain = terms.owner[columns], terms.sizes[terms.owner[columns]] == 1
     coef, error, large = posterior.draws.dense(columns)
-    z, white = _unit_length(rows.x[columns]), rows.scaled.x[columns]
+    z, white = _unit_length(without(rows.x[columns], rows.covariates)), rows.scaled.x[columns]
     alike = np.abs(z @ z.T)
     tags = terms.tags[owner]
     # From here on the unit is a term, the lags of a column, or the terms that are one quantity.

@@ -104,5 +104,5 @@ class IntervalSelection:
             Curve.pool(sample, "ncomp", counts, scores, self.pls.autoscales)
             for scores in zip(*sample.map_folds(evaluate), strict=True)
         ]
-        errors = np.array([curve.rmse.min() for curve in curves])
+        errors = np.array([curve.loss.min() for curve in curves])
         return errors, counts[[curve.choose(self.pls.rule) for curve in curves]]

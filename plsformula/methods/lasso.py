@@ -1,6 +1,5 @@
 """The Lasso, with its penalty or its bound tuned."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,9 +9,10 @@ from plsformula.core.arrays import Floats
 from plsformula.core.lars import LassoPath, lasso_path
 from plsformula.core.scaling import Fold, Scaled
 from plsformula.errors import OptionError, check_choice, check_number
+from plsformula.methods import logistic_lasso
 from plsformula.methods.base import Fit
 from plsformula.methods.sample import Sample
-from plsformula.methods.tuning import RULES, Curve
+from plsformula.methods.tuning import RULES, Curve, penalty_scale
 
 #: The penalties that cross-validation may try, over the smallest that selects nothing.
 PENALTY_SHARES = np.logspace(0, -13, 13 * 25 + 1)
@@ -66,7 +66,24 @@ class LassoProcedure:
 
     def fit(self, sample: Sample) -> LassoFit:
         """Tune and fit on the sample."""
+        if sample.matrices.categorical:
+            return self._fit_classes(sample.unreduced)
         return self._fit_fraction(sample) if self.by_fraction else self._fit_penalty(sample)
+
+    def _fit_classes(self, sample: Sample) -> LassoFit:
+        if self.by_fraction:
+            raise OptionError(
+                "For classes the Lasso's path has no end, so there is no fraction of it. "
+                "Give lambda_, or leave the penalty to cross-validation."
+            )
+        curve, chosen, lambda_ = None, 0, self.lambda_
+        if lambda_ is None or sample.plan is not None:
+            curve = logistic_lasso.cross_validate(sample, lambda_)
+            chosen = curve.choose(self.rule)
+            lambda_ = curve.values[chosen]
+        odds, path = logistic_lasso.fit_at(sample, float(lambda_))
+        support = sample.matrices.terms.touched(np.flatnonzero(odds.linear.coef.any(axis=0)))
+        return LassoFit(odds.linear, support, curve, chosen, path, None, float(lambda_), odds=odds)
 
     def _fit_penalty(self, sample: Sample) -> LassoFit:
         curve, chosen, lambda_ = None, 0, self.lambda_
@@ -78,7 +95,7 @@ class LassoProcedure:
             curve = _penalty_curve(sample, np.array([float(lambda_)]))
         train = sample.whole()
         own = np.array([lambda_ * penalty_scale(train.n, sample.matrices.n)])
-        path = lasso_path(train.x, train.y[0], train.n, own[0])
+        path = lasso_path(train.x, train.y[0], train.freedom, own[0])
         coef = path.at_lambda(own)
         support = sample.matrices.terms.touched(path.columns[coef[0] != 0])
         linear = train.linear(path.columns, coef)
@@ -86,14 +103,14 @@ class LassoProcedure:
 
     def _fit_fraction(self, sample: Sample) -> LassoFit:
         train = sample.whole()
-        path = lasso_path(train.x, train.y[0], train.n)
+        path = lasso_path(train.x, train.y[0], train.freedom)
         given = self.fraction
         values = _fractions(path, train) if given is None else np.array([float(given)])
         # In a wide table this is as large as the data, and only its scales are needed from here.
         train = replace(train, x=train.x[:, :0].copy(), y=train.y.copy(), memo={})
 
         def evaluate(fold: Fold) -> Floats:
-            path = lasso_path(fold.train.x, fold.train.y[0], fold.train.n)
+            path = lasso_path(fold.train.x, fold.train.y[0], fold.train.freedom)
             return fold.score(path.columns, path.at_fraction(values)[:, None])
 
         curve, chosen = None, 0
@@ -108,18 +125,10 @@ class LassoProcedure:
         return LassoFit(linear, support, curve, chosen, path, fraction, lambda_)
 
 
-def penalty_scale(rows: int, all_rows: int) -> float:
-    """Return what turns a penalty on all the rows into one that shrinks as much on some of them.
-
-    A unit-length column's product with the response grows as the root of the number of rows.
-    """
-    return math.sqrt(rows / all_rows)
-
-
 def _search_penalties(sample: Sample) -> Curve:
     """Cross-validate falling penalties, until smaller ones cannot be expected to win."""
     train, rows = sample.whole(), sample.splits.smallest_train
-    largest = lasso_path(train.x, train.y[0], train.n, lowest=np.inf).lambdas[0]
+    largest = lasso_path(train.x, train.y[0], train.freedom, lowest=np.inf).lambdas[0]
     largest /= penalty_scale(train.n, sample.matrices.n)
     penalties = largest * PENALTY_SHARES if largest else np.zeros(1)
     rank, size = min(len(train.x), rows - 1), _FIRST_SIZE
@@ -146,9 +155,9 @@ def _penalty_curve(sample: Sample, penalties: Floats, most: int | None = None) -
 
 def _score_penalties(penalties: Floats, most: int | None, all_rows: int, fold: Fold) -> Floats:
     train, own = fold.train, penalties * penalty_scale(fold.train.n, all_rows)
-    path = lasso_path(train.x, train.y[0], train.n, own[-1], most)
+    path = lasso_path(train.x, train.y[0], train.freedom, own[-1], most)
     if path.lambdas[-1] > own[0]:
-        path = lasso_path(train.x, train.y[0], train.n, own[0])
+        path = lasso_path(train.x, train.y[0], train.freedom, own[0])
     return fold.score(path.columns, path.at_lambda(own[own >= path.lambdas[-1]])[:, None])
 
 
@@ -158,10 +167,10 @@ def _noise_variance(train: Scaled) -> float:
     The Lasso reaches contrasts between near-copies only at tiny penalties, perhaps after idle
     columns have made its error rise. This sees them at once.
     """
-    used = min(len(train.x), 3 * (train.n - 1) // 4)
+    used = min(len(train.x), 3 * (train.freedom - 1) // 4)
     directions = np.linalg.eigh(train.x.T @ train.x)[1]
-    left = train.y[0] @ directions[:, :-used]
-    return float(left @ left / (train.n - 1 - used))
+    left = train.y[0] @ directions[:, : len(directions) - used]
+    return float(left @ left / max(train.freedom - 1 - used, 1))
 
 
 def _without_level_end(curve: Curve) -> Curve:

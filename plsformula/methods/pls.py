@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.core.arrays import Bools, Floats, Ints, reciprocal
 from plsformula.core.collinearity import NEAR_COPY, Clusters, find_clusters
 from plsformula.core.pls import PLSPath, pls_path
-from plsformula.core.scaling import Fold, Scaled, reciprocal
+from plsformula.core.scaling import Fold, Scaled
 from plsformula.core.terms import Terms
 from plsformula.errors import check_choice, check_count, check_number
 from plsformula.methods.base import Fit
@@ -35,7 +35,7 @@ class PLSFit(Fit):
 
     def term_vip(self, terms: Terms) -> Floats:
         """Return each term's VIP."""
-        return term_vip(self.vip, terms, self.linear.x_sd > 0)
+        return term_vip(self.vip, terms, self.linear.adjusted().x_sd > 0)
 
     def shortlist(self, terms: Terms) -> Bools:
         """Return the terms with a VIP of 1 or more, since the model keeps them all."""
@@ -110,7 +110,7 @@ class PLSProcedure:
         y_scale = np.ones(len(train.y))
         if self.autoscales and len(train.y) > 1:
             y_scale /= np.where(train.sd[p:] > 0, train.sd[p:], 1.0)
-        return pls_path(train.x, train.y, columns, scale, y_scale, min(ncomp, train.n - 1))
+        return pls_path(train.x, train.y, columns, scale, y_scale, min(ncomp, train.freedom - 1))
 
     def on_terms(self, train: Scaled, terms: Terms, support: Bools, ncomp: int) -> PLSPath:
         """Extract components from some of the terms."""
@@ -141,8 +141,8 @@ class PLSProcedure:
     def _fit(self, sample: Sample) -> PLSFit:
         limit = ncomp = self.limit(sample)
         curve, adjusted = None, None
-        if sample.plan is not None:
-            curve, on_all_rows = self._cross_validate(sample, limit)
+        if sample.plan is not None or sample.matrices.categorical:
+            curve, on_all_rows = self._cross_validate(sample.with_folds, limit)
             ncomp = curve.choose(self.rule) if self.tunes else limit
         train = sample.whole()
         path = self.path(train, limit)
@@ -154,8 +154,9 @@ class PLSProcedure:
         return PLSFit(
             linear=train.linear(path.columns, path.coef()),
             support=sample.matrices.terms.touched(path.columns) & (path.ncomp > 0),
-            curve=curve,
+            curve=curve if sample.plan else None,
             chosen=ncomp,
+            odds=curve.odds(ncomp, train, path.columns, path.coef()) if curve else None,
             path=path,
             loadings=loadings(train, path),
             vip=self.vip(train, path),
@@ -203,7 +204,7 @@ def target_ratios(train: Scaled, path: PLSPath) -> tuple[Floats, Floats]:
             left = ((z - np.outer(loading, fitted)) ** 2).sum(axis=1)
             with np.errstate(divide="ignore"):
                 out[:] = loading**2 * (fitted @ fitted) / left
-    return ratios[0], (train.n - 2) * ratios[1]
+    return ratios[0], (train.freedom - 2) * ratios[1]
 
 
 def _residual_squares(train: Scaled, path: PLSPath, limit: int) -> Floats:

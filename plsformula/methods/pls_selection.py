@@ -1,6 +1,6 @@
 """Selection by a PLS model's VIP, coefficients or selectivity, then PLS again on the terms kept."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,8 @@ class SelectionFit(PLSFit):
     @classmethod
     def of(cls, train: Scaled, path: PLSPath, base: PLSFit, **others: Any) -> "SelectionFit":
         """Work out what follows from the refit."""
+        if curve := others["curve"]:
+            others["odds"] = curve.odds(others["chosen"], train, path.columns, path.coef())
         linear, own = train.linear(path.columns, path.coef()), loadings(train, path)
         return cls(
             linear, path=path, loadings=own, vip=base.vip, rmse_adj=None, base=base, **others
@@ -91,8 +93,9 @@ class PLSSelection:
         values = self._grid(len(terms))
         value, ncomp, curve, chosen = values[0], self.pls.limit(sample), None, 0
         ranking = base.path.ncomp or int(self._finds_a_few(sample, base, values))
-        if self.tunes or sample.plan is not None:
-            curve, chosen, value, ncomp = self._tune(sample, ranking, values)
+        if self.tunes or sample.plan is not None or sample.matrices.categorical:
+            folded = sample if self.tunes else sample.with_folds
+            curve, chosen, value, ncomp = self._tune(folded, ranking, values)
         train = sample.whole()
         if ranking == 0 and self.method == "beta":
             value = 0
@@ -100,7 +103,8 @@ class PLSSelection:
         support = self._keep(self._strength(train, terms, ranked), value)
         path = self.pls.on_terms(train, terms, support, ncomp)
         tuned = {"curve": curve, "chosen": chosen, "value": float(value), "asked": ncomp}
-        return SelectionFit.of(train, path, base, support=support, ranking=ranking, **tuned)
+        fit = SelectionFit.of(train, path, base, support=support, ranking=ranking, **tuned)
+        return fit if sample.plan else replace(fit, curve=None)
 
     def repeat(self, train: Scaled, terms: Terms, fit: SelectionFit) -> PLSPath:
         """Select and refit on other rows, at the tuning values of `fit`."""
@@ -113,7 +117,7 @@ class PLSSelection:
             return False
         curve, chosen, *_ = self._tune(sample, 1, values)
         assert base.curve is not None
-        return bool(curve.rmse[chosen] + curve.se[chosen] < base.curve.rmse[0])
+        return bool(curve.loss[chosen] + curve.loss_se[chosen] < base.curve.loss[0])
 
     def _grid(self, count: int) -> Floats | Ints:
         if self.given is not None:
@@ -182,7 +186,7 @@ class PLSSelection:
     def _coefficient_sizes(self, train: Scaled, terms: Terms, path: PLSPath) -> tuple[Floats, Ints]:
         """Return each term's standardised coefficient size, and a code for what counts as one."""
         clusters = self.pls.clusters(train)
-        std_coef = train.linear(path.columns, path.coef()).std_coef
+        std_coef = train.linear(path.columns, path.coef()).adjusted().std_coef
         squares = np.sum([clusters.pool(row * clusters.signs) ** 2 for row in std_coef], axis=0)
         own = len(train.x) + np.arange(len(terms))
         unit = np.where(terms.sizes == 1, clusters.labels[terms.sizes.cumsum() - 1], own)

@@ -1,6 +1,7 @@
 """Rows to learn from, with their folds, prepared once for all the methods."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -8,17 +9,22 @@ import numpy as np
 
 from plsformula.core import blocks
 from plsformula.core.arrays import Floats, Ints
-from plsformula.core.blocks import Block, Matrices, complements, merge, read_block
-from plsformula.core.folds import Plan, Splits
+from plsformula.core.blocks import Block, Matrices, complements, merge, read_block, read_rows
+from plsformula.core.classes import codes_of
+from plsformula.core.folds import DEFAULT_COUNT, Plan, Splits
 from plsformula.core.imputation import Imputer
+from plsformula.core.linear import Linear
 from plsformula.core.parallel import collect
 from plsformula.core.rows import Rows
-from plsformula.core.scaling import Fold, Scaled
+from plsformula.core.scaling import ClassFold, Fold, Scaled
 from plsformula.errors import OptionError
 
 #: Prepared folds are kept while they have at most this many cells, or half as many as the data.
 _KEPT_CELLS = 1 << 21
 _KEPT_IMPUTERS = 10
+#: About so many test rows calibrate probabilities. Only a class that has more than its part of them
+#: is thinned.
+_JUDGED_ROWS = 4000
 
 _R = TypeVar("_R")
 
@@ -27,6 +33,7 @@ class Sample:
     """Some `rows` of the data, in ascending order, and the `plan` that splits them into folds.
 
     The `structure` is that of all the data's rows. Without it they are taken to be independent.
+    Training sets are `reduced` to their cross-products, unless a method needs single rows.
     """
 
     def __init__(
@@ -35,8 +42,10 @@ class Sample:
         plan: Plan | None,
         rows: Ints | None = None,
         structure: Rows | None = None,
+        reduced: bool = True,
     ) -> None:
-        self.matrices = matrices
+        self.matrices, self.reduced = matrices, reduced
+        self._read = read_block if reduced else read_rows
         self.plan, self.structure = plan, structure
         self.rows = np.arange(matrices.n) if rows is None else rows
         #: Fits that several procedures share, by procedure.
@@ -51,6 +60,34 @@ class Sample:
         sample = Sample(self.matrices, None, self.rows, self.structure)
         sample._whole, sample._imputers = self._whole, self._imputers
         return sample
+
+    @cached_property
+    def with_folds(self) -> "Sample":
+        """The same rows with folds, the default ones if need be. Calibration always needs them."""
+        if self.plan is not None:
+            return self
+        rows = self.structure or Rows(self.matrices.n, strata=codes_of(self.matrices.y))
+        plan = rows.folds(DEFAULT_COUNT, None if rows.serial else 0)
+        return Sample(self.matrices, plan, self.rows, self.structure)
+
+    @cached_property
+    def unreduced(self) -> "Sample":
+        """The same rows and folds, with every row kept."""
+        sample = Sample(self.matrices, self.plan, self.rows, self.structure, reduced=False)
+        sample._imputers = self._imputers
+        return sample
+
+    @cached_property
+    def judged(self) -> list[tuple[Ints, Floats]]:
+        """For each fold, the places of the test rows that calibrate, and their weights."""
+        codes = codes_of(self.matrices.y)
+        counts = np.bincount(codes[np.concatenate(self.splits.tests)])
+        steps, found = np.maximum(counts * len(counts) // _JUDGED_ROWS, 1), []
+        for own in (codes[test] for test in self.splits.tests):
+            places = [np.flatnonzero(own == c)[:: steps[c]] for c in np.unique(own)]
+            kept = np.sort(np.concatenate(places))
+            found.append((kept, np.bincount(own)[own[kept]] / np.bincount(own[kept])[own[kept]]))
+        return found
 
     @cached_property
     def prepared(self) -> Matrices:
@@ -72,7 +109,7 @@ class Sample:
             return self._whole
         parts = self._parts
         data = self.prepared
-        block = merge(parts) if parts else read_block(data, self.rows, self._imputer(data))
+        block = merge(parts) if parts else self._read(data, self.rows, self._imputer(data))
         whole = Scaled.from_block(block, data)
         if self._fits_in_memory(1):
             self._whole = whole
@@ -85,6 +122,11 @@ class Sample:
             return data.x, rows
         return imputer.fill(data.x.take(rows, axis=1)), np.arange(len(rows))
 
+    def predicting(self, rows: Ints) -> Callable[[Linear], Floats]:
+        """Return what gives a model's scores for any rows, filled as learnt here."""
+        (x, places), covariates = self.predictors(rows), self.matrices.covariates_of(rows)
+        return lambda linear: linear.predict(x, places, covariates=covariates)
+
     def map_folds(self, function: Callable[..., _R], *others: Iterable[Any]) -> list[_R]:
         """Apply `function` to every fold, and to that fold's entry in any `others`."""
         if self._folds is None and self._fits_in_memory(len(self.splits)):
@@ -94,16 +136,23 @@ class Sample:
 
     def _make_folds(self) -> Iterator[Fold]:
         if self._parts:
-            for train, test in zip(complements(self._parts), self._parts, strict=True):
-                yield Fold.from_blocks(train, test, self.matrices)
+            for k, train in enumerate(complements(self._parts)):
+                yield self._fold(k, train, self.matrices, None)
         else:
             yield from map(self._read_fold, range(len(self.splits)))
 
     def _read_fold(self, k: int) -> Fold:
-        sets = self.splits.train(k), self.splits.tests[k]
-        data = self.matrices.learnt_on(sets[0])
+        rows = self.splits.train(k)
+        data = self.matrices.learnt_on(rows)
         imputer = self._imputer(data, k)
-        train, test = (read_block(data, rows, imputer) for rows in sets)
+        return self._fold(k, self._read(data, rows, imputer), data, imputer)
+
+    def _fold(self, k: int, train: Block, data: Matrices, imputer: Imputer | None) -> Fold:
+        rows = self.splits.tests[k]
+        if data.categorical:
+            fold = ClassFold.from_blocks(train, read_rows(data, rows, imputer), data)
+            return replace(fold, judged=self.judged[k][0])
+        test = self._parts[k] if self._parts else read_block(data, rows, imputer)
         return Fold.from_blocks(train, test, data)
 
     def _imputer(self, data: Matrices, k: int | None = None) -> Imputer | None:
@@ -118,7 +167,7 @@ class Sample:
     @cached_property
     def _parts(self) -> list[Block]:
         """The test sets' blocks, if tall training sets can be merged from them."""
-        tall = len(self.rows) > blocks.TALL * len(self.matrices.origin)
+        tall = self.reduced and len(self.rows) > blocks.TALL * len(self.matrices.origin)
         learns = self.matrices.has_missing or self.matrices.relearnt
         if self.plan is None or not tall or learns or self.splits.trains:
             return []
@@ -126,5 +175,5 @@ class Sample:
 
     def _fits_in_memory(self, copies: int) -> bool:
         width = len(self.matrices.origin)
-        cells = copies * width * min(len(self.rows), 3 * width)
+        cells = copies * width * min(len(self.rows), 3 * width if self.reduced else len(self.rows))
         return cells <= max(_KEPT_CELLS, self.matrices.x.size // 2)

@@ -61,7 +61,7 @@ class SpikeSlabProcedure:
     def sample(self, rows: Whitened, terms: Terms) -> Posterior:
         """Sample the posterior."""
         z = rows.scaled
-        return sample_posterior(z.x, z.y[0], z.n, terms, z.varies, self.seed, self.mc_error)
+        return sample_posterior(z.x, z.y[0], z.freedom, terms, z.varies, self.seed, self.mc_error)
 
     def fit(self, sample: Sample) -> SpikeSlabFit:
         """Learn the noise, sample the posterior, and choose."""
@@ -82,10 +82,13 @@ class SpikeSlabProcedure:
         support = np.isin(np.arange(len(terms)), order[:count])
         columns = np.flatnonzero(support[terms.owner] & train.varies)
         coef = _project(train, posterior.coef, columns)
-        whole = sample.whole()  # Its spreads, like every method's, are those of the rows as given.
-        x_sd, y_sd = np.split(whole.sd, [len(whole.x)])
         linear = uncentre(train.linear(columns, coef[None]), rows.centring)
-        linear = replace(linear, x_sd=x_sd, y_sd=y_sd)
+        # Its spreads, like every method's, are those of the rows as given.
+        given = sample.whole().linear(columns[:0], coef[None, :0])
+        linear = replace(linear, x_sd=given.x_sd, y_sd=given.y_sd)
+        if linear.adjustment and given.adjustment:
+            taken = replace(given.adjustment, mean=linear.adjustment.mean)
+            linear = replace(linear, adjustment=taken)
         support |= terms.touched(np.flatnonzero(linear.coef))
         return SpikeSlabFit(linear, support, None, 0, posterior)
 

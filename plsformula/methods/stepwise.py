@@ -2,30 +2,35 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
 import numpy as np
 
 from plsformula.core.arrays import Bools, Floats
-from plsformula.core.scaling import Fold, Scaled
+from plsformula.core.classes import shares_of
+from plsformula.core.forecast import Odds
+from plsformula.core.logistic_stepwise import LogisticPath, LogisticSearch
+from plsformula.core.scaling import ClassFold, Fold, Scaled
 from plsformula.core.stepwise import Rules, StepwisePath, stepwise_path
 from plsformula.core.terms import Terms
 from plsformula.errors import DataError, OptionError, check_choice, check_number
 from plsformula.methods.base import Fit
 from plsformula.methods.sample import Sample
-from plsformula.methods.tuning import RULES, Curve
+from plsformula.methods.tuning import RULES, ClassCurve, Curve
 
 #: The levels of Chong and Jun (2005).
 PAPER_LEVELS = (0.05, 0.10, 0.15, 0.20)
+#: For classes, levels are tried at least until they would let in this many idle terms.
+_IDLE = 1.5
 
 
 @dataclass(frozen=True, eq=False)
 class StepwiseFit(Fit):
     """A stepwise search. `alpha` is None under an information criterion."""
 
-    path: StepwisePath
+    path: StepwisePath | LogisticPath
     alpha: float | None
 
 
@@ -92,6 +97,8 @@ class StepwiseProcedure:
 
     def fit(self, sample: Sample) -> StepwiseFit:
         """Tune and fit on the sample."""
+        if sample.matrices.categorical:
+            return self._fit_classes(sample.unreduced)
         terms = sample.matrices.terms
         levels = list(self.levels(len(terms)))
 
@@ -118,6 +125,52 @@ class StepwiseProcedure:
         linear = train.linear(path.columns, path.coef[None])
         return StepwiseFit(linear, support, curve, chosen, path, alpha)
 
+    def logistic_search(self, train: Scaled, terms: Terms) -> LogisticSearch:
+        """Prepare to search on rows of two classes, which are not reduced."""
+        self._check_room(train, terms, forced := self.forced(terms))
+        return LogisticSearch(train.x, train.classes[0], train.covariates, terms, forced)
+
+    def rules(self, level: float, n: int) -> Rules:
+        """Return the rules at one entry level, for `n` rows."""
+        return Rules(
+            enter=float(level),
+            leave=float(self.alpha_remove or level),
+            penalty=self.penalty(n),
+            forward=self.direction != "backward",
+            backward=self.direction != "forward",
+        )
+
+    def _fit_classes(self, sample: Sample) -> StepwiseFit:
+        terms, curve, chosen = sample.matrices.terms, None, 0
+        levels = self.levels(len(terms))
+        if self.tunes or sample.plan is not None:
+            curve = self._class_curve(sample, levels)
+            chosen = curve.choose(self.rule)
+        train = sample.whole()
+        path = self.logistic_search(train, terms).path(self.rules(levels[chosen], train.n))
+        linear = train.log_odds(path.columns, path.coef[None], path.free[None])
+        support = path.active & (terms.sum(train.varies) > 0)
+        alpha = levels[chosen] if self.criterion == "p" else None
+        odds = Odds(linear, shares_of(train.mean[-1:]), logistic=True)
+        return StepwiseFit(linear, support, curve, chosen, path, alpha, odds=odds)
+
+    def _class_curve(self, sample: Sample, levels: Sequence[float]) -> ClassCurve:
+        """Try rising levels. The default ones stop once idle terms have clearly begun to enter."""
+
+        def along(fold: ClassFold) -> Iterator[Floats]:
+            search = self.logistic_search(fold.train, sample.matrices.terms)
+            for level in levels:
+                path = search.path(self.rules(level, fold.train.n))
+                yield fold.log_odds(path.columns, path.coef[None], path.free[None])
+
+        def enough(curve: ClassCurve) -> bool:
+            best = curve.loss.argmin()
+            worse = curve.loss[-1] > curve.loss[best] + curve.loss_se[best]
+            idle = curve.values[-1] * len(sample.matrices.terms)
+            return bool(self.alpha is None and worse and idle >= _IDLE)
+
+        return ClassCurve.follow(sample, "alpha", np.array(levels), along, enough)
+
     def _search(
         self, train: Scaled, terms: Terms, levels: Sequence[float]
     ) -> Iterator[StepwisePath]:
@@ -125,29 +178,40 @@ class StepwiseProcedure:
         self._check_room(train, terms, forced)
         for level in levels:
             if path is None or level >= path.holds_below:
-                rules = Rules(
-                    enter=float(level),
-                    leave=float(self.alpha_remove or level),
-                    penalty=self.penalty(train.n),
-                    forward=self.direction != "backward",
-                    backward=self.direction != "forward",
-                )
-                path = stepwise_path(train.x, train.y[0], train.n, terms, forced, rules)
+                path = search_with_covariates(train, terms, forced, self.rules(level, train.n))
             yield path
 
     def _check_room(self, train: Scaled, terms: Terms, forced: Bools) -> None:
         backward = self.direction == "backward"
         size = int(((forced[terms.owner] | backward) & ~terms.reference & train.varies).sum())
-        if size and size > train.n - 2:
+        if size and size > train.freedom - 2:
+            needed = size + 2 + len(train.covariates)
             cause, remedy = (
                 ("Backward elimination", "Use direction='both' or 'forward'")
                 if backward
                 else ("With these terms in keep, the search", "Keep fewer terms")
             )
             raise DataError(
-                f"{cause} starts from {size} columns, which needs {size + 2} rows, but a "
+                f"{cause} starts from {size} columns, which needs {needed} rows, but a "
                 f"training set has {train.n}. {remedy}."
             )
+
+
+def search_with_covariates(
+    train: Scaled, terms: Terms, forced: Bools, rules: Rules
+) -> StepwisePath:
+    """Search with any covariates as one more forced term, and return the candidates' part."""
+    if not len(train.covariates):
+        return stepwise_path(train.x, train.y[0], train.n, terms, forced, rules)
+    x, held = (
+        np.vstack([train.x, train.covariates]),
+        Terms.of_sizes(np.array([len(train.covariates)])),
+    )
+    path = stepwise_path(
+        x, train.y[0], train.n, terms.followed_by(held), np.append(forced, True), rules
+    )
+    own = path.columns < len(train.x)
+    return replace(path, active=path.active[:-1], columns=path.columns[own], coef=path.coef[own])
 
 
 def default_levels(terms: int) -> list[float]:

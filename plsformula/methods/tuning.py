@@ -1,16 +1,23 @@
 """Cross-validation errors along a tuning value, and the rules that choose from them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy.special import entr
 
-from plsformula.core.arrays import Floats, Ints
-from plsformula.core.scaling import reciprocal
+from plsformula.core import classes
+from plsformula.core.arrays import Floats, Ints, reciprocal
+from plsformula.core.calibration import calibrate
+from plsformula.core.forecast import Odds
+from plsformula.core.scaling import ClassFold, Scaled
 from plsformula.methods.sample import Sample
 
 RULES = ("min", "onesigma")
+_BY_CANDIDATE = ("log_loss", "log_loss_se", "calibration")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +56,25 @@ class Curve:
         standardise: bool = False,
     ) -> "Curve":
         """Gather what `Fold.score` gave on each of the sample's folds."""
+        curve = cls.of_sums(sample, name, values, [score[:2] for score in scores], standardise)
+        return _calibrated(curve, sample, scores) if sample.matrices.categorical else curve
+
+    @classmethod
+    def of_sums(
+        cls,
+        sample: Sample,
+        name: str,
+        values: Floats | Ints,
+        scores: Sequence[Floats],
+        standardise: bool = False,
+    ) -> "Curve":
+        """Gather each fold's sums and sums of squares."""
         y, tests = sample.matrices.y[:, sample.rows], sample.splits.tests
         tested = y if sample.splits.trains is None else sample.matrices.y[:, np.concatenate(tests)]
         sst = ((tested - y.mean(axis=1, keepdims=True)) ** 2).sum(axis=1)
         counts = np.array([len(test) for test in tests])
         weights = response_weights(y, standardise)
-        return cls(name, values, np.array(scores), counts, len(sample.rows), sst, weights)
+        return Curve(name, values, np.array(scores), counts, len(sample.rows), sst, weights)
 
     @cached_property
     def press(self) -> Floats:
@@ -79,6 +99,29 @@ class Curve:
         """1 - PRESS / SST."""
         return np.asarray(1 - self.press @ self.weights**2 * reciprocal(self.sst @ self.weights**2))
 
+    @property
+    def loss(self) -> Floats:
+        """What tuning minimises."""
+        return self.rmse
+
+    @property
+    def loss_se(self) -> Floats:
+        """Its standard error."""
+        return self.se
+
+    @property
+    def skill(self) -> Floats:
+        """The share of the loss of a guess that is saved."""
+        return self.q2
+
+    def figures(self) -> dict[str, Floats]:
+        """Return what is reported of each candidate."""
+        return {"rmse": self.rmse, "se": self.se, "q2": self.q2}
+
+    def odds(self, chosen: int, train: Scaled, columns: Ints, coef: Floats) -> Odds | None:
+        """For classes, calibrate the coefficients (q, columns) that a candidate has on all rows."""
+        return None
+
     def take(self, positions: Ints, name: str, values: Floats | Ints) -> "Curve":
         """Keep some candidates, under new labels."""
         return replace(self, name=name, values=values, scores=self.scores[:, :, positions])
@@ -86,10 +129,139 @@ class Curve:
     def choose(self, rule: str) -> int:
         """Return the position of the simplest candidate that the rule accepts."""
         spread = np.sqrt((self.sst * self.weights**2).mean() / self.counts.sum())
-        accepted = self.rmse <= self.rmse.min() + 1e-11 * spread  # Equal but for rounding.
+        accepted = self.loss <= self.loss.min() + 1e-11 * spread  # Equal but for rounding.
         if rule == "onesigma":
-            accepted |= self.rmse - self.se < self.rmse.min()
+            accepted |= self.loss - self.loss_se < self.loss.min()
         return int(np.argmax(accepted))
+
+
+@dataclass(frozen=True, eq=False)
+class ClassCurve(Curve):
+    """A curve that is judged by the log loss of the test rows' probabilities.
+
+    Attributes
+    ----------
+    log_loss, log_loss_se : (candidates,) arrays
+    entropy : float
+        The log loss of the classes' shares.
+    calibration : (candidates, terms, q) array
+        For a model of scores, the constant and the slopes that turn them into log odds.
+    """
+
+    log_loss: Floats
+    log_loss_se: Floats
+    entropy: float
+    calibration: Floats
+
+    @classmethod
+    def follow(
+        cls,
+        sample: Sample,
+        name: str,
+        values: Floats,
+        along: Callable[[ClassFold], Iterator[Floats]],
+        enough: Callable[["ClassCurve"], bool],
+    ) -> "ClassCurve":
+        """Take the folds side by side along the values, until one ends or the curve has `enough`.
+
+        `along` yields a fold's log odds (q, test rows) at one value after another.
+        """
+        steps: list[ClassCurve] = []
+        for i, log_odds in enumerate(zip(*sample.map_folds(along), strict=False)):
+            steps.append(cls._of_log_odds(sample, name, values[i : i + 1], log_odds))
+            own: dict[str, Any] = {
+                key: np.concatenate([getattr(s, key) for s in steps]) for key in _BY_CANDIDATE
+            }
+            scores = np.concatenate([step.scores for step in steps], axis=2)
+            curve = replace(steps[0], values=values[: i + 1], scores=scores, **own)
+            if enough(curve):
+                break
+        return curve
+
+    @classmethod
+    def _of_log_odds(
+        cls, sample: Sample, name: str, values: Floats | Ints, log_odds: Sequence[Floats]
+    ) -> "ClassCurve":
+        """Judge one candidate."""
+        y, sums, losses = sample.matrices.y, [], []
+        for own, test in zip(log_odds, sample.splits.tests, strict=True):
+            chances = classes.probabilities(own[None])
+            resid = y[:, test] - chances[:, -len(y) :]
+            sums.append(np.array([resid.sum(axis=2), (resid**2).sum(axis=2)]))
+            losses.append(classes.log_losses(chances, classes.codes_of(y[:, test])))
+        curve, pooled = Curve.of_sums(sample, name, values, sums), np.hstack(losses)
+        unneeded = np.zeros((len(values), 0, len(y)))
+        return cls.of_losses(curve, sample, pooled, np.ones(pooled.shape[1]), unneeded)
+
+    @classmethod
+    def of_losses(
+        cls, curve: Curve, sample: Sample, losses: Floats, weights: Floats, calibration: Floats
+    ) -> "ClassCurve":
+        """Add the rows' losses (candidates, rows). Each slope fitted to them costs 1 (Akaike)."""
+        total = weights.sum()
+        mean = losses @ weights / total
+        variance = (losses - mean[:, None]) ** 2 @ weights / max(total - 1, 1)
+        se = np.sqrt(variance / min(total, curve.n))
+        mean += np.count_nonzero(calibration[:, 1:], axis=(1, 2)) / len(weights)
+        shares = classes.shares_of(sample.matrices.y[:, sample.rows].mean(axis=1))
+        own = (getattr(curve, field.name) for field in fields(Curve))
+        return cls(*own, mean, se, float(entr(shares).sum()), calibration)  # type: ignore[call-arg]
+
+    @property
+    def loss(self) -> Floats:
+        """The log loss."""
+        return self.log_loss
+
+    @property
+    def loss_se(self) -> Floats:
+        """Its standard error."""
+        return self.log_loss_se
+
+    @property
+    def skill(self) -> Floats:
+        """The share of the entropy that is saved: McFadden's R2, cross-validated."""
+        return 1 - self.log_loss / (self.entropy or 1.0)
+
+    def figures(self) -> dict[str, Floats]:
+        """Add the log loss."""
+        return super().figures() | {"log_loss": self.log_loss, "log_loss_se": self.log_loss_se}
+
+    def odds(self, chosen: int, train: Scaled, columns: Ints, coef: Floats) -> Odds:
+        """Apply the candidate's calibration."""
+        constant, slope, *others = self.calibration[chosen, :, :, None]
+        held, mean = train.y_on_covariates * (others or [0])[0], train.mean[len(train.x) :]
+        if not (coef * slope).any() and not held.any():
+            constant = classes.even_odds(mean)[:, None]
+        free = np.hstack([constant * np.sqrt(train.n), held])
+        return Odds(train.log_odds(columns, coef * slope, free), classes.shares_of(mean), False)
+
+    def take(self, positions: Ints, name: str, values: Floats | Ints) -> "ClassCurve":
+        """Keep some candidates, under new labels."""
+        own = {key: getattr(self, key)[positions] for key in _BY_CANDIDATE}
+        return replace(self, name=name, values=values, scores=self.scores[:, :, positions], **own)
+
+
+def _calibrated(curve: Curve, sample: Sample, scores: Sequence[Floats]) -> ClassCurve:
+    """Calibrate each candidate on the scores of the test rows, as `ClassFold.score` gave them."""
+    places, weights = zip(*sample.judged, strict=True)
+    rows = np.concatenate(
+        [test[own] for test, own in zip(sample.splits.tests, places, strict=True)]
+    )
+    by_part = (
+        score[2:].reshape(-1, len(own), *score.shape[1:]).transpose(2, 0, 3, 1)
+        for score, own in zip(scores, places, strict=True)
+    )
+    codes, pooled = classes.codes_of(sample.matrices.y[:, rows]), np.concatenate(weights)
+    calibration, losses = calibrate(np.concatenate(list(by_part), axis=3), codes, pooled)
+    return ClassCurve.of_losses(curve, sample, losses, pooled, calibration)
+
+
+def penalty_scale(rows: int, all_rows: int) -> float:
+    """Return what turns a Lasso penalty on all the rows into one that shrinks as much on some.
+
+    A unit-length column's product with the response grows as the root of the number of rows.
+    """
+    return math.sqrt(rows / all_rows)
 
 
 def response_weights(y: Floats, standardise: bool) -> Floats:

@@ -19,8 +19,8 @@ from plsformula.core.kernels.stepwise import Rules
 from plsformula.core.rows import Rows
 from plsformula.core.scaling import Scaled
 from plsformula.core.spread import Spread, restlessness, robust_deviation
-from plsformula.core.stepwise import stepwise_path
 from plsformula.methods.sample import Sample
+from plsformula.methods.stepwise import search_with_covariates
 
 _TURNS = 6
 #: This many columns show how far what is left of a series' dependence matters.
@@ -44,7 +44,7 @@ class Whitened:
 
     `x` (p, kept) and `y` are the other rows, with their gaps filled but not filtered. `wild`
     (p,) counts each column's cells that were taken for gaps. `centring` is what was taken out
-    of products and powers.
+    of products and powers. `covariates` are those of the same rows as `x`.
     """
 
     scaled: Scaled
@@ -53,6 +53,7 @@ class Whitened:
     set_aside: Ints
     wild: Ints
     centring: list[Centring]
+    covariates: Floats | None
 
 
 def whiten(sample: Sample, response: int = 0, screen: bool = True) -> Whitened:
@@ -60,7 +61,8 @@ def whiten(sample: Sample, response: int = 0, screen: bool = True) -> Whitened:
     structure = sample.structure or Rows(sample.matrices.n)
     rows, units = _in_order(sample.rows, structure)
     x, y = sample.prepared.x.take(rows, axis=1), sample.matrices.y[response, rows]
-    faults = Faults.find(x, y) if screen else Faults.none(*x.shape)
+    covariates = sample.matrices.covariates_of(rows)
+    faults = Faults.find(x, y, covariates) if screen else Faults.none(*x.shape)
     x[faults.wild] = np.nan
     if sample.matrices.has_missing or faults.wild.any():
         regress, learnt = sample.matrices.imputation == "impute", np.flatnonzero(~faults.stopped)
@@ -69,15 +71,16 @@ def whiten(sample: Sample, response: int = 0, screen: bool = True) -> Whitened:
     lost, odd = (r & (r.mean() <= _MOST_LOST) for r in (faults.wild.any(axis=0), faults.odd))
     kept, cells = ~lost & ~faults.far, _design_cells(x)
     centring = centre_products(x, sample.matrices.terms, ~lost & ~faults.stopped)
-    data = Matrices(x, y[None], sample.matrices.terms)
+    data = Matrices(x, y[None], sample.matrices.terms, covariates=covariates)
     smooth = np.unique(y[kept], return_counts=True)[1].max() <= max(_HEAPED * kept.sum(), 3)
     noise = Dependence.among(units, y, structure.replicated, structure.serial)
+    held = 0 if covariates is None else len(covariates)
     (fitted, used), seen = _first_fit(data, faults.levels), []
     for turn in range(_TURNS):
-        faulty = _faulty(y - fitted, fitted, kept, len(used), structure.serial)
+        faulty = _faulty(y - fitted, fitted, kept, held + len(used), structure.serial)
         faulty = _unless_replicated(faulty & (faults.far | (screen and smooth)), cells)
         kept = ~lost & ~faulty & ~(odd & ~faults.far & (turn == 0))
-        noise = noise.learn(y - fitted, kept, len(used))
+        noise = noise.learn(y - fitted, kept, held + len(used))
         weights = _weights(noise, y, fitted, screen) if smooth and cells is None else 1.0
         scaled = _filtered(data, noise, weights, y - fitted)
         if (state := (used.tobytes(), kept.tobytes())) in seen:
@@ -85,7 +88,9 @@ def whiten(sample: Sample, response: int = 0, screen: bool = True) -> Whitened:
         seen.append(state)
         fitted, used = _quick_fit(data, scaled)
     aside, wild = np.sort(rows[~kept]), faults.wild.sum(axis=1)
-    return Whitened(scaled, x[:, kept], y[kept], aside, wild, centring)
+    return Whitened(
+        scaled, x[:, kept], y[kept], aside, wild, centring, data.covariates_of(np.flatnonzero(kept))
+    )
 
 
 def _in_order(rows: Ints, structure: Rows) -> tuple[Ints, Ints]:
@@ -117,7 +122,7 @@ def _first_fit(data: Matrices, levels: Bools) -> tuple[Floats, Ints]:
     others = (data.x != np.median(data.x, axis=1, keepdims=True)).sum(axis=1)
     rare = levels | ((others >= _FEWEST_SETTINGS) & (others <= data.n / 2))
     rare |= data.terms.past[data.terms.owner]
-    if not rare.any():
+    if not rare.any() and data.covariates is None:
         return np.full(data.n, np.median(data.y)), np.zeros(0, dtype=np.int64)
     rare = data.terms.touched(np.flatnonzero(rare))[data.terms.owner]
     return _quick_fit(data, Sample(replace(data, x=data.x * rare[:, None]), None).whole())
@@ -128,9 +133,9 @@ def _quick_fit(data: Matrices, scaled: Scaled) -> tuple[Floats, Ints]:
     level = 0.5 / max(len(data.terms), 5)
     terms = replace(data.terms, margins=data.terms.margins[:0])
     rules, forced = Rules(level, level, 0.0, True, True), np.zeros(len(terms), dtype=bool)
-    path = stepwise_path(scaled.x, scaled.y[0], scaled.n, terms, forced, rules)
+    path = search_with_covariates(scaled, terms, forced, rules)
     linear = scaled.linear(path.columns, path.coef[None])
-    return linear.predict(data.x, np.arange(data.n))[0], path.columns
+    return data.predicted_by(linear)[0], path.columns
 
 
 def _faulty(resid: Floats, fitted: Floats, kept: Bools, spent: int, serial: bool) -> Bools:
@@ -164,7 +169,7 @@ def _weights(noise: Dependence, y: Floats, fitted: Floats, cap: bool) -> Floats:
 
 def _filtered(data: Matrices, noise: Dependence, weights: Floats | float, resid: Floats) -> Scaled:
     """Filter and weigh the rows, and scale. A series may count for fewer rows than it has."""
-    z = np.vstack([data.x, data.y])
+    z = np.vstack(data.variables)
     z -= data.origin[:, None]
     mean, size = z @ noise.kept / noise.kept.sum(), np.linalg.norm(z, axis=1)
     z = noise.innovations(z, weights)

@@ -11,7 +11,7 @@ from plsformula.analysis.comparison import Comparison
 from plsformula.analysis.pls import full_pls
 from plsformula.analysis.run import AnyRun
 from plsformula.models.model import Model
-from plsformula.models.table import METHODS, titles
+from plsformula.models.table import method_of, titles
 from plsformula.r.agreement import Agreement
 from plsformula.r.counterpart import compare
 from plsformula.report.description import Description
@@ -73,6 +73,8 @@ class BaseResults:
         """Rerun selection and tuning on permuted responses, and compare cross-validated Q2.
 
         Groups are permuted whole, and a time series is reordered so that it drifts as before.
+        Covariates keep their link to the response. For classes, Q2 is the share of the log loss
+        that is saved.
 
         Parameters
         ----------
@@ -86,7 +88,7 @@ class BaseResults:
         PermutationTest
         """
         q2 = resampling.permutation(self._runs, n_permutations, rng, n_jobs)
-        return PermutationTest.of(q2, titles())
+        return PermutationTest.of(q2, titles(), self.model.dataset)
 
     def compare_with_r(self) -> Agreement:
         """Refit in R, on the same folds, and compare every quantity that R has too.
@@ -98,7 +100,7 @@ class BaseResults:
         """
         record = self._compared
         runs = [record.pls, *self._runs] if record else self._runs
-        return compare([METHODS[r.name].in_r(r) for r in runs], bool(record and record.held))
+        return compare([method_of(r).in_r(r) for r in runs], bool(record and record.held))
 
     def save_report(
         self,
@@ -136,4 +138,4 @@ class BaseResults:
         return page.render(reading_notes, command)
 
     def _describe(self) -> list[Description]:
-        return [METHODS[run.name].describe(run) for run in self._runs]
+        return [method_of(run).describe(run) for run in self._runs]

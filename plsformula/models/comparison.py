@@ -56,8 +56,8 @@ class VariableSelection(Model):
         ----------
         methods : sequence of str, optional
             From "vip", "beta", "wold", "sr", "interval", "lasso", "stepwise" and "spikeslab". The
-            default is "vip", "beta", "lasso" and "stepwise", or the first two if only PLS can take
-            the response.
+            default is "vip", "beta", "lasso" and "stepwise", or those of them that can take the
+            response.
         fdr : float
             The share of the findings in `drivers` that may be expected to be false.
         options : dict, optional
@@ -104,7 +104,7 @@ class VariableSelection(Model):
         for name in (*names, "pls"):
             of_pls = options.get("pls", {}) if METHODS[name].rests_on_pls else {}
             own = {**of_pls, **options.get(name, {})}
-            procedures[name] = METHODS[name].build(own, self.dataset.terms, rule=rule, seed=seed)
+            procedures[name] = METHODS[name].build(own, self.dataset, rule=rule, seed=seed)
         return procedures
 
 
@@ -151,13 +151,14 @@ class VariableSelectionResults(BaseResults, Fitted, NamesDrivers):
         """`n_selected`, and the held-out `rmse`, its `se` and `q2`.
 
         There is a row per method, one for `pls` on all the candidates, and one for the `mean`
-        alone. Two classes add `balanced_accuracy`. With ``outer_cv=None`` the errors are NaN.
+        or the covariates alone. Classes add `auc`, `balanced_accuracy`, and `log_loss` with
+        `log_loss_se`. With ``outer_cv=None`` the errors are NaN.
         """
         return self.record.performance()
 
     @property
     def best(self) -> str:
-        """The name of the method with the lowest held-out error."""
+        """The name of the method with the lowest held-out RMSE or, for classes, log loss."""
         return self.record.best().name
 
     def summary(self, max_rows: int | None = 20) -> Summary:

@@ -12,10 +12,12 @@ import pandas as pd
 
 from plsformula.analysis.run import AnyRun
 from plsformula.analysis.trial import Trial
+from plsformula.core.arrays import Floats
+from plsformula.core.forecast import Forecast
 from plsformula.design.assurance import Assurance
 from plsformula.design.predictor import NewRows, Predictor
 from plsformula.models.prediction import Predicts
-from plsformula.models.table import METHODS
+from plsformula.models.table import method_of
 from plsformula.report import row_plots, unusual
 from plsformula.report.axes import Axes
 from plsformula.report.files import check_writable, write_whole
@@ -41,11 +43,16 @@ class Fitted(Predicts):
     def _read(self, data: Any, strict: bool) -> NewRows:
         return self._lead.read(data, strict)
 
+    def _judged(self, data: Any) -> tuple[Floats, Forecast]:
+        held = self._lead.held_out if data is None else None
+        return (held.observed, held.said) if held else super()._judged(data)
+
     @property
     def held_out(self) -> pd.DataFrame:
         """By row: `observed`, `predicted` by the whole procedure without that row, and its `fold`.
 
-        These are the predictions behind `performance`. Folds are numbered from 1.
+        These are the predictions behind `performance`. Folds are numbered from 1. Classes add
+        their probabilities.
         """
         return self._lead.held_out.frame(self._lead.dataset.index)
 
@@ -85,7 +92,7 @@ class Fitted(Predicts):
             formula=run.dataset.formula,
             method=run.name,
             title=run.title,
-            tuned=METHODS[run.name].describe(run).tuned,
+            tuned=method_of(run).describe(run).tuned,
             rows=run.dataset.matrices.n,
             folds=run.outer.label,
             seed=run.folding.seed,

@@ -6,18 +6,20 @@ import numpy as np
 import pandas as pd
 
 from plsformula.analysis.folding import DEFAULT_CV
-from plsformula.analysis.lasso import LassoRun
+from plsformula.analysis.lasso import LassoRun, LogisticLassoRun
+from plsformula.design.classes import ManyClasses, TwoClasses
+from plsformula.design.response import Response
 from plsformula.methods.lasso import LassoProcedure
 from plsformula.models.model import Model
 from plsformula.models.results import Results
 from plsformula.models.table import Method, register
-from plsformula.r.lasso import LassoInR
+from plsformula.r.lasso import LassoInR, LogisticLassoInR
 from plsformula.report.axes import Axes
 from plsformula.report.lasso import describe, plot_path
 
 
 class Lasso(Model):
-    """The Lasso, by its exact path.
+    """The Lasso, by its exact path. For classes it is logistic: binomial, or multinomial.
 
     Build it with `from_formula`, or from ``endog`` and ``exog`` as `Model` describes.
     """
@@ -40,7 +42,8 @@ class Lasso(Model):
             The L1 norm of the scaled coefficients, over that at the end of the path.
         lambda_ : float, optional
             The penalty in RSS / 2 + lambda * L1, on centred columns of unit length. A fold
-            or a resample uses it times the root of its share of the rows.
+            or a resample uses it times the root of its share of the rows. For classes, minus the
+            log-likelihood takes the place of RSS / 2, and there is no `fraction`.
         tune : {"lambda", "fraction"}
             What cross-validation chooses. "fraction" is as in R's cv.lars, and is unreliable
             where there are about as many columns as rows.
@@ -60,6 +63,7 @@ class LassoResults(Results[LassoRun]):
 
     `fraction`, `lambdas`, `path`, `steps` and `plot_path` are of the whole path. A fit by the
     penalty stops short of that, so the first use of one of them follows it to its end.
+    For classes the path has a knot at each penalty tried, and ends at the last of them.
     """
 
     @property
@@ -83,19 +87,25 @@ class LassoResults(Results[LassoRun]):
     @property
     def path(self) -> pd.DataFrame:
         """The candidate columns' coefficients at each knot, in original units."""
-        return pd.DataFrame(self.run.knots(), columns=self._dataset.columns).rename_axis("knot")
+        by_response = self.run.knots().transpose(2, 0, 1)
+        frames = [pd.DataFrame(knots, columns=self._dataset.columns) for knots in by_response]
+        return self._dataset.response.join(frames).rename_axis("knot")
 
     @property
     def steps(self) -> pd.DataFrame:
         """The path's events: `action` ("add" or "drop"), `term`, `lambda` and `fraction`."""
         path = self.run.whole_path
         knots, columns, actions = path.events
+        response = self._dataset.response
+        columns, owners = np.divmod(columns, len(response.names))
         events = {
             "action": np.where(actions > 0, "add", "drop"),
             "term": self._dataset.columns[columns],
             "lambda": path.lambdas[knots],
             "fraction": path.fractions[knots],
         }
+        if response.pooled:
+            events["response"] = pd.Index(response.names)[owners]
         return pd.DataFrame(events, pd.RangeIndex(1, len(knots) + 1, name="step"))
 
     def plot_path(self, ax: Axes | None = None) -> Axes:
@@ -104,4 +114,6 @@ class LassoResults(Results[LassoRun]):
 
 
 _PARTS = LassoProcedure, LassoResults, LassoRun, describe, LassoInR
-register(Method("lasso", "Lasso", *_PARTS, phrase="the Lasso"))
+_FOR_CLASSES = {"run": LogisticLassoRun, "in_r": LogisticLassoInR}
+_TAKES = Response, TwoClasses, ManyClasses
+register(Method("lasso", "Lasso", *_PARTS, _TAKES, "the Lasso", _FOR_CLASSES))

@@ -12,6 +12,7 @@ from plsformula.analysis.folding import DEFAULT_CV, make_folds
 from plsformula.analysis.planted import Planting, simulate
 from plsformula.analysis.pls import PLSRun
 from plsformula.analysis.run import AnyRun
+from plsformula.analysis.univariate import univariate
 from plsformula.core.collinearity import NEAR_COPY
 from plsformula.design import build
 from plsformula.methods.base import Procedure
@@ -37,6 +38,8 @@ class Model:
         otherwise imputes. A row without a response is never used.
     groups : column name or array, optional
         Rows with one label are never split between folds. Without it, replicates are looked for.
+    adjust : list of str, optional
+        Columns of `exog` that are covariates, as for `from_formula`.
 
     Attributes
     ----------
@@ -44,8 +47,16 @@ class Model:
         The table as the methods see it.
     """
 
-    def __init__(self, endog: Any, exog: Any, *, missing: str = "auto", groups: Any = None) -> None:
-        self.dataset = build.from_arrays(endog, exog, missing, groups)
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        missing: str = "auto",
+        groups: Any = None,
+        adjust: Any = None,
+    ) -> None:
+        self.dataset = build.from_arrays(endog, exog, missing, groups, adjust)
 
     @classmethod
     def from_formula(
@@ -56,6 +67,7 @@ class Model:
         subset: Any = None,
         missing: str = "auto",
         groups: Any = None,
+        adjust: Any = None,
     ) -> Self:
         """Build the model from a formula, such as ``"yield ~ . - batch"``.
 
@@ -71,6 +83,9 @@ class Model:
             As for `Model`.
         groups : column name or array, optional
             Rows with one label are never split between folds. ``.`` leaves that column out.
+        adjust : list of str, optional
+            Covariates: columns, or terms such as ``"factor(batch)"``. Every method keeps them,
+            unpenalised, and selects by what they leave unexplained. ``.`` leaves them out.
 
         Returns
         -------
@@ -79,7 +94,9 @@ class Model:
         caller = sys._getframe(1)  # noqa: SLF001
         namespace = ChainMap(dict(caller.f_locals), caller.f_globals)
         model = cls.__new__(cls)
-        model.dataset = build.from_formula(formula, data, namespace, subset, missing, groups)
+        model.dataset = build.from_formula(
+            formula, data, namespace, subset, missing, groups, adjust
+        )
         return model
 
     def __repr__(self) -> str:
@@ -94,13 +111,13 @@ class Model:
     @property
     def endog_names(self) -> Hashable | list[Hashable]:
         """The response's name, or a list if there are several."""
-        response = self.dataset.response
-        return list(response.names) if response.pooled else response.names[0]
+        names = self.dataset.response.variables
+        return list(names) if len(names) > 1 else names[0]
 
     @property
     def exog_names(self) -> list[Hashable]:
-        """``Intercept`` and the candidate columns: the index of a result's `params`."""
-        return ["Intercept", *self.dataset.design.column_names]
+        """``Intercept``, the candidate columns and any covariates: the index of `params`."""
+        return ["Intercept", *self.dataset.joined.design.column_names]
 
     @property
     def term_names(self) -> list[Hashable]:
@@ -115,7 +132,25 @@ class Model:
     @property
     def exog(self) -> np.ndarray:
         """A copy of the columns named by `exog_names`, with NaN where a cell is to be imputed."""
-        return np.column_stack([np.ones(self.dataset.matrices.n), self.dataset.matrices.x.T])
+        x, _, *covariates = self.dataset.matrices.variables
+        return np.vstack([np.ones(x.shape[1]), x, *covariates]).T
+
+    def univariate(self) -> pd.DataFrame:
+        """Test each term alone against the response, with any covariates allowed for.
+
+        The test is the F-test of regression: Student's t for two classes, and the analysis of
+        variance for more. Gaps are skipped, not filled. Replicates and a time series count for
+        as many independent rows as they are worth.
+
+        Returns
+        -------
+        DataFrame
+            A row per term: `effect`, its (partial) correlation with the response, without a sign
+            where either has several columns; `p`; `q`, by Benjamini and Hochberg; and `n`, the rows
+            used. Two classes add `fold_change`, the second's mean over the first's, and their
+            `difference`. Several responses have these under each name.
+        """
+        return univariate(self.dataset)
 
     def collinearity(self, threshold: float = NEAR_COPY) -> Collinearity:
         """Measure how far the predictors repeat each other.

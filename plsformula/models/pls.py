@@ -8,12 +8,14 @@ import pandas as pd
 
 from plsformula.analysis.folding import DEFAULT_CV
 from plsformula.analysis.pls import PLSRun, SelectionRun
-from plsformula.design.response import Response, Several, TwoClasses
+from plsformula.design.classes import ManyClasses, TwoClasses
+from plsformula.design.response import Response, Several
 from plsformula.errors import OptionError, check_choice
 from plsformula.methods.intervals import IntervalSelection
 from plsformula.methods.pls import PLSProcedure
 from plsformula.methods.pls_selection import SELECTIONS, PLSSelection
 from plsformula.models.model import Model
+from plsformula.models.orthogonal import OrthogonalResults
 from plsformula.models.results import Results
 from plsformula.models.table import METHODS, Method, register
 from plsformula.r.pls import IntervalsInR, PLSInR, SelectionInR
@@ -23,7 +25,7 @@ from plsformula.report.axes import Axes
 
 
 class PLS(Model):
-    """Partial least squares regression, for one response, several, or two classes (PLS-DA).
+    """Partial least squares regression, for one response, several, or classes (PLS-DA).
 
     Build it with `from_formula`, or from ``endog`` and ``exog`` as `Model` describes.
     """
@@ -120,6 +122,13 @@ class PLSResults(Results[PLSRun]):
             else PLSSelection(self.run.pls, method, cutoff, n_select)
         )
         return PLSSelectionResults(self.model, self.run.select(procedure, METHODS[method].title))
+
+    def orthogonal(self) -> OrthogonalResults:
+        """Return the OPLS form: one predictive component, and others unrelated to the response.
+
+        It is the same model, so it predicts the same. It needs one response, or two classes.
+        """
+        return OrthogonalResults(self.run, self.predict)
 
     def plot_vip(self, ax: Axes | None = None) -> Axes:
         """Plot the VIPs and their cutoff."""
@@ -278,7 +287,7 @@ class PLSSelectionResults(PLSResults):
         return len(self.selected)
 
 
-_TAKES = (Response, Several, TwoClasses)
+_TAKES = (Response, Several, TwoClasses, ManyClasses)
 register(Method("pls", "PLS", PLSProcedure, PLSResults, PLSRun, report.describe, PLSInR, _TAKES))
 _TITLES = {"vip": "PLS-VIP", "beta": "PLS-BETA", "wold": "PLS-Wold", "sr": "PLS-SR"}
 _PARTS = PLSSelectionResults, SelectionRun, report.describe_selection

@@ -9,10 +9,19 @@ import numpy as np
 import pandas as pd
 
 from plsformula.analysis.trial import Trial
+from plsformula.core.arrays import Floats
+from plsformula.core.forecast import Forecast
 from plsformula.design.assurance import Assurance
 from plsformula.design.predictor import NewRows, Predictor
-from plsformula.errors import PredictionWarning, check_choice, check_count, check_number
-from plsformula.report import trial, unusual
+from plsformula.errors import (
+    OptionError,
+    PredictionWarning,
+    check_choice,
+    check_count,
+    check_number,
+)
+from plsformula.report import class_plots, trial, unusual
+from plsformula.report.axes import Axes
 from plsformula.report.equation import equation
 from plsformula.report.summary import Summary
 
@@ -23,13 +32,17 @@ class Prediction:
     Attributes
     ----------
     predicted_mean : Series or DataFrame
+        For two classes, the probability of the second. For more, that of each.
     """
 
     def __init__(self, predictor: Predictor, assurance: Assurance, rows: NewRows) -> None:
         self._predictor, self._assurance, self._rows = predictor, assurance, rows
-        self._scores = predictor.scores(rows)
+        self._said = predictor.forecast(rows)
         self._reasons = unusual.reasons(predictor, assurance, rows)
-        self.predicted_mean = predictor.response.named(self._scores, rows.index)
+        mean = (
+            self._said.chances[-len(self._said.scores) :] if predictor.odds else self._said.scores
+        )
+        self.predicted_mean = predictor.response.named(mean, rows.index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return intervals for new observations, and say which rows they do not hold for.
@@ -44,24 +57,28 @@ class Prediction:
         DataFrame
             `mean`, `obs_ci_lower` and `obs_ci_upper`; with several responses, under each name.
             If the response is a logarithm or the root of y, `median[y]`, `obs_ci_lower[y]` and
-            `obs_ci_upper[y]` are in the units of y. Two classes add `class`. `unusual` is true
-            for a row that is unlike the training rows, and `reason` says why.
+            `obs_ci_upper[y]` are in the units of y. Classes have in their place `class`, and each
+            one's `probability[name]`. `unusual` is true for a row that is unlike the training
+            rows, and `reason` says why.
         """
         check_number("alpha", alpha, 0, 0.999, above=True)
-        response, frames = self._predictor.response, []
-        widths = self._assurance.half_widths(self._scores, self._rows.doubt, alpha)
-        for c, (mean, width) in enumerate(zip(self._scores, widths, strict=True)):
+        response, index, scores = self._predictor.response, self._rows.index, self._said.scores
+        reasons = np.array(self._reasons, dtype=object)
+        flags = {"unusual": reasons != "", "reason": reasons}
+        if self._predictor.odds:
+            chances = dict(zip(response.probability_names, self._said.chances, strict=True))
+            decided = response.decode(self._said.decided, index).array
+            return pd.DataFrame({"class": decided, **chances, **flags}, index)
+        widths, frames = self._assurance.half_widths(scores, self._rows.doubt, alpha), []
+        for c, (mean, width) in enumerate(zip(scores, widths, strict=True)):
             columns = {"mean": mean, "obs_ci_lower": mean - width, "obs_ci_upper": mean + width}
             if way_back := response.untransformed(c):
                 name, inverse = way_back
                 with np.errstate(over="ignore"):
                     own = {f"{key}[{name}]": inverse(values) for key, values in columns.items()}
                 columns |= {f"median[{name}]": own.pop(f"mean[{name}]"), **own}
-            if response.levels:
-                columns["class"] = self._predictor.decode(self._scores, self._rows.index).array
-            frames.append(pd.DataFrame(columns, self._rows.index))
-        reasons = np.array(self._reasons, dtype=object)
-        frame = response.join(frames, unusual=reasons != "", reason=reasons)
+            frames.append(pd.DataFrame(columns, index))
+        frame = response.join(frames, **flags)
         return frame if response.pooled else frame.rename_axis(columns=response.transformed_name())
 
 
@@ -88,8 +105,9 @@ class Predicts:
             New rows, which need only the selected terms' columns. The default is the rows used.
             A gap in a selected column gives NaN, unless the model imputes and the row has
             something to go on.
-        which : {"response", "score"}
-            For two classes: the class, or the score behind it.
+        which : {"response", "probability", "score"}
+            For classes: the class whose probability most exceeds its share of the training rows;
+            a DataFrame of those probabilities; or what `params` add up to.
 
         Returns
         -------
@@ -97,10 +115,14 @@ class Predicts:
             One value for each row of `data`, in its order and with its index. If the response is
             computed, as ``log(y)`` is, so are the predictions, and the Series has that name.
         """
-        check_choice("which", which, ("response", "score"))
-        predictor, rows = self._predictor, self._read(data, strict=True)
-        label = predictor.response.named if which == "score" else predictor.decode
-        return label(predictor.scores(rows), rows.index)
+        check_choice("which", which, ("response", "probability", "score"))
+        response, rows = self._predictor.response, self._read(data, strict=True)
+        said = self._predictor.forecast(rows)
+        if which == "probability":
+            return response.probabilities(said, rows.index)
+        if which == "score":
+            return response.named(said.scores, rows.index)
+        return response.decode(said.decided, rows.index)
 
     def get_prediction(self, data: Any = None) -> Prediction:
         """Predict, with intervals from held-out errors, and flag rows unlike the training rows.
@@ -108,8 +130,8 @@ class Predicts:
         Parameters
         ----------
         data : DataFrame, optional
-            As for `predict`. For two classes the intervals are those of the score. A row for which
-            a transform has no value, as in log(0), is flagged and gets NaN.
+            As for `predict`. A row for which a transform has no value, as in log(0), is flagged
+            and gets NaN.
 
         Returns
         -------
@@ -146,12 +168,38 @@ class Predicts:
             warnings.warn(" ".join(said), PredictionWarning, stacklevel=2)
         return tried.figures(self._assurance)
 
+    def confusion(self, data: Any = None) -> pd.DataFrame:
+        """Count rows by their observed class, down, and their predicted class, across.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            Test rows, as for `evaluate`. The default is the training rows, each held out.
+
+        Returns
+        -------
+        DataFrame
+        """
+        return self._predictor.response.confusion(*self._judged(data))
+
+    def plot_roc(self, ax: Axes | None = None, data: Any = None) -> Axes:
+        """Plot the ROC curve of each class against the rest, on the rows of `confusion`."""
+        return class_plots.roc(self._predictor.response, *self._judged(data), ax)
+
+    def _judged(self, data: Any) -> tuple[Floats, Forecast]:
+        """Return the coded response of some rows, and what was said of them without it."""
+        if data is None:
+            raise OptionError("A saved model holds no training rows. Give the rows to test.")
+        return Trial.of(self._predictor, data).of_variable(0)
+
     def test_summary(self, data: Any) -> Summary:
         """Return what `evaluate` finds on some rows, for printing or as HTML or LaTeX."""
         return trial.summarise(Trial.of(self._predictor, data), self._assurance)
 
     def equation(self, sheet: Iterable[Hashable] | None = None, *, digits: int = 15) -> str:
         """Return the model as one line of text in original units, or a line per response.
+
+        Two classes have a test of their log odds. More have a line each, and the largest wins.
 
         Parameters
         ----------

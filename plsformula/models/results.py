@@ -10,7 +10,7 @@ from plsformula.core.collinearity import NEAR_COPY
 from plsformula.models.base import BaseResults
 from plsformula.models.fitted import Fitted
 from plsformula.models.model import Model
-from plsformula.models.table import METHODS
+from plsformula.models.table import method_of
 from plsformula.report import row_plots, single, variable_plots
 from plsformula.report.axes import Axes
 from plsformula.report.summary import Summary
@@ -49,7 +49,7 @@ class Results(BaseResults, Fitted, Generic[R]):
 
     @property
     def params(self) -> pd.Series:
-        """``Intercept``, then every candidate column's coefficient, in original units."""
+        """``Intercept``, the candidate columns and any covariates, in original units."""
         return self.run.predictor.params
 
     @property
@@ -64,7 +64,7 @@ class Results(BaseResults, Fitted, Generic[R]):
 
     @property
     def fittedvalues(self) -> pd.Series:
-        """The fitted response of the rows used. For two classes, the score on a 0-1 scale."""
+        """The fitted response of the rows used. For classes: PLS's score, or a probability."""
         return self._label(self.run.fitted, self._dataset.index)
 
     @property
@@ -90,7 +90,8 @@ class Results(BaseResults, Fitted, Generic[R]):
     def performance(self) -> pd.Series:
         """`rmse`, its `se`, and `q2`, on rows held out from the whole procedure.
 
-        The nested cross-validation runs at first use. Two classes add `balanced_accuracy`.
+        The nested cross-validation runs at first use. Classes add `auc`, `balanced_accuracy`, and
+        `log_loss` with `log_loss_se`.
         """
         return pd.Series(self.run.performance)
 
@@ -134,11 +135,11 @@ class Results(BaseResults, Fitted, Generic[R]):
 
     def to_r(self) -> Any:
         """Refit in R, and return R's own ``mvr``, ``lars`` or ``lm`` object through rpy2."""
-        return METHODS[self.method].in_r(self.run).export()
+        return method_of(self.run).in_r(self.run).export()
 
     def plot_cv(self, ax: Axes | None = None) -> Axes:
         """Plot the cross-validated error by tuning value, with the choice marked."""
-        return row_plots.cv_curve(self.cv_results, self.run.fit.chosen, ax)
+        return row_plots.cv_curve(self.run, ax)
 
     def plot_coefficients(self, ax: Axes | None = None, response: Hashable = None) -> Axes:
         """Plot the standardised coefficients, for the first response unless another is named."""

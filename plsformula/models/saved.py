@@ -43,7 +43,7 @@ class SavedModel(Predicts):
         self._about, self._predictor, self._assurance = about, predictor, assurance
 
     def __repr__(self) -> str:
-        names, count = self._predictor.response.names, len(self.selected)
+        names, count = self._predictor.response.variables, len(self.selected)
         return f"<SavedModel of {', '.join(map(repr, names))}: {self._about.title}, {count} terms>"
 
     @property
@@ -58,14 +58,15 @@ class SavedModel(Predicts):
 
     @property
     def params(self) -> pd.Series:
-        """``Intercept``, then every candidate column's coefficient, in original units."""
+        """``Intercept``, the candidate columns and any covariates, in original units."""
         return self._predictor.params
 
     @property
     def selected(self) -> list[Hashable]:
         """The names of the terms in the model, in the formula's order."""
         names = self._predictor.design.term_names
-        return [names[t] for t in np.flatnonzero(self._predictor.support)]
+        candidates = self._predictor.support[: len(names) - self._predictor.n_covariates]
+        return [names[t] for t in np.flatnonzero(candidates)]
 
     @property
     def inputs(self) -> list[str]:

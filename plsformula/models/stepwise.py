@@ -7,17 +7,20 @@ from typing import Any
 import pandas as pd
 
 from plsformula.analysis.folding import DEFAULT_CV
-from plsformula.analysis.stepwise import StepwiseRun
+from plsformula.analysis.stepwise import LogisticStepwiseRun, StepwiseRun
+from plsformula.design.classes import TwoClasses
+from plsformula.design.response import Response
+from plsformula.errors import OptionError
 from plsformula.methods.stepwise import StepwiseProcedure
 from plsformula.models.model import Model
 from plsformula.models.results import Results
 from plsformula.models.table import Method, register, term_numbers
-from plsformula.r.stepwise import StepwiseInR
-from plsformula.report.stepwise import describe
+from plsformula.r.stepwise import LogisticStepwiseInR, StepwiseInR
+from plsformula.report.stepwise import describe, describe_logistic
 
 
 class Stepwise(Model):
-    """Least squares on terms chosen one step at a time.
+    """Least squares or, for two classes, logistic regression, on terms chosen one at a time.
 
     Build it with `from_formula`, or from ``endog`` and ``exog`` as `Model` describes.
     """
@@ -47,7 +50,8 @@ class Stepwise(Model):
         direction : {"both", "forward", "backward"}
             The first two start from the terms in `keep`, and the last from all terms.
         criterion : {"p", "aic", "bic"}
-            Partial F-tests, or an information criterion as in R's step.
+            Partial F-tests (for classes, likelihood-ratio tests), or an information criterion as
+            in R's step.
         keep : list of str
             Terms that are always in the model.
         cv, rule, rng
@@ -57,7 +61,7 @@ class Stepwise(Model):
         -------
         StepwiseResults
         """
-        forced = term_numbers(keep, self.dataset.terms)
+        forced = term_numbers(keep, self.dataset)
         procedure = StepwiseProcedure(alpha, alpha_remove, direction, criterion, forced, rule)
         return StepwiseResults(self, *self.fit_procedures({"stepwise": procedure}, cv, rng))
 
@@ -72,7 +76,10 @@ class StepwiseResults(Results[StepwiseRun]):
 
     @property
     def steps(self) -> pd.DataFrame:
-        """Each step's `action` ("add" or "drop"), `term`, `df`, `F`, `p` and `rsquared`."""
+        """Each step's `action` ("add" or "drop"), `term`, `df`, `F`, `p` and `rsquared`.
+
+        For classes, `chi2` and `deviance` take the places of `F` and `rsquared`.
+        """
         return self.run.steps()
 
     @cached_property
@@ -80,8 +87,16 @@ class StepwiseResults(Results[StepwiseRun]):
         """The statsmodels OLS fit of the selected terms. Its p-values are optimistic."""
         from plsformula.models.ols import least_squares  # It loads much of statsmodels.
 
+        if self.run.fit.odds:
+            raise OptionError("Classes are fitted by logistic regression. See summary_frame().")
         return least_squares(self.run)
 
 
 _PARTS = StepwiseProcedure, StepwiseResults, StepwiseRun, describe, StepwiseInR
-register(Method("stepwise", "Stepwise", *_PARTS, phrase="stepwise regression"))
+_FOR_CLASSES = {
+    "run": LogisticStepwiseRun,
+    "describe": describe_logistic,
+    "in_r": LogisticStepwiseInR,
+}
+_TAKES = Response, TwoClasses
+register(Method("stepwise", "Stepwise", *_PARTS, _TAKES, "stepwise regression", _FOR_CLASSES))

@@ -1,7 +1,7 @@
 """The table of methods. Each method's file enters it here, with `register`."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import pandas as pd
@@ -37,6 +37,8 @@ class Method:
         Its public result, its record, its words and plots, and what R can do of it.
     responses
         The kinds of response that it takes.
+    for_classes
+        Its `run`, `describe` and `in_r` for classes, where those differ.
     """
 
     name: str
@@ -48,6 +50,11 @@ class Method:
     in_r: type[Counterpart[Any]] = Counterpart
     responses: tuple[type[Response], ...] = (Response,)
     phrase: str = ""
+    for_classes: Mapping[str, Any] = field(default_factory=dict)
+
+    def on(self, dataset: Dataset) -> "Method":
+        """Return the method as it is for a dataset's response."""
+        return replace(self, **self.for_classes) if dataset.matrices.categorical else self
 
     @property
     def rests_on_pls(self) -> bool:
@@ -59,7 +66,7 @@ class Method:
         return type(response) in self.responses
 
     def build(
-        self, options: Mapping[str, Any], terms: Sequence[Hashable] = (), **shared: Any
+        self, options: Mapping[str, Any], dataset: Dataset | None = None, **shared: Any
     ) -> Procedure:
         """Make the procedure from its own options, and from those in `shared` that it has."""
         own = _fields(self.procedure)
@@ -72,14 +79,15 @@ class Method:
         given = {**shared, **options, "method": self.name}
         given["pls"] = PLSProcedure(**{key: given[key] for key in of_pls if key in given})
         if "keep" in given:
-            given["keep"] = term_numbers(given["keep"], terms)
+            assert dataset is not None
+            given["keep"] = term_numbers(given["keep"], dataset)
         procedure: Procedure = self.procedure(**{key: given[key] for key in own if key in given})
         return procedure
 
     def check(self, response: Response) -> None:
         """Refuse a response that it cannot fit."""
         if not self.takes(response):
-            names = response.names if response.pooled else response.names[0]
+            names = response.variables if len(response.variables) > 1 else response.variables[0]
             able = [repr(name) for name in selecting() if METHODS[name].takes(response)]
             raise DataError(
                 f"{self.title} cannot take {response.kind} ({names!r}): it needs "
@@ -89,7 +97,8 @@ class Method:
 
     def fit(self, procedure: Procedure, dataset: Dataset, folding: Folding, rows: Sample) -> AnyRun:
         """Fit a procedure to all the `rows` of a dataset."""
-        return self.run(self.name, self.title, dataset, folding, procedure, procedure.fit(rows))
+        fit = procedure.fit(rows)
+        return self.on(dataset).run(self.name, self.title, dataset, folding, procedure, fit)
 
 
 METHODS: dict[str, Method] = {}
@@ -98,6 +107,11 @@ METHODS: dict[str, Method] = {}
 def register(method: Method) -> None:
     """Enter a method in the table."""
     METHODS[method.name] = method
+
+
+def method_of(run: AnyRun) -> Method:
+    """Return the method that made a run."""
+    return METHODS[run.name].on(run.dataset)
 
 
 def selecting() -> list[str]:
@@ -118,14 +132,16 @@ def method_names(methods: Any) -> list[str]:
     return list(dict.fromkeys(sorted(listed) if isinstance(methods, set) else listed))
 
 
-def term_numbers(keep: Any, terms: Sequence[Hashable]) -> tuple[int, ...]:
-    """Find the terms that ``keep`` names."""
+def term_numbers(keep: Any, dataset: Dataset) -> tuple[int, ...]:
+    """Find the candidates that ``keep`` names. Covariates are kept anyway."""
     names = list(keep) if pd.api.types.is_list_like(keep) else [] if keep is None else [keep]
-    numbers = {str(term).strip(): t for t, term in enumerate(terms)} if names else {}
+    terms = dataset.joined.terms if names else []
+    numbers = {str(term).strip(): t for t, term in enumerate(terms)}
     for name in names:
         if str(name).strip() not in numbers:
             raise OptionError(f"keep names {name!r}, which is not a term.{suggest(name, terms)}")
-    return tuple(numbers[str(name).strip()] for name in names)
+    found = (numbers[str(name).strip()] for name in names)
+    return tuple(t for t in found if t < len(dataset.terms))
 
 
 def _fields(procedure: type[Any]) -> list[str]:

@@ -147,6 +147,9 @@ workshop <- function(responses, blocks, chosen, products) {
   lm <- function(formula, data, ...) {
     run(stats::lm, readable(formula, data), match.call(), parent.frame())
   }
+  glm <- function(formula, data, ...) {
+    run(stats::glm, readable(formula, data), match.call(), parent.frame())
+  }
   plsr <- function(formula, data, ..., scale_y = FALSE) {
     model <- readable(formula, data)
     response <- attr(model, "predvars")[[2]]
@@ -162,12 +165,13 @@ workshop <- function(responses, blocks, chosen, products) {
     }
     if (scale_y) in_units(fit, unit) else fit
   }
-  lars <- function(x, y, ...) {
-    fit <- lars::lars(x, y, ...)
-    fit$call <- match.call()
-    fit$newx <- function(data) as.matrix(read_block(blocks[[2]], data))
+  on_matrix <- function(fit, call) {
+    fit$call <- call
+    fit$newx <- function(data) as.matrix(read_block(blocks[[q + 1]], data))
     fit
   }
+  lars <- function(x, y, ...) on_matrix(lars::lars(x, y, ...), match.call())
+  glmnet <- function(x, y, ...) on_matrix(glmnet::glmnet(x, y, ...), match.call())
   environment()
 }
 
@@ -188,12 +192,13 @@ in_units <- function(fit, unit) {
 }
 
 export_fit <- function(engine, responses, blocks, chosen, options) {
-  home <- workshop(responses, blocks, chosen, products = engine == "lm")
+  home <- workshop(responses, blocks, chosen, products = engine %in% c("lm", "glm"))
   field <- function(name) call("$", home, as.name(name))
   inputs <- list(formula = home$formula, data = field("data"))
-  if (engine == "lars") {
+  if (engine %in% c("lars", "glmnet")) {
     home$x <- `colnames<-`(blocks[[1]]$values, blocks[[1]]$names)
-    home$y <- home$data[[1]]
+    home$y <- drop(sapply(responses, `[[`, "values"))
+    if (length(responses) > 1) colnames(home$y) <- sapply(responses, `[[`, "name")
     inputs <- list(x = field("x"), y = field("y"))
   }
   long <- names(options)[lengths(options) > 1]

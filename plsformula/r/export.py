@@ -11,6 +11,7 @@ from plsformula.design.cells import level_name
 from plsformula.design.dataset import Dataset
 from plsformula.design.expression import PLACEHOLDER, Transform
 from plsformula.design.outline import Ingredient, ingredients
+from plsformula.errors import OptionError
 from plsformula.r import session
 
 #: An R formula takes room as the square of its terms. More than this go into one matrix.
@@ -26,14 +27,20 @@ _FUNCTIONS |= {"center": "scale", "where": "ifelse", "maximum": "pmax", "minimum
 _CONSTANTS = {"pi": np.pi, "TRUE": True, "T": True, "FALSE": False, "F": False}
 
 
+def check_unadjusted(dataset: Dataset, engine: str) -> None:
+    """Refuse covariates, where R's own object could not predict with them."""
+    if dataset.covariates:
+        raise OptionError(f"R's {engine} object cannot hold covariates. Stepwise's lm and glm can.")
+
+
 def fit(engine: str, dataset: Dataset, columns: Ints, options: dict[str, Any]) -> Any:
     """Fit on some ascending columns. If the terms are few, update() can add the others."""
     terms, rows = dataset.matrices.terms, np.arange(dataset.matrices.n)
     x, used = dataset.matrices.filled(rows, rows), terms.touched(columns)
-    if engine == "lars" or (engine == "plsr" and used.sum() > _MOST_TERMS):
+    if engine in ("lars", "glmnet") or (engine == "plsr" and used.sum() > _MOST_TERMS):
         blocks, chosen = [_block(dataset, x, columns, "X")], np.arange(1)
     else:
-        spare = ~used[terms.owner] & ~(terms.reference & (engine == "lm"))
+        spare = ~used[terms.owner] & ~(terms.reference & (engine in ("lm", "glm")))
         known = np.union1d(columns, np.flatnonzero(spare & (len(terms) <= _MOST_TERMS)))
         owners = np.unique(terms.owner[known])
         blocks = [_block(dataset, x, known[terms.owner[known] == t]) for t in owners]
@@ -45,9 +52,13 @@ def fit(engine: str, dataset: Dataset, columns: Ints, options: dict[str, Any]) -
 def _response(dataset: Dataset, c: int) -> dict[str, Any]:
     name = str(dataset.response.names[c])
     terms: list[Any] = [name]
-    if dataset.response.levels:
-        levels, coding = list(map(level_name, dataset.response.levels)), np.array([[0], [1]])
-        terms = [[{"label": name, "inputs": {name: False}, "levels": levels, "coding": coding}]]
+    if count := len(dataset.response.levels):
+        levels, label = (
+            list(map(level_name, dataset.response.levels)),
+            str(dataset.response.variables[0]),
+        )
+        part = {"label": label, "inputs": {label: False}, "levels": levels}
+        terms = [[part | {"coding": np.eye(count)[:, [c - len(dataset.matrices.y)]]}]]
     return {
         "name": name,
         "names": [name],

@@ -6,11 +6,14 @@ import numpy as np
 
 from plsformula.analysis.lasso import LassoRun
 from plsformula.core.arrays import Floats, Ints
-from plsformula.methods.lasso import penalty_scale
+from plsformula.core.classes import codes_of
+from plsformula.methods.tuning import penalty_scale
 from plsformula.r import export, session
 from plsformula.r.agreement import Check, difference
 from plsformula.r.counterpart import Counterpart, Findings, Inputs
 
+#: Cross-validation stops Newton's method early. That moves a log loss by less than this share.
+_ROUGH = 1e-4
 _NOT_UNIQUE = "coefficients and knots, which need not be unique as some columns determine others."
 
 
@@ -19,23 +22,31 @@ class LassoInR(Counterpart[LassoRun]):
 
     def export(self) -> Any:
         """Return the whole path, with a function ``newx`` that makes its matrix from a table."""
+        export.check_unadjusted(self.run.dataset, "lars")
         p, n = self.data.x.shape
         options = {"type": "lasso", "use.Gram": p <= 500, "max.steps": 50 * min(n, p)}
         return export.fit("lars", self.run.dataset, np.arange(p), options)
 
     def check(self, rows: Inputs, held_out: bool) -> Findings:
         """Check the fit, the path and the errors."""
-        run, fit, knots, sd = self.run, self.run.fit, self.run.knots(), self.run.fit.linear.x_sd
+        run, fit, knots, sd = (
+            self.run,
+            self.run.fit,
+            self.run.knots()[..., 0],
+            self.run.fit.linear.x_sd,
+        )
         theirs = _lars(rows, np.array([fit.lambda_]), "lambda")
         tolerance, whole = (
             rows.tolerance(np.flatnonzero(b), 2) for b in (fit.linear.coef, knots[-1])
         )
         z = rows.x[:, rows.varies] - rows.x[:, rows.varies].mean(axis=0)
-        if np.linalg.matrix_rank(z / np.linalg.norm(z, axis=0), 1e-9) < min(z.shape[1], len(z) - 1):
-            yield Check("fitted values", difference(run.fitted.T, theirs["predicted"]), tolerance)
+        if np.linalg.matrix_rank(z / np.linalg.norm(z, axis=0), 1e-9) < min(
+            z.shape[1], len(z) - 1 - rows.z.shape[1]
+        ):
+            yield self.check_fitted(rows, theirs["predicted"], tolerance)
             yield _NOT_UNIQUE
         else:
-            yield from self.check_model(theirs["coef"], theirs["predicted"], tolerance)
+            yield from self.check_model(rows, theirs["coef"], theirs["predicted"], tolerance)
             yield Check("lambdas", difference(run.whole_path.lambdas, theirs["lambdas"]), whole)
             yield Check("knots", difference(knots * sd, theirs["path"] * sd), whole)
         if (curve := fit.curve) is not None:
@@ -57,6 +68,64 @@ class LassoInR(Counterpart[LassoRun]):
         return self._predict(
             rows, np.array([fit.lambda_ if fit.fraction is None else fit.fraction])
         )
+
+
+class LogisticLassoInR(Counterpart[LassoRun]):
+    """The Lasso for classes, by glmnet."""
+
+    def export(self) -> Any:
+        """Return the path as far as the penalty, with a function ``newx`` as for lars."""
+        export.check_unadjusted(self.run.dataset, "glmnet")
+        session.require("glmnet")
+        family = "multinomial" if self.run.dataset.response.pooled else "binomial"
+        lambdas = self.run.fit.path.lambdas / np.sqrt(self.data.n)
+        options = {"family": family, "lambda": lambdas, "thresh": 1e-14}
+        return export.fit("glmnet", self.run.dataset, np.arange(len(self.data.x)), options)
+
+    def check(self, rows: Inputs, held_out: bool) -> Findings:
+        """Check the fit and the errors."""
+        session.require("glmnet")
+        run, fit = self.run, self.run.fit
+        log_odds, coef = self._glmnet(rows, np.array([fit.lambda_]))
+        if not len(log_odds):
+            yield "anything, as glmnet did not converge on these columns."
+            return
+        tolerance = _glmnet_tolerance(rows, np.flatnonzero(coef.any(axis=0) | run.kept))
+        yield self.check_fitted(rows, log_odds[0], tolerance)
+        if run.dataset.response.pooled:  # Only the differences between classes are determined.
+            coef = coef - coef.mean(axis=0) + fit.linear.coef.mean(axis=0)
+        sd = fit.linear.x_sd
+        yield Check("coefficients", difference(fit.linear.coef * sd, coef * sd, 1.0), tolerance)
+        if (curve := fit.curve) is not None:
+            yield from self.check_log_loss(lambda part: self._glmnet(part, curve.values)[0], _ROUGH)
+        if held_out:
+            yield from self.check_held_out(self._retuned, max(tolerance, _ROUGH / 10))
+
+    def _retuned(self, rows: Inputs) -> Floats:
+        return np.asarray(self._glmnet(rows, np.array([self.run.fit_on(rows.train).lambda_]))[0][0])
+
+    def _glmnet(self, rows: Inputs, penalties: Floats | Ints) -> tuple[Floats, Floats]:
+        """Return log odds (penalties reached, new rows, q), and the last coefficients (q, p)."""
+        own, varies = penalties * penalty_scale(len(rows.x), self.data.n), rows.varies
+        lead_in = own[0] * np.geomspace(1000, 1.3, 20)  # glmnet is safest along a path.
+        codes, new = (
+            codes_of(self.data.y[:, rows.train]),
+            np.hstack([rows.new[:, varies], rows.new_z]),
+        )
+        answers = session.call(
+            "glmnet_answers", rows.x[:, varies], rows.z, codes, new, np.append(lead_in, own)
+        )
+        coef = np.zeros((len(self.data.y), len(varies)))
+        coef[:, varies] = answers["coef"].T
+        return answers["log_odds"].transpose(2, 0, 1)[len(lead_in) :], coef
+
+
+def _glmnet_tolerance(rows: Inputs, columns: Ints) -> float:
+    """Allow for where coordinate descent stops: at steps of 1e-10, the root of its threshold.
+
+    The distance that is then left is such a step times the squared condition number.
+    """
+    return max(1e-6, 1e-9 * rows.condition(columns) ** 2)
 
 
 def _lars(rows: Inputs, values: np.ndarray, mode: str) -> dict[str, Any]:

@@ -22,6 +22,7 @@ class PLSInR(Counterpart[PLSRun]):
         run, pls = self.run, self.run.pls
         if not run.ncomp:
             raise OptionError("This model has 0 components, which R's plsr cannot fit. Give ncomp.")
+        export.check_unadjusted(run.dataset, "plsr")
         plain, pooled = pls.scale != "pareto" and not pls.balance, run.dataset.response.pooled
         options: dict[str, Any] = {
             "ncomp": run.ncomp,
@@ -80,7 +81,7 @@ class PLSInR(Counterpart[PLSRun]):
         run, columns = self.run, self.run.fit.path.columns
         theirs = self._plsr(rows, run.ncomp, columns, np.sqrt(run.cluster_sizes[columns]))
         tolerance, coef = rows.tolerance(columns), theirs["coef"][:, :, -1].T
-        yield from self.check_model(coef, theirs["predicted"][:, :, -1], tolerance)
+        yield from self.check_model(rows, coef, theirs["predicted"][:, :, -1], tolerance)
         if not run.ncomp:
             return
         # The direction of a component that explains nothing is rounding error, in R as here.
@@ -102,7 +103,7 @@ class PLSInR(Counterpart[PLSRun]):
         def errors(train: Ints) -> Floats:
             part = Inputs.of(self.data, train, rows.train)
             predicted = self._predict(part, len(curve.values) - 1, part.varies)
-            return (rows.y[:, :, None] - predicted) * curve.weights[:, None]
+            return ((self.data.y.T - part.offset)[:, :, None] - predicted) * curve.weights[:, None]
 
         splits, tested, overall = self.run.folding.splits, [], 0.0
         for k, test in enumerate(splits.tests):

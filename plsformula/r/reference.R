@@ -5,6 +5,12 @@ versions <- function(packages) {
   c(list(R = as.character(getRversion())), stats::setNames(found, packages))
 }
 
+# What lm makes of each variable in the `new` rows from some centred covariates, less its constant.
+covariate_parts <- function(covariates, variables, new) {
+  slopes <- as.matrix(stats::lm.fit(cbind(1, covariates), variables)$coefficients)[-1, , drop = FALSE]
+  list(parts = new %*% replace(slopes, is.na(slopes), 0), used = !is.na(slopes[, 1]))
+}
+
 # PLS ------------------------------------------------------------------------------------------
 
 # Each column is divided by its standard deviation to the `power`, and by `extra`.
@@ -158,4 +164,67 @@ dataset_columns <- function(name, package) {
     list(values = plain, levels = levels(value), logical = is.logical(value))
   }
   list(columns = lapply(columns, describe), rows = if (.row_names_info(frame) > 0) rownames(frame))
+}
+
+# Classes --------------------------------------------------------------------------------------
+
+# `lambda` is ours: on unit-length columns, and against the whole log-likelihood. glmnet has columns
+# of variance 1 and the mean log-likelihood, and rescales its penalty factors to a mean of 1.
+# Return the log odds (rows, classes or 1, penalties) of the `new` rows, and the coefficients.
+glmnet_answers <- function(X, covariates, classes, new, lambda) {
+  factors <- c(rep(1, ncol(X)), rep(0, ncol(covariates)), 1)  # It needs two columns at least.
+  fit <- suppressWarnings(glmnet::glmnet(
+    cbind(X, covariates, 0), factor(classes), if (max(classes) > 1) "multinomial" else "binomial",
+    lambda = lambda / sqrt(nrow(X)) * mean(factors), penalty.factor = factors,
+    thresh = 1e-20, maxit = 1e7
+  ))
+  betas <- if (is.list(fit$beta)) fit$beta else list(fit$beta)
+  reached <- length(fit$lambda)
+  list(log_odds = array(stats::predict(fit, cbind(new, 0)), c(nrow(new), length(betas), reached)),
+       coef = matrix(sapply(betas, function(b) b[seq_len(ncol(X)), reached]), ncol(X)))
+}
+
+fit_glm <- function(blocks, y, chosen) {
+  frame <- c(list(y = y), lapply(blocks, drop))
+  right <- Reduce(function(a, b) call("+", a, b), lapply(chosen, as.name), 1)
+  eval(call("glm", call("~", quote(y), right), family = quote(binomial), data = quote(frame),
+            control = list(epsilon = 1e-13, maxit = 200)))
+}
+
+# As stepwise_answers, by likelihood-ratio tests. Every term that may move is fitted.
+logistic_stepwise_answers <- function(blocks, y, new, forced, margins, enter, leave, penalty,
+                                      direction, preferred) {
+  labels <- names(blocks) <- paste0("t", seq_along(blocks))
+  active <- if (direction == "backward") seq_along(blocks) else forced
+  steps <- matrix(0, 0, 3)
+  suppressWarnings(repeat {
+    fit <- fit_glm(blocks, y, labels[active])
+    held <- margins[margins[, 1] %in% active, 2]
+    unready <- margins[!margins[, 2] %in% active, 1]
+    leaving <- if (direction != "forward") setdiff(active, c(forced, held))
+    entering <- if (direction != "backward") setdiff(seq_along(blocks), c(active, unready))
+    rate <- function(test, terms) {
+      if (!length(terms)) return(matrix(0, 0, 4))
+      table <- test(fit, labels[abs(terms)], test = "LRT")[-1, ]
+      log_p <- stats::pchisq(table$LRT, table$Df, lower.tail = FALSE, log.p = TRUE)
+      score <- if (penalty > 0) penalty * table$Df - table$LRT else log_p
+      cbind(terms, table$LRT, exp(log_p), ifelse(table$Df > 0, score, Inf))
+    }
+    drops <- rate(stats::drop1, -as.double(leaving))
+    adds <- rate(stats::add1, if (stats::deviance(fit) > 1e-6) entering)
+    worst <- max(drops[, 4], -Inf)
+    best <- min(adds[, 4], Inf)
+    leaves <- worst > if (penalty > 0) 0 else log(leave)
+    enters <- if (penalty > 0) best < -max(worst, 0) else !leaves && best < log(enter)
+    if (!(leaves || enters) || nrow(steps) > 20 * length(blocks)) break
+    moves <- if (enters) adds else drops
+    tied <- which(abs(moves[, 4] - if (enters) best else worst) <= 1e-6 | moves[, 4] == worst)
+    wish <- c(preferred, 0)[min(nrow(steps), length(preferred)) + 1]
+    steps <- rbind(steps, move <- moves[c(tied[moves[tied, 1] == wish], tied)[1], 1:3])
+    active <- if (enters) c(active, move[1]) else setdiff(active, -move[1])
+  })
+  coef <- stats::coef(fit)
+  coef[is.na(coef)] <- 0
+  list(steps = steps, active = sort(active), coef = coef, order = active,
+       predicted = cbind(rep(1, nrow(new[[1]])), do.call(cbind, new[active])) %*% coef)
 }

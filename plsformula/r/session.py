@@ -14,8 +14,9 @@ from plsformula.errors import RUnavailableError
 
 PACKAGES = ("pls", "lars", "plsVarSel")
 _HOW_TO_INSTALL = (
-    "This needs R with the packages pls, lars and plsVarSel, and rpy2. The easiest way is\n"
-    "    conda install -c conda-forge r-base=4.4 r-pls r-lars r-plsvarsel rpy2\n"
+    "This needs R with the packages pls, lars, plsVarSel and (for classes) glmnet, and rpy2. The "
+    "easiest way is\n"
+    "    conda install -c conda-forge r-base=4.4 r-pls r-lars r-plsvarsel r-glmnet rpy2\n"
     "in an activated environment. Or install R and those packages yourself, then install "
     "plsformula with its extra: pip install '.[r]' in a clone."
 )
@@ -29,12 +30,19 @@ def robjects() -> Any:
         import rpy2.robjects
     except (ImportError, OSError, RuntimeError, ValueError) as error:
         raise RUnavailableError(f"R could not be started ({error}). {_HOW_TO_INSTALL}") from None
-    load = rpy2.rinterface.baseenv["requireNamespace"]
-    quiet = rpy2.rinterface.BoolSexpVector([True])
-    absent = [name for name in PACKAGES if not load(name, quietly=quiet)[0]]
-    if absent:
-        raise RUnavailableError(f"R lacks {', '.join(absent)}. {_HOW_TO_INSTALL}")
+    _require(rpy2.rinterface, PACKAGES)
     return rpy2.robjects
+
+
+def require(package: str) -> None:
+    """Check for a package that only some methods need."""
+    _require(robjects().rinterface, [package])
+
+
+def _require(rinterface: Any, packages: Iterable[str]) -> None:
+    load, quiet = rinterface.baseenv["requireNamespace"], rinterface.BoolSexpVector([True])
+    if absent := [name for name in packages if not load(name, quietly=quiet)[0]]:
+        raise RUnavailableError(f"R lacks {', '.join(absent)}. {_HOW_TO_INSTALL}")
 
 
 @contextmanager

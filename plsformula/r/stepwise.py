@@ -5,37 +5,37 @@ from typing import Any
 
 import numpy as np
 
-from plsformula.analysis.stepwise import StepwiseRun
+from plsformula.analysis.stepwise import LogisticStepwiseRun, StepwiseRun
 from plsformula.core.arrays import Floats, Ints
+from plsformula.core.logistic_stepwise import LogisticPath
 from plsformula.core.stepwise import StepwisePath
 from plsformula.r import export, session
 from plsformula.r.agreement import Check, difference
 from plsformula.r.counterpart import Counterpart, Findings, Inputs
 
+#: glm stops when the deviance changes by 1e-13 of itself, so coefficients by about its root.
+_GLM = 1e-6
+
 
 class StepwiseInR(Counterpart[StepwiseRun]):
     """A stepwise search."""
 
+    search, statistic = "stepwise_answers", "F"
+
     def export(self) -> Any:
         """Return the least-squares fit of the selected terms."""
         # At its default tolerance lm takes a column with a large offset for a constant.
-        return export.fit("lm", self.run.dataset, self.run.fit.path.columns, {"tol": 1e-12})
+        return export.fit("lm", self.run.dataset.joined, self.run.used, {"tol": 1e-12})
 
     def check(self, rows: Inputs, held_out: bool) -> Findings:
         """Check the steps, the fit and the errors."""
-        run, fit, steps = self.run, self.run.fit, self.run.steps()
+        run, fit = self.run, self.run.fit
         theirs, tolerance = (
             self._search(rows, fit.alpha, fit.path),
             rows.tolerance(fit.path.columns),
         )
-        yield Check("steps", difference(_moves(fit.path), theirs["steps"][:, 0]))
-        yield Check("selection", difference(fit.path.active, theirs["active"]))
-        if len(steps) == len(theirs["steps"]):
-            tested = (np.isfinite(steps["F"]) & (steps["df"] > 0)).to_numpy()
-            _, f, p = theirs["steps"][tested].T
-            yield Check("F statistics", difference(steps["F"][tested], f), tolerance)
-            yield Check("p-values", difference(steps["p"][tested], p, 1.0), tolerance)
-        yield from self.check_model(theirs["coef"][None], theirs["predicted"], tolerance)
+        yield from self._check_steps(theirs, tolerance)
+        yield from self.check_model(rows, theirs["coef"][None], theirs["predicted"], tolerance)
         if (curve := fit.curve) is not None:
 
             def predict(part: Inputs) -> Floats:
@@ -47,11 +47,29 @@ class StepwiseInR(Counterpart[StepwiseRun]):
         if held_out:
             yield from self.check_held_out(self._retuned, rows.tolerance())
 
+    def _check_steps(self, theirs: dict[str, Any], tolerance: float) -> Findings:
+        path, steps = self.run.fit.path, self.run.steps()
+        yield Check("steps", difference(_moves(path), theirs["steps"][:, 0]))
+        yield Check("selection", difference(path.active, theirs["active"]))
+        if len(steps) == len(theirs["steps"]):
+            ours = steps[self.statistic]
+            tested = (np.isfinite(ours) & (steps["df"] > 0)).to_numpy()
+            _, statistic, p = theirs["steps"][tested].T
+            yield Check(
+                f"{self.statistic} statistics", difference(ours[tested], statistic), tolerance
+            )
+            yield Check("p-values", difference(steps["p"][tested], p, 1.0), tolerance)
+
+    def _response(self, rows: Inputs) -> Floats:
+        return rows.y[:, 0]
+
     def _retuned(self, rows: Inputs) -> Floats:
         fit = self.run.fit_on(rows.train)
         return self._search(rows, fit.alpha, fit.path)["predicted"]
 
-    def _search(self, rows: Inputs, alpha: float | None, ours: StepwisePath) -> dict[str, Any]:
+    def _search(
+        self, rows: Inputs, alpha: float | None, ours: StepwisePath | LogisticPath
+    ) -> dict[str, Any]:
         """Run R's search. `steps` has rows (+-term from 1, F, p).
 
         At each step R makes our move if that ties with its own best, and only then.
@@ -60,12 +78,13 @@ class StepwiseInR(Counterpart[StepwiseRun]):
         level = 1.0 if alpha is None or math.isnan(alpha) else alpha
         owner = np.where(terms.reference, -1, terms.owner)
         x, new = ((part - centre) * rows.varies for part in (rows.x, rows.new))
+        held = rows.z.shape[1] > 0  # Covariates are one more term, which is forced.
         answers: dict[str, Any] = session.call(
-            "stepwise_answers",
-            [x[:, owner == t] for t in range(len(terms))],
-            rows.y[:, 0],
-            [new[:, owner == t] for t in range(len(terms))],
-            np.flatnonzero(procedure.forced(terms)) + 1,
+            self.search,
+            [x[:, owner == t] for t in range(len(terms))] + [rows.z] * held,
+            self._response(rows),
+            [new[:, owner == t] for t in range(len(terms))] + [rows.new_z] * held,
+            np.flatnonzero(np.append(procedure.forced(terms), held)) + 1,
             terms.margins + 1,
             level,
             procedure.alpha_remove or level,
@@ -74,11 +93,45 @@ class StepwiseInR(Counterpart[StepwiseRun]):
             _moves(ours),
         )
         order = [] if answers["order"] is None else answers["order"] - 1
+        owner = np.append(owner, np.full(rows.z.shape[1], len(terms)))
         coef = np.zeros(len(owner))
         coef[[j for t in order for j in np.flatnonzero(owner == t)]] = answers["coef"][1:]
-        return answers | {"coef": coef, "active": np.isin(np.arange(len(terms)), order)}
+        return answers | {
+            "coef": coef[: len(terms.owner)],
+            "active": np.isin(np.arange(len(terms)), order),
+        }
 
 
-def _moves(path: StepwisePath) -> Ints:
+class LogisticStepwiseInR(StepwiseInR):
+    """A search by glm, in which add1 and drop1 fit every term that may move."""
+
+    run: LogisticStepwiseRun
+    search, statistic = "logistic_stepwise_answers", "chi2"
+
+    def export(self) -> Any:
+        """Return the logistic regression on the selected terms."""
+        return export.fit("glm", self.run.dataset.joined, self.run.used, {"family": "binomial"})
+
+    def check(self, rows: Inputs, held_out: bool) -> Findings:
+        """Check the steps and the fit."""
+        fit = self.run.fit
+        theirs = self._search(rows, fit.alpha, fit.path)
+        tolerance = max(_GLM, rows.tolerance(fit.path.columns, 2))
+        yield from self._check_steps(theirs, tolerance)
+        if self.run.path.model.fit.separated:
+            yield "the coefficients, which are Firth's, as glm's are infinite under separation."
+        else:
+            yield from self.check_model(rows, theirs["coef"][None], theirs["predicted"], tolerance)
+        if fit.curve is not None or held_out:
+            yield "the folds, in which glm's predictions differ wherever a fit is separated."
+
+    def _response(self, rows: Inputs) -> Floats:
+        return self.data.y[0, rows.train]
+
+
+def _moves(path: StepwisePath | LogisticPath) -> Ints:
     """Return each step's term, counted from 1, with a minus sign if it left."""
-    return (path.steps.term + 1) * np.where(path.steps.rank_change > 0, 1, -1)
+    steps = path.steps if isinstance(path, LogisticPath) else zip(*path.steps[:2], strict=True)
+    return np.array(
+        [(t + 1) * (1 if change > 0 else -1) for t, change, *_ in steps], dtype=np.int64
+    )

@@ -69,7 +69,7 @@ def table(
         row |= {} if vip is None else {"Top VIP": f"{vip[columns].max():.2f}"}
         for heading, run in runs.items():
             nets, count = (
-                run.fit.linear.std_coef[:, columns].sum(axis=1),
+                run.comparable.std_coef[:, columns].sum(axis=1),
                 run.fit.support[band].sum(),
             )
             net = f"{max(nets, key=abs):.2f}" if owner[columns].size == len(band) else "yes"

@@ -9,9 +9,9 @@ import pandas as pd
 from plsformula import words
 from plsformula.analysis.comparison import Comparison
 from plsformula.core.arrays import Ints
-from plsformula.report import bands, clusters, drivers, notes, pls, single, variable_plots
+from plsformula.report import bands, classes, clusters, drivers, notes, pls, single, variable_plots
 from plsformula.report.axes import Axes
-from plsformula.report.description import Description
+from plsformula.report.description import ERROR_NAMES, Description
 from plsformula.report.structure import about_folds
 from plsformula.report.summary import Facts, Summary, TextTable
 
@@ -38,10 +38,13 @@ def summarise(
     else:
         variables = [_variable_table(record, single.shown_rows(order, max_rows))]
     said, answer = drivers.opening(record.drivers, max_rows)
-    tables = [*answer, Facts(left, right), _method_table(record, methods), *variables]
+    counts = classes.held_out(record.best())[1] if record.held else []
+    tables = [*answer, Facts(left, right), _method_table(record, methods), *counts, *variables]
     said = [*dataset.slips, *notes.about_loss(dataset), *said, *_prediction(record)]
     said += notes.about_lags(record.best()) if record.held else []
-    return Summary(f"What drives {words.listing(dataset.response.names)}?", said, tables, remarks)
+    return Summary(
+        f"What drives {words.listing(dataset.response.variables)}?", said, tables, remarks
+    )
 
 
 def plot_selection(record: Comparison, ax: Axes | None) -> Axes:
@@ -57,32 +60,33 @@ def _prediction(record: Comparison) -> list[str]:
         return []
     runs, total = list(record.runs.values()), len(record.runs)
     errors, lead = record.performance(), record.best()
-    best, shares = errors.loc[lead.name], lead.dataset.response.shares
+    best, response = errors.loc[lead.name], lead.dataset.response
     if not lead.held_out.beats_guessing(record.pls.pooling):
-        warning = f"No method predicts held-out rows {single.CLEARLY}"
+        warning = f"No method predicts held-out rows {single.clearly(lead.dataset)}"
         chance = ", so their selections below may be chance" * any(run.selected for run in runs)
         return [f"{warning}{chance}."]
-    within = errors["rmse"] <= best["rmse"] + best["se"]
+    error, se = response.criterion
+    within = errors[error] <= best[error] + best[se]
     close = [run.title for run in runs if within[run.name] and run is not lead]
-    figures = [f"Q2 = {best['q2']:.{2 if best['q2'] < 0.99 or shares else 4}f}"]
-    figures += [f"{share.title.lower()} {best[share.name]:.0%}" for share in shares]
-    text = f"{lead.title} predicts held-out rows {'best ' * (total > 1)}({', '.join(figures)})"
+    text = f"{lead.title} predicts held-out rows {'best ' * (total > 1)}({response.brief(best)})"
     if close:
         others = "the others" if len(close) == total - 1 > 1 else words.listing(close)
         text += f", with {others} within a standard error"
-    return [f"{text}."]
+    if lead.dataset.covariates:
+        text += f". The covariates alone reach {response.brief(errors.loc['mean'])}"
+    return [f"{text}.", *classes.held_out(lead)[0]]
 
 
 def _method_table(record: Comparison, methods: Sequence[Description]) -> TextTable:
     """Tabulate each method's size, tuning and held-out error."""
-    columns, errors = {}, record.performance()
+    columns, errors, response = {}, record.performance(), record.pls.dataset.response
+    error, se = response.criterion
     for own in methods:
         row = errors.loc[own.run.name]
         cells = {"Variables selected": f"{row['n_selected']:,.0f}", "Tuned value": own.tuned}
         if record.held:
-            cells["Held-out RMSE [1]"] = words.with_error(row["rmse"], row["se"])
-            cells["Held-out Q2"] = words.fixed(row["q2"])
-            cells |= {s.title: f"{row[s.name]:.1%}" for s in record.pls.dataset.response.shares}
+            cells[f"Held-out {ERROR_NAMES[error]} [1]"] = words.with_error(row[error], row[se])
+            cells |= {f"Held-out {f.title}": f.write(row[f.name]) for f in response.figures}
         columns[own.run.title] = cells
     return TextTable(pd.DataFrame(columns))
 
@@ -110,6 +114,9 @@ def _variable_table(record: Comparison, rows: Ints) -> TextTable:
         text[run.title] = single.coefficients(run, coefs[name].to_numpy(), rows)
     which = ", the largest over the responses" if dataset.response.pooled else ""
     heading = f"Standardized coefficients{which} ( . = not selected)"
+    if dataset.matrices.categorical:
+        which = ", the largest of any class" * dataset.response.pooled
+        heading = f"Log odds per standard deviation{which} ( . = not selected)"
     chosen = int((votes > 0).sum() - (votes[rows] > 0).sum())
     footer = single.hidden_rows(len(votes) - len(rows), chosen, "selected by a method")
     return TextTable(pd.DataFrame(text, dataset.columns[rows]), heading, footer)
@@ -118,12 +125,14 @@ def _variable_table(record: Comparison, rows: Ints) -> TextTable:
 def _method_notes(record: Comparison, methods: Sequence[Description]) -> list[str]:
     """Explain the response's coding, the methods and the folds."""
     dataset, held = record.pls.dataset, [e for name, e in record.held.items() if name != "mean"]
-    remarks = dataset.response.notes(record.pls.pls.autoscales)
+    remarks = dataset.response.notes(record.pls.pls.autoscales) + classes.about_decisions(
+        record.pls
+    )
     if unable := words.listing(record.unable):
         subject = unable[0].upper() + unable[1:]
         remarks.append(f"{subject} cannot take {dataset.response.kind}, so did not run.")
     if record.pls.ncomp == 0 and record.pls.pls.tunes:
-        remarks.append("The mean alone cross-validates better than PLS, so PLS has 0 components.")
+        remarks.append(pls.no_components(record.pls))
     remarks += [*pls.describe(record.pls).notes, *notes.about_faults(dataset, held, record.drivers)]
     if not record.drivers.obstacle and len(record.drivers.set_aside):
         remarks.append("The methods compared use every row, also those that were set aside.")
@@ -135,11 +144,12 @@ def _method_notes(record: Comparison, methods: Sequence[Description]) -> list[st
 def _held_out_note(record: Comparison) -> list[str]:
     if not record.held:
         return []
-    rmse, count = record.performance()["rmse"], len(record.pls.dataset.terms)
+    dataset = record.pls.dataset
+    errors = record.performance()[dataset.response.criterion[0]]
     return [
         "Selection and tuning are redone in each fold; standard error in brackets. PLS on all "
-        f"{words.count(count, 'variable')}: {words.number(rmse['pls'], 3)}. "
-        f"The mean alone: {words.number(rmse['mean'], 3)}."
+        f"{words.count(len(dataset.terms), 'variable')}: {words.number(errors['pls'], 3)}. "
+        f"{dataset.baseline.capitalize()}: {words.number(errors['mean'], 3)}."
     ]
 
 

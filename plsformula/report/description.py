@@ -8,6 +8,8 @@ from plsformula.core.arrays import Floats
 from plsformula.report.axes import Axes
 from plsformula.report.summary import TextTable
 
+ERROR_NAMES = {"rmse": "RMSE", "log_loss": "log loss"}
+
 
 @dataclass(frozen=True)
 class Plot:

@@ -42,9 +42,11 @@ def name(drivers: Drivers, finding: Finding) -> str:
 def _verdict(drivers: Drivers) -> str:
     """Say how many drivers there are, and how far to trust them."""
     count, total = len(drivers.findings), words.count(len(drivers.dataset.terms), "candidate")
+    if held := drivers.dataset.covariates:
+        total += f", with {words.listing(held.term_names)} allowed for"
     if not count:
         if min(answer.nothing for answer in drivers.answers) < drivers.fdr / 2:
-            return f"Some of the {total} matter, but the data cannot tell which."
+            return f"Among {total}, some matter, but the data cannot tell which."
         return f"No driver can be named among {total}."
     promise = f"Up to {100 * drivers.fdr:g}% of findings may be false."
     several = any(finding.count > 1 for _, finding in drivers.findings)
@@ -134,6 +136,9 @@ def _table(drivers: Drivers, max_rows: int | None) -> list[TextTable]:
     if opposite := [term for _, found in drivers.findings[:max_rows] for term in found.opposite]:
         names = words.listing(dict.fromkeys(bands.tag(dataset, term) for term in opposite))
         footer = f"The sign is the first term's, and is the opposite for {names}. {footer}".strip()
+    if levels := dataset.response.levels:
+        which = "the class named" if dataset.response.pooled else levels[1]
+        footer = f"Effects are on the probability of {which}. {footer}".strip()
     return [TextTable(frame.rename_axis("Driver"), footer=footer)] if rows else []
 
 

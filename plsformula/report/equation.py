@@ -12,6 +12,7 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.core.arrays import Floats
+from plsformula.core.classes import even_odds
 from plsformula.design import learnt
 from plsformula.design.derived import Derived
 from plsformula.design.expression import PLACEHOLDER
@@ -43,7 +44,10 @@ _CONSTANTS = {"pi": np.pi, "TRUE": True, "T": True, "FALSE": False, "F": False}
 def equation(predictor: Predictor, sheet: Iterable[Hashable] | None, digits: int) -> str:
     """Write a line for each response. `sheet` lists a spreadsheet's columns, from column A."""
     writer = _Text() if sheet is None else _Sheet(sheet)
-    linear, response = predictor.linear, predictor.response
+    odds, response = predictor.odds, predictor.response
+    linear = odds.linear if odds else predictor.linear
+    cuts = even_odds(odds.shares[-len(linear.coef) :]) if odds else np.zeros(1)
+    intercepts = linear.intercept - cuts * response.pooled  # The largest line then gives the class.
     used = np.count_nonzero(linear.coef[:, predictor.columns], axis=0) > 0
     factors = [
         [writer.factor(node) for node in nodes]
@@ -51,15 +55,19 @@ def equation(predictor: Predictor, sheet: Iterable[Hashable] | None, digits: int
         if needed
     ]
     lines = []
-    for name, intercept, coef in zip(response.names, linear.intercept, linear.coef, strict=True):
+    for name, intercept, coef in zip(response.names, intercepts, linear.coef, strict=True):
         terms = (
             f" {'-' if b < 0 else '+'} {' * '.join([f'{abs(b):.{digits}g}', *parts])}"
             for b, parts in zip(coef[predictor.columns[used]], factors, strict=True)
         )
         line = f"{intercept:.{digits}g}{''.join(terms)}"
-        if response.levels:
+        if odds and response.pooled:
+            name = f"{response.variables[0]}[{name}]"
+        elif odds and not used.any():
+            line = writer.factor(_constant(response.levels[int(odds.shares.round(10).argmax())]))
+        elif odds:
             below, above = (writer.factor(_constant(level)) for level in response.levels)
-            line = writer.choice(f"{line} > {predictor.boundary:.{digits}g}", above, below)
+            line = writer.choice(f"{line} > {cuts[0]:.{digits}g}", above, below)
         lines.append(writer.line(str(name).strip(), line))
     return "\n".join(lines)
 

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
 from plsformula import words
@@ -21,7 +20,7 @@ def describe(run: LassoRun) -> Description:
     path = Plot(partial(plot_path, run), "The Lasso's coefficients as its bound grows.")
     return Description(
         run,
-        "Lasso Regression",
+        "Logistic Lasso" if run.fit.odds else "Lasso Regression",
         tuned,
         rule=procedure.rule if procedure.tunes else None,
         facts=facts,
@@ -32,7 +31,11 @@ def describe(run: LassoRun) -> Description:
 
 def plot_path(run: LassoRun, ax: Axes | None) -> Axes:
     """Draw the standardised coefficients along the path."""
-    path = run.whole_path
-    coefs = path.coefs / (run.fit.linear.y_sd[0] * np.sqrt(run.dataset.matrices.n - 1))
-    frame = pd.DataFrame(coefs, path.fractions, run.dataset.columns[path.columns])
-    return variable_plots.lasso_path(frame, run.fraction, run.std_coef(), ax)
+    linear, names, response = run.fit.linear, run.dataset.columns, run.dataset.response
+    if response.pooled:
+        names = pd.Index([f"{name} ({level})" for name in names for level in response.names])
+    path, coefs = run.whole_path, run.knots() * linear.x_sd[:, None] / linear.y_sd
+    coefs = coefs.reshape(len(coefs), -1)[:, path.columns]
+    frame = pd.DataFrame(coefs, path.fractions, names[path.columns])
+    final = pd.Series(linear.std_coef.T.ravel(), names)
+    return variable_plots.lasso_path(frame, run.fraction, final, ax)

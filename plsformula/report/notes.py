@@ -10,10 +10,11 @@ from plsformula import words
 from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.heldout import HeldOut
 from plsformula.analysis.run import AnyRun
-from plsformula.core.scaling import Linear
+from plsformula.core.linear import Linear
 from plsformula.design.dataset import Dataset
 from plsformula.design.gaps import BEARABLE_LOSS
 from plsformula.report import bands
+from plsformula.report.description import ERROR_NAMES
 
 #: The share of clean tables in which some row would be named as faulty.
 _FALSE_ALARMS = 0.01
@@ -38,7 +39,10 @@ def about_data(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
         notes += lagging.history.remarks(dataset.source)
     if dataset.n_dropped:
         advice = about_loss(dataset) and dataset.missing == "drop"
-        advice = advice and not dataset.dropped.keys() <= set(dataset.response.names)
+        advice = advice and not dataset.dropped.keys() <= {
+            *dataset.response.variables,
+            *dataset.covariate_inputs,
+        }
         notes.append(
             f"{dataset.n_dropped:,} of {n + dataset.n_dropped:,} rows dropped for missing cells "
             f"in {blame(dataset.dropped)}."
@@ -56,6 +60,11 @@ def about_data(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
     for reason, names in reasons.items():
         subject = "it" if len(names) == 1 else "each"
         notes.append(f"Left out, because {subject} {reason}: {words.listing(names, most)}.")
+    spanned = dataset.columns[(linear.adjusted().x_sd == 0) & (linear.x_sd > 0)]
+    if len(spanned):
+        notes.append(
+            f"Determined by the covariates, so never selected: {words.listing(spanned, most)}."
+        )
     constant = dataset.columns[linear.x_sd == 0]
     if len(constant):
         notes.append(f"Constant in these rows, so never selected: {words.listing(constant, most)}.")
@@ -67,6 +76,19 @@ def about_data(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
         listed = words.listing(dataset.columns[counters], most)
         notes.append(f"{listed} just counts the rows. If it is a label, remove it in the formula.")
     return notes
+
+
+def about_covariates(run: AnyRun) -> list[str]:
+    """Say what the covariates predict without any candidate."""
+    if not run.dataset.covariates or run.fit.curve is None:
+        return []
+    error, _ = run.dataset.response.criterion
+    alone = run.held_out.of_guess().errors(run.pooling)
+    figures = (f"{f.title} {f.write(alone[f.name])}" for f in run.dataset.response.figures)
+    return [
+        f"The errors include what the covariates predict. Those alone have a held-out "
+        f"{ERROR_NAMES[error]} of {words.number(alone[error], 3)} ({', '.join(figures)})."
+    ]
 
 
 def about_loss(dataset: Dataset) -> list[str]:

@@ -64,7 +64,7 @@ class Page:
         if found:
             tables.append(page_findings.halves([own.run for own in self.methods], self.stability))
         return render(
-            title=f"What drives {words.listing(dataset.response.names)}?",
+            title=f"What drives {words.listing(dataset.response.variables)}?",
             subtitle=f"{words.count(dataset.matrices.n, 'row')}, "
             f"{words.count(len(dataset.terms), 'candidate variable')}.",
             findings=findings,
@@ -96,7 +96,7 @@ class Page:
         draw = partial(row_plots.observed_against_predicted, run, None)
         errors = [Plot(draw, f"{run.title}: predictions of held-out rows.")]
         if run.fit.curve is not None and len(run.fit.curve.values) > 1:
-            draw = partial(row_plots.cv_curve, run.cv_results(), run.fit.chosen)
+            draw = partial(row_plots.cv_curve, run)
             errors.append(Plot(draw, f"{run.title}: how the tuning value was chosen."))
         spectral = axes.places(self.pls.dataset.axis, columns) is not None
         tall = 3.2 if spectral else axes.bar_height(min(len(columns), axes.MOST_BARS))

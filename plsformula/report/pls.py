@@ -13,7 +13,7 @@ from plsformula.analysis.pls import PLSRun, SelectionRun
 from plsformula.methods.intervals import IntervalSelection
 from plsformula.report import row_plots, variable_plots
 from plsformula.report.axes import Axes
-from plsformula.report.description import Description
+from plsformula.report.description import ERROR_NAMES, Description
 from plsformula.report.summary import TextTable
 
 _LISTED_COMPONENTS = 10
@@ -24,9 +24,9 @@ def describe(run: PLSRun) -> Description:
     pls, findings, notes = run.pls, [], []
     if run.base.ncomp == 0 and pls.tunes:
         findings.append(
-            "PLS on all the candidates does no better than the mean alone."
+            f"PLS on all the candidates does no better than {run.dataset.baseline}."
             if run.ncomp
-            else "The mean alone cross-validates best, so PLS has 0 components."
+            else no_components(run)
         )
     if pls.ncomp is not None and run.ncomp < pls.ncomp and run.selected:
         notes.append(
@@ -59,6 +59,11 @@ def describe(run: PLSRun) -> Description:
         tables=[_component_table(run)] if run.ncomp else [],
         notes=notes,
     )
+
+
+def no_components(run: PLSRun) -> str:
+    """Explain a model with 0 components."""
+    return f"Nothing cross-validates better than {run.dataset.baseline}, so PLS has 0 components."
 
 
 def describe_selection(run: SelectionRun) -> Description:
@@ -107,12 +112,25 @@ def plot_scores(
     run: PLSRun, components: Sequence[int] | None, alpha: float, ax: Axes | None, color: Any = None
 ) -> Axes:
     """Draw two components' scores."""
-    dataset, scores = run.dataset, run.scores[run.pick(components)[:2]]
+    scores = run.scores[run.pick(components)[:2]]
+    return draw_scores(run, scores, run.explained_variance["x"], alpha, ax, color)
+
+
+def draw_scores(
+    run: PLSRun,
+    scores: pd.DataFrame,
+    explained: pd.Series,
+    alpha: float,
+    ax: Axes | None,
+    color: Any,
+) -> Axes:
+    """Draw one or two columns of scores, by default in the classes' colours."""
+    dataset = run.dataset
     limit = t2_limit(alpha, False, scores.shape[1], run.folding.rows)
     colours = None if color is None else dataset.by_row(color, "color")
     if color is None and dataset.response.levels:
         colours = dataset.response.decode(dataset.matrices.y, dataset.index)
-    return row_plots.scores(scores, run.explained_variance["x"], limit, 1 - alpha, colours, ax)
+    return row_plots.scores(scores, explained, limit, 1 - alpha, colours, ax)
 
 
 def plot_loadings(run: PLSRun, components: Sequence[int] | None, ax: Axes | None) -> Axes:
@@ -133,6 +151,7 @@ def _component_table(run: PLSRun) -> TextTable:
     frame = explained.map("{:.1%}".format).set_axis(["X explained", "Y explained"], axis=1)
     errors = run.cv_results()
     if errors is not None and run.base is run:
-        frame["CV RMSE"] = errors["rmse"].map(words.number)
+        error, _ = run.dataset.response.criterion
+        frame[f"CV {ERROR_NAMES[error]}"] = errors[error].map(words.number)
         frame["CV Q2"] = errors["q2"].map(words.fixed)
     return TextTable(frame.rename_axis("Components"))

@@ -1,6 +1,6 @@
 """The outcomes of a permutation test, and of a simulation on the user's own predictors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -9,6 +9,7 @@ from plsformula import words
 from plsformula.analysis import measures
 from plsformula.analysis.planted import Planting
 from plsformula.analysis.resampling import p_value
+from plsformula.design.dataset import Dataset
 from plsformula.report.summary import Facts, Summary, TextTable
 
 
@@ -31,12 +32,17 @@ class PermutationTest:
     statistic: pd.Series
     null: pd.DataFrame
     _titles: Mapping[str, str]
+    _notes: Sequence[str]
 
     @classmethod
-    def of(cls, q2: pd.DataFrame, titles: Mapping[str, str]) -> "PermutationTest":
+    def of(cls, q2: pd.DataFrame, titles: Mapping[str, str], dataset: Dataset) -> "PermutationTest":
         """Judge the first row of some Q2s, that of the real response, by the others."""
         overall, each = p_value(q2.to_numpy().max(axis=1)), q2.apply(p_value, raw=True)
-        return cls(overall, each, q2.iloc[0].rename("q2"), q2.iloc[1:], titles)
+        notes = [
+            "For classes, Q2 is the share of the log loss that is saved."
+        ] * dataset.matrices.categorical
+        notes += ["The covariates keep their link to the response."] * bool(dataset.covariates)
+        return cls(overall, each, q2.iloc[0].rename("q2"), q2.iloc[1:], titles, notes)
 
     def __repr__(self) -> str:
         return f"<PermutationTest: pvalue={self.pvalue:.3g}, {len(self.null)} permutations>"
@@ -53,7 +59,7 @@ class PermutationTest:
             f"Selection and tuning were redone on {len(self.null)} permuted responses, so p "
             f"cannot be below {1 / (len(self.null) + 1):.3g}."
         )
-        return Summary("Permutation Test", [finding], [table], [note])
+        return Summary("Permutation Test", [finding], [table], [note, *self._notes])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

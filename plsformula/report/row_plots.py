@@ -10,10 +10,13 @@ import pandas as pd
 from plsformula.analysis.run import AnyRun
 from plsformula.analysis.trial import Trial
 from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.core.classes import codes_of
+from plsformula.core.forecast import Forecast
 from plsformula.design import cells
 from plsformula.errors import OptionError
 from plsformula.report import axes
 from plsformula.report.axes import BLUE, COLOURS, GREY, GUIDE, RED, Axes
+from plsformula.report.description import ERROR_NAMES
 
 _NAMED, _MOST_LABELS = 8, 2 * len(COLOURS)
 _TUNING_LABELS = {
@@ -27,20 +30,21 @@ _TUNING_LABELS = {
 }
 
 
-def cv_curve(results: pd.DataFrame | None, chosen: int, ax: Axes | None) -> Axes:
+def cv_curve(run: AnyRun, ax: Axes | None) -> Axes:
     """Draw the cross-validated error with its standard error, and mark the choice."""
+    results, chosen, response = run.cv_results(), run.fit.chosen, run.dataset.response
     if results is None:
         raise OptionError("This was fitted without folds, so it has no curve. Give cv.")
     xlabel = _TUNING_LABELS.get(results.index.name, results.index.name)
-    ax = axes.prepare(ax, xlabel, "Cross-validated RMSE")
-    rmse, se = results["rmse"].to_numpy(), results["se"].to_numpy()
+    ax = axes.prepare(ax, xlabel, f"Cross-validated {ERROR_NAMES[response.criterion[0]]}")
+    loss, se = results[list(response.criterion)].to_numpy().T
     x = results.index.to_numpy() if results.index.dtype.kind in "if" else results.index.tolist()
     marker = "o" if len(x) <= 40 else ""
-    ax.fill_between(x, rmse - se, rmse + se, color=BLUE, alpha=0.15, lw=0, label="± standard error")
-    ax.plot(x, rmse, marker=marker, markersize=3.5, color=BLUE)
+    ax.fill_between(x, loss - se, loss + se, color=BLUE, alpha=0.15, lw=0, label="± standard error")
+    ax.plot(x, loss, marker=marker, markersize=3.5, color=BLUE)
     value = x[chosen] if isinstance(x[chosen], str) else f"{x[chosen]:.3g}"
     ax.plot(
-        x[chosen], rmse[chosen], "o", ms=9, mfc="none", mew=1.6, c=RED, label=f"Chosen: {value}"
+        x[chosen], loss[chosen], "o", ms=9, mfc="none", mew=1.6, c=RED, label=f"Chosen: {value}"
     )
     _scale_tuning_axis(ax, results.index)
     axes.legend(ax)
@@ -55,22 +59,26 @@ def observed_against_predicted(
     The `test` comes with which of its rows are unusual.
     """
     response, c, held = run.dataset.response, run.dataset.response.position(name), run.held_out
-    kind = "score" if response.levels else "prediction"
-    xlabel = f"Held-out {kind}" if test is None else kind.capitalize()
-    ax = axes.prepare(ax, xlabel, f"Observed {response.names[c]}")
-    layers = [(held.predicted[c], held.observed[c], BLUE, "", "o")]
+    kind = f"probability of {response.directions(c)[0]}" if response.levels else "prediction"
+    xlabel = f"Held-out {kind}" if test is None else kind[0].upper() + kind[1:]
+    ax = axes.prepare(ax, xlabel, f"Observed {response.variables[c * (not response.levels)]}")
+
+    def points(y: Floats, said: Forecast) -> tuple[Floats, Floats]:
+        if not response.levels:
+            return said.scores[c], y[c]
+        spread = (np.arange(y.shape[1]) * 0.618 % 1 - 0.5) * 0.3
+        return said.chances[c - len(y)], codes_of(y) + spread
+
+    label = "" if test is None else "Training rows, held out"
+    _scatter(ax, *points(held.observed, held.said), BLUE if test is None else GREY, label)
     if test is not None:
         trial, odd = test
-        layers = [(held.predicted[c], held.observed[c], GREY, "Training rows, held out", "o")]
         for rows, label, marker in ((~odd, "Test rows", "o"), (odd, "Unusual test rows", "X")):
-            if (shown := rows & trial.tested[c]).any():
-                layers.append((trial.scores[c, shown], trial.y[c, shown], RED, label, marker))
-    for predicted, observed, colour, label, marker in layers:
-        spread = (np.arange(len(observed)) * 0.618 % 1 - 0.5) * 0.3 * bool(response.levels)
-        _scatter(ax, predicted, observed + spread, colour, label, marker)
-    if response.levels:
+            if (shown := rows & trial.tested[c % len(trial.tested)]).any():
+                _scatter(ax, *points(trial.y[:, shown], trial.said.take(shown)), RED, label, marker)
+    if odds := run.fit.odds:
         ax.set_yticks(range(len(response.levels)), list(map(axes.short, response.levels)))
-        ax.axvline(run.predictor.boundary, **GUIDE)
+        ax.axvline(odds.shares[c - len(response.names)], **GUIDE)
     else:
         ax.axline((held.observed[c].mean(), held.observed[c].mean()), slope=1, **GUIDE)
     axes.legend(ax)
@@ -88,7 +96,8 @@ def scores(
     """Draw two components' scores in their T2 ellipse, or one component's by row."""
     from matplotlib.patches import Ellipse
 
-    labels = [f"Component {c} ({explained[c]:.0%} of X)" for c in frame.columns]
+    names = (c.capitalize() if isinstance(c, str) else f"Component {c}" for c in frame.columns)
+    labels = [f"{name} ({explained[c]:.0%} of X)" for name, c in zip(names, frame, strict=True)]
     radii, points = np.sqrt(limit) * frame.std().to_numpy(), frame.to_numpy().T
     distance = ((points / radii[:, None]) ** 2).sum(axis=0)
     name = f"{level:.0%} T² limit"

@@ -18,7 +18,7 @@ def summarise(
     response, needed = predictor.response, predictor.inputs(predictor.support)
     said = [
         f"On held-out rows, {name} had {response.loss_in_words(promise.loss)}."
-        for name, promise in zip(response.names, assurance.promises, strict=True)
+        for name, promise in zip(response.variables, assurance.promises, strict=True)
     ]
     alone = "It selected no variable, so it predicts the same for every row."
     said.append(f"It needs {words.listing(needed)}." if needed else alone)
@@ -28,7 +28,7 @@ def summarise(
     right += [("Saved", about.saved), ("By", f"plsformula {about.plsformula}")]
     right += [("Data", about.source)] if about.source else []
     tables = [Facts(left, right), _coefficients(predictor, assurance, max_rows)]
-    return Summary(f"Saved Model of {words.listing(response.names)}", said, tables, [])
+    return Summary(f"Saved Model of {words.listing(response.variables)}", said, tables, [])
 
 
 def _coefficients(predictor: Predictor, assurance: Assurance, max_rows: int | None) -> TextTable:

@@ -10,14 +10,14 @@ from plsformula.analysis.run import AnyRun
 from plsformula.core.arrays import Floats, Ints
 from plsformula.design.dataset import Dataset
 from plsformula.errors import check_count
-from plsformula.report import bands, clusters, drivers, notes
-from plsformula.report.description import Description
+from plsformula.report import bands, classes, clusters, drivers, notes
+from plsformula.report.description import ERROR_NAMES, Description
 from plsformula.report.structure import about_folds
 from plsformula.report.summary import Facts, Summary, TextTable
 
 RULE_NAMES = {"min": "minimum error", "onesigma": "one sigma"}
-CLEARLY = "clearly better than the mean alone"
-_MEAN_ALONE = "No variable is selected: the model is the mean alone."
+_COVARIATES = 10
+_NONE = "No variable is selected: the model is {}."
 
 
 def summarise(own: Description, max_rows: int | None, about_data: bool = True) -> Summary:
@@ -44,18 +44,21 @@ def summarise(own: Description, max_rows: int | None, about_data: bool = True) -
     left, right = general_facts(run, own.rule)
     left += [("Selected", f"{len(run.selected):,}"), ("R-squared", f"{run.rsquared:.3f}")]
     right += [("Model", own.tuned), *own.facts]
+    counts: list[TextTable] = []
     if fit.curve is not None:
-        errors = run.performance
-        left.append(("CV RMSE", words.number(fit.curve.rmse[fit.chosen])))
+        errors, (error, se) = run.performance, dataset.response.criterion
+        left.append((f"CV {ERROR_NAMES[error]}", words.number(fit.curve.loss[fit.chosen])))
         right.append(("CV Q2", words.fixed(fit.curve.q2[fit.chosen])))
-        left.append(("Held-out RMSE", words.with_error(errors["rmse"], errors["se"])))
-        right.append(("Held-out Q2", words.fixed(errors["q2"])))
-        if run.selected and not run.convincing:
-            findings.append(f"It does not predict held-out rows {CLEARLY}, so this may be chance.")
-        findings += [
-            f"Held-out {s.title.lower()} is {errors[s.name]:.1%}; guessing gives {s.chance:.0%}."
-            for s in dataset.response.shares
+        left.append((f"Held-out {ERROR_NAMES[error]}", words.with_error(errors[error], errors[se])))
+        right += [
+            (f"Held-out {f.title}", f.write(errors[f.name])) for f in dataset.response.figures
         ]
+        if run.selected and not run.convincing:
+            findings.append(
+                f"It does not predict held-out rows {clearly(dataset)}, so this may be chance."
+            )
+        alarms, counts = classes.held_out(run)
+        findings += alarms * bool(run.selected)
         findings += notes.about_lags(run)
     remarks = [
         *own.notes,
@@ -63,12 +66,20 @@ def summarise(own: Description, max_rows: int | None, about_data: bool = True) -
             dataset, [run.in_sample if fit.curve is None else run.held_out], run.drivers
         ),
         *dataset.response.notes(bool((run.pooling != 1).any())),
+        *classes.about_decisions(run),
+        *notes.about_covariates(run),
         *about_folds(dataset, run.folding),
         *(notes.about_data(dataset, fit.linear) if about_data else []),
         *clusters.shared_effects(run),
     ]
-    tables = [*answer, Facts(left, right), *variables, *own.tables]
+    tables = [*answer, Facts(left, right), *counts, *variables, *own.tables]
     return Summary(own.title, findings, tables, remarks)
+
+
+def clearly(dataset: Dataset) -> str:
+    """Say what a convincing model does."""
+    guesses = dataset.matrices.categorical and not dataset.covariates
+    return f"clearly better than {'guessing' if guesses else dataset.baseline}"
 
 
 def general_facts(
@@ -77,10 +88,12 @@ def general_facts(
     """Return the two columns of facts that head every summary."""
     terms, columns = len(run.dataset.terms), len(run.dataset.columns)
     left = [
-        ("Dep. Variable", words.listing(run.dataset.response.names)),
+        ("Dep. Variable", words.listing(run.dataset.response.variables)),
         ("No. Observations", f"{run.dataset.matrices.n:,}"),
         ("Candidates", f"{terms:,}" + (f" ({columns:,} columns)" if columns != terms else "")),
     ]
+    if held := run.dataset.covariates:
+        left.append(("Adjusted for", words.listing(held.term_names)))
     right = [("Folds", run.folding.label)]
     right += [("Tuning rule", RULE_NAMES[rule])] if rule else []
     return left, [*right, ("Random seed", str(run.folding.seed))]
@@ -117,7 +130,7 @@ def _selection_finding(own: Description, order: Ints) -> str:
     dataset, kept = own.run.dataset, own.run.kept
     names = dataset.terms[pd.unique(dataset.matrices.terms.owner[order[kept[order]]])]
     if not len(names):
-        return _MEAN_ALONE
+        return _NONE.format(dataset.baseline)
     if own.headline:
         return own.headline(names)
     total = words.count(len(dataset.terms), "candidate")
@@ -127,7 +140,7 @@ def _selection_finding(own: Description, order: Ints) -> str:
 def _band_finding(own: Description, found: list[Ints]) -> str:
     dataset, count = own.run.dataset, len(own.run.selected)
     if not count:
-        return _MEAN_ALONE
+        return _NONE.format(dataset.baseline)
     if own.headline:
         return own.headline([bands.name(dataset, band) for band in found])
     return (
@@ -150,8 +163,13 @@ def _variable_table(own: Description, order: Ints, max_rows: int | None) -> Text
     table, title = pd.DataFrame(text, run.dataset.columns[rows]), "Standardized coefficients"
     if not response.pooled:
         table.insert(0, "Coefficient", coefficients(run, linear.coef[0], rows, words.number))
-        intercept = pd.DataFrame({"Coefficient": words.number(linear.intercept[0])}, ["Intercept"])
-        table, title = pd.concat([intercept, table]).fillna(""), "Coefficients"
+        always = run.predictor.params.iloc[
+            [0, *range(1 + len(order), 1 + len(linear.joined().x_sd))]
+        ]
+        always = always[(always != 0) | (np.arange(len(always)) == 0)][: 1 + _COVARIATES]
+        table = pd.concat([always.map(words.number).to_frame("Coefficient"), table]).fillna("")
+        title = "Coefficients"
+    title += ", in log odds" if run.fit.odds and run.fit.odds.logistic else ""
     title += "" if run.kept[rows].all() else " ( . = not selected)"
     footer = hidden_rows(len(order) - len(rows), run.kept.sum() - run.kept[rows].sum())
     return TextTable(table, title, footer)

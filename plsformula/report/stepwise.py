@@ -1,15 +1,27 @@
 """The words of stepwise regression."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 from plsformula import words
-from plsformula.analysis.stepwise import StepwiseRun
+from plsformula.analysis.stepwise import LogisticStepwiseRun, StepwiseRun
 from plsformula.report.description import Description
 from plsformula.report.summary import TextTable
 
 OPTIMISTIC = "optimistic: the same data chose the terms, so they are smaller than they should be."
 _LISTED_STEPS = 15
+_STEP_COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "df": ("df", str),
+    "F": ("F", partial(words.fixed, decimals=2)),
+    "chi2": ("Chi-squared", partial(words.fixed, decimals=2)),
+    "p": ("p-value", words.p_value),
+    "rsquared": ("R-squared", "{:.3f}".format),
+    "deviance": ("Deviance", "{:.2f}".format),
+}
 
 
 def describe(run: StepwiseRun) -> Description:
@@ -33,15 +45,30 @@ def describe(run: StepwiseRun) -> Description:
     )
 
 
+def describe_logistic(run: LogisticStepwiseRun) -> Description:
+    """Describe a search by logistic regression."""
+    own = describe(run)
+    separated = [
+        "These terms separate the classes, or part of them, so the likelihood has no maximum. The "
+        "coefficients are Firth's, which are finite. The likelihood-ratio tests still hold."
+    ] * run.path.model.fit.separated
+    return replace(
+        own,
+        title="Stepwise Logistic Regression",
+        formats={**own.formats, "odds_ratio": ("Odds ratio", partial(words.number, digits=3))},
+        notes=[*separated, *own.notes],
+        comparison_notes=separated,
+    )
+
+
 def _step_table(steps: pd.DataFrame) -> TextTable:
-    rows = {
-        f"{s.Index}. {s.action} {s.term}": (
-            (s.df, words.fixed(s.F, 2), words.p_value(s.p), f"{s.rsquared:.3f}")
-        )
-        for s in steps[:_LISTED_STEPS].itertuples()
-    }
-    frame = pd.DataFrame.from_dict(rows, "index", columns=["df", "F", "p-value", "R-squared"])
-    return TextTable(frame.rename_axis("Steps"), footer=words.rest(len(steps) - len(rows), "step"))
+    shown = steps[:_LISTED_STEPS]
+    labels = [f"{s.Index}. {s.action} {s.term}" for s in shown.itertuples()]
+    columns = (_STEP_COLUMNS[name] + (shown[name],) for name in shown.columns[2:])
+    frame = pd.DataFrame(
+        {head: list(map(write, values)) for head, write, values in columns}, labels
+    )
+    return TextTable(frame.rename_axis("Steps"), footer=words.rest(len(steps) - len(shown), "step"))
 
 
 def _level(alpha: float) -> str:

@@ -6,7 +6,7 @@ import pandas as pd
 from plsformula import words
 from plsformula.analysis.trial import Trial
 from plsformula.design.assurance import Assurance
-from plsformula.report import unusual
+from plsformula.report import classes, unusual
 from plsformula.report.summary import Summary, TextTable
 
 _HEADINGS = {
@@ -37,7 +37,8 @@ def concerns(trial: Trial, assurance: Assurance) -> list[str]:
             f"Unlike the training rows: {odd:,} of {words.count(len(trial.rows.index), 'row')}."
         )
     lost = np.flatnonzero(
-        (~trial.tested & ~np.isnan(trial.y)).any(axis=0) & ~np.asarray(trial.rows.early)
+        (np.isnan(trial.said.scores) & ~np.isnan(trial.y)).any(axis=0)
+        & ~np.asarray(trial.rows.early)
     )
     if len(lost):
         said.append(
@@ -48,7 +49,7 @@ def concerns(trial: Trial, assurance: Assurance) -> list[str]:
 
 def summarise(trial: Trial, assurance: Assurance) -> Summary:
     """Set the test's figures beside the promise."""
-    names, broken = trial.predictor.response.names, trial.broken(assurance)
+    names, broken = trial.predictor.response.variables, trial.broken(assurance)
     figures, said = pd.DataFrame(trial.figures(assurance)), []
     for c, name in enumerate(names):
         if faults := trial.predictor.response.shortcomings(figures.iloc[:, c]):
@@ -67,14 +68,15 @@ def summarise(trial: Trial, assurance: Assurance) -> Summary:
         if rows.any()
     ]
     table = TextTable(pd.DataFrame(text, names).T)
-    return Summary("Test Set", concerns(trial, assurance) + said, [table], notes)
+    alarms, counts = classes.judged(trial.predictor.response, *trial.of_variable(0), "")
+    return Summary("Test Set", concerns(trial, assurance) + said + alarms, [table, *counts], notes)
 
 
 def _against_promise(trial: Trial, assurance: Assurance, c: int) -> str:
     response = trial.predictor.response
     found = response.loss_in_words(float(trial.losses(c).mean()))
     promised = response.loss_in_words(assurance.promises[c].loss).rpartition(" ")[2]
-    return f"{response.names[c]} has {found}, against {promised} on held-out training rows."
+    return f"{response.variables[c]} has {found}, against {promised} on held-out training rows."
 
 
 def _cell(name: str, value: float) -> str:

@@ -20,7 +20,8 @@ _LIVELY = 3
 
 def reasons(predictor: Predictor, assurance: Assurance, rows: NewRows) -> list[str]:
     """Return each row's reasons, or "" if it is ordinary."""
-    columns, familiar, scores = predictor.columns, assurance.familiar, predictor.scores(rows)
+    columns, familiar = predictor.columns, assurance.familiar
+    scores = predictor.forecast(rows).scores
     names = pd.Index(predictor.design.exact_names)[columns].str.strip()
     shown = pd.Index(predictor.design.column_names, tupleize_cols=False)[columns]
     early = np.broadcast_to(rows.early, len(rows.index))
@@ -58,7 +59,8 @@ def reasons(predictor: Predictor, assurance: Assurance, rows: NewRows) -> list[s
         elif beyond[:, i].any():
             c = int(beyond[:, i].argmax())
             fitted = f"was {low[c]:.4g} to {high[c]:.4g}"
-            said.append(f"out of range: the prediction, {scores[c, i]:.4g} ({fitted})")
+            what = "score" if predictor.odds else "prediction"
+            said.append(f"out of range: the {what}, {scores[c, i]:.4g} ({fitted})")
         found[i] = "; ".join(said)
     return found
 

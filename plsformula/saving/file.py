@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from plsformula.errors import ModelFileError
-from plsformula.saving import schema
+from plsformula.saving import migrations, schema
 
-FORMAT, VERSION = "plsformula model", 1
+FORMAT, VERSION = "plsformula model", 2
 MAX_BYTES = 100_000_000
 #: A part of the file that fits in so many characters, or is a list of values, takes one line.
 _LINE = 400
@@ -48,9 +48,10 @@ def read(path: Path) -> schema.Model:
             f"({VERSION}). Upgrade plsformula."
         )
     try:
-        if content.pop("checksum", None) != _checksum(data) or version != VERSION:
+        if content.pop("checksum", None) != _checksum(data) or version not in (1, VERSION):
             raise damaged(path, "it was changed after it was saved")
-        return msgspec.convert(content, schema.Model)
+        saved = msgspec.convert(content, schema.Model)
+        return migrations.from_version_1(saved) if version == 1 else saved
     except (msgspec.ValidationError, RecursionError) as error:
         raise damaged(path, str(error)) from None
 

@@ -1,6 +1,7 @@
 """A predictor and its assurance, to their saved form and back."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,14 @@ import numpy as np
 
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.familiar import Familiar, Pattern
+from plsformula.core.forecast import Odds
 from plsformula.core.imputation import Imputer
-from plsformula.core.scaling import Linear
+from plsformula.core.linear import Linear
 from plsformula.core.spread import Spread
 from plsformula.design.assurance import Assurance, Promise
+from plsformula.design.classes import make_response
 from plsformula.design.limits import check_size
 from plsformula.design.predictor import Predictor
-from plsformula.design.response import make_response
 from plsformula.saving import file, formulas, schema
 from plsformula.saving.formulas import label
 
@@ -40,8 +42,9 @@ def to_text(about: schema.About, predictor: Predictor, assurance: Assurance) -> 
         pattern=schema.Pattern(pattern.loadings.tolist(), pattern.noise, assurance.familiar.limit),
         left_side=formulas.pack(response.design),
         right_side=formulas.pack(predictor.design),
-        classes=(label(response.levels[0]), label(response.levels[1])) if response.levels else None,
-        boundary=predictor.boundary,
+        covariates=predictor.n_covariates,
+        classes=list(map(label, response.levels)) or None,
+        shares=None if predictor.odds is None else predictor.odds.shares.tolist(),
         exog=None if exog is None else list(map(label, exog)),
         fillings=None if imputer is None else _pack_fillings(imputer, predictor.columns),
         **formulas.pack_derived(predictor.derived),
@@ -54,13 +57,31 @@ def load(path: Path) -> tuple[schema.About, Predictor, Assurance]:
     saved = file.read(path)
     try:
         predictor = _unpack_predictor(saved)
-        return saved.about, predictor, _unpack_assurance(saved)
-    except (ValueError, LookupError, SyntaxError, ArithmeticError, RecursionError) as error:
+        return saved.about, predictor, _unpack_assurance(saved, len(predictor.response.parts))
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        SyntaxError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         raise file.damaged(path, str(error).rstrip(".")) from None
 
 
 def _pack_response(predictor: Predictor, assurance: Assurance, c: int) -> schema.Response:
-    promise, spread = assurance.promises[c], assurance.spreads[c]
+    promise, odds = assurance.promises[c % len(assurance.promises)], predictor.odds
+    own: dict[str, Any] = {}
+    if odds is None:
+        spread = assurance.spreads[c]
+        own = {
+            "error_knots": spread.knots.tolist(),
+            "error_sizes": spread.sizes.tolist(),
+            "scaled_errors": spread.scaled.tolist(),
+            "error_count": spread.count,
+        }
+    elif not odds.logistic:
+        own = {"log_odds": float(odds.linear.y_mean[c])}
     return schema.Response(
         name=label(predictor.response.names[c]),
         mean=float(predictor.linear.y_mean[c]),
@@ -69,21 +90,19 @@ def _pack_response(predictor: Predictor, assurance: Assurance, c: int) -> schema
         loss=promise.loss,
         loss_se=promise.se,
         loss_rows=promise.rows,
-        error_knots=spread.knots.tolist(),
-        error_sizes=spread.sizes.tolist(),
-        scaled_errors=spread.scaled.tolist(),
-        error_count=spread.count,
+        **own,
     )
 
 
 def _pack_columns(predictor: Predictor, familiar: Familiar) -> list[schema.Column]:
-    linear = predictor.linear
+    linear, odds = predictor.linear, predictor.odds
     return [
         schema.Column(
             name=label(predictor.design.column_names[j]),
             coef=linear.coef[:, j].tolist(),
             mean=float(linear.x_mean[j]),
             sd=float(linear.x_sd[j]),
+            log_odds=odds.linear.coef[:, j].tolist() if odds and not odds.logistic else None,
             strain_limit=float(familiar.strain_limits[i]),
             **{name: getattr(familiar, name)[i].item() for name in _FAMILIAR},
         )
@@ -111,7 +130,7 @@ def _unpack_predictor(saved: schema.Model) -> Predictor:
     design, left = formulas.unpack(saved.right_side), formulas.unpack(saved.left_side)
     p, q = len(design.column_names), len(saved.responses)
     check_size(p, q)
-    if len(left.column_names) != q or (saved.classes and q > 1):
+    if len(left.column_names) != q or (saved.classes and len(saved.classes) != max(q, 2)):
         raise ValueError("its responses do not match its formula")
     support = np.zeros(len(design.terms), dtype=bool)
     support[saved.selected] = True
@@ -122,7 +141,16 @@ def _unpack_predictor(saved: schema.Model) -> Predictor:
     coef[:, used] = _field(saved.columns, "coef").reshape(len(used), q).T
     mean[used], sd[used] = _field(saved.columns, "mean"), _field(saved.columns, "sd")
     linear = Linear(coef, mean, _field(saved.responses, "mean"), sd, _field(saved.responses, "sd"))
-    names: list[Any] = [response.name for response in saved.responses]
+    odds = None
+    if saved.classes:
+        calibrated, shares = linear, np.reshape(saved.shares or [], len(saved.classes))
+        if not shares.any():
+            raise ValueError("its classes have no shares")
+        if saved.responses[0].log_odds is not None:
+            slopes, constants = np.zeros((q, p)), [float(r.log_odds) for r in saved.responses]  # type: ignore[arg-type]
+            slopes[:, used] = _field(saved.columns, "log_odds").reshape(len(used), q).T
+            calibrated = replace(linear, coef=slopes, y_mean=np.array(constants))
+        odds = Odds(calibrated, shares, logistic=calibrated is linear)
     return Predictor(
         design=design,
         derived=formulas.unpack_derived(saved),
@@ -130,8 +158,9 @@ def _unpack_predictor(saved: schema.Model) -> Predictor:
         imputer=None if saved.fillings is None else _unpack_imputer(saved.fillings, p),
         support=support,
         linear=linear,
-        response=make_response(left, names, saved.classes),
-        boundary=saved.boundary,
+        response=make_response(left, saved.classes),
+        odds=odds,
+        n_covariates=saved.covariates,
     )
 
 
@@ -151,7 +180,7 @@ def _unpack_imputer(fillings: list[schema.Filling], p: int) -> Imputer:
     return Imputer(mean, sd, low, high, relatives, correlations)
 
 
-def _unpack_assurance(saved: schema.Model) -> Assurance:
+def _unpack_assurance(saved: schema.Model, variables: int) -> Assurance:
     figures = {name: _field(saved.columns, name) for name in _FAMILIAR}
     shape = len(saved.pattern.loadings), np.count_nonzero(figures["scale"])
     familiar = Familiar(
@@ -161,8 +190,12 @@ def _unpack_assurance(saved: schema.Model) -> Assurance:
         limit=saved.pattern.limit,
     )
     spreads = []
-    for own in saved.responses:
+    for own in [] if saved.classes else saved.responses:
+        if not (own.error_knots and own.scaled_errors and own.error_count):
+            raise ValueError(f"it lacks the errors of {own.name!r}")
         knots, sizes = np.array([own.error_knots, own.error_sizes])
         spreads.append(Spread(knots, sizes, np.array(own.scaled_errors), own.error_count))
-    promises = [Promise(own.loss, own.loss_se, own.loss_rows) for own in saved.responses]
+    promises = [
+        Promise(own.loss, own.loss_se, own.loss_rows) for own in saved.responses[:variables]
+    ]
     return Assurance(spreads, familiar, promises, _field(saved.responses, "score_range"))

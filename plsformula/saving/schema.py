@@ -110,10 +110,11 @@ class Response(Record):
     loss: Size
     loss_se: Size
     loss_rows: Count
-    error_knots: Annotated[list[float], Meta(min_length=1)]
-    error_sizes: list[Positive]
-    scaled_errors: Annotated[list[Size], Meta(min_length=1)]
-    error_count: Count
+    error_knots: Annotated[list[float], Meta(min_length=1)] | None = None
+    error_sizes: list[Positive] | None = None
+    scaled_errors: Annotated[list[Size], Meta(min_length=1)] | None = None
+    error_count: Count | None = None
+    log_odds: float | None = None
 
 
 class Column(Record):
@@ -132,6 +133,7 @@ class Column(Record):
     centre: float
     scale: Size
     strain_limit: Size
+    log_odds: list[float] | None = None
 
 
 class Pattern(Record):
@@ -164,8 +166,10 @@ class Model(Record):
     pattern: Pattern
     left_side: Design
     right_side: Design
-    classes: tuple[Label, Label] | None = None
-    boundary: float = 0.0
+    covariates: Place = 0
+    classes: Annotated[list[Label], Meta(min_length=2)] | None = None
+    shares: list[Size] | None = None
+    boundary: float = 0.0  # Version 1 only.
     exog: list[Label] | None = None
     fillings: list[Filling] | None = None
     spectra: tuple[Spectrum, ...] = ()

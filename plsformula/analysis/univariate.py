@@ -1,0 +1,84 @@
+"""Each term alone against the response."""
+
+import ast
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.core.association import tests_of
+from plsformula.design.dataset import Dataset
+
+_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0}
+_CHUNK_CELLS = 1 << 21
+
+
+def univariate(dataset: Dataset) -> pd.DataFrame:
+    """Return the table that `Model.univariate` describes."""
+    response = dataset.response
+    return response.join_rows([_table(dataset, dataset.matrices.y[p]) for p in response.parts])
+
+
+def _table(dataset: Dataset, y: Floats) -> pd.DataFrame:
+    from statsmodels.stats.multitest import multipletests
+
+    data = dataset.matrices
+    covariates = y[:0] if data.covariates is None else data.covariates
+    effect, p, difference, first = np.full((4, len(data.terms)), np.nan)
+    n = np.zeros(len(data.terms), dtype=np.int64)
+    for terms, x, used in _batches(dataset):
+        n[terms] = used.sum()
+        if used.sum() > 2:
+            effect[terms], p[terms], slope = tests_of(x, y, covariates, dataset.structure, used)
+            difference[terms] = slope
+            first[terms] = x[:, 0, used].mean(axis=1) - slope * y[0, used].mean()
+    q, tested = p.copy(), ~np.isnan(p)
+    if tested.any():
+        q[tested] = multipletests(p[tested], method="fdr_bh")[1]
+    columns = {"effect": effect, "p": p, "q": q}
+    if len(dataset.response.levels) == 2:
+        columns |= {
+            "fold_change": _fold_change(dataset, first, difference),
+            "difference": difference,
+        }
+    return pd.DataFrame(columns | {"n": n}, dataset.terms)
+
+
+def _batches(dataset: Dataset) -> Iterator[tuple[Ints, Floats, Bools]]:
+    """Yield terms, their columns (terms, width, n), and the rows in which they have no gap."""
+    x, terms = dataset.matrices.x, dataset.matrices.terms
+    starts = terms.sizes.cumsum() - terms.sizes
+    plain = (terms.sizes == 1) & (terms.sum(np.isnan(x.sum(axis=1))) == 0)
+    for some in np.array_split(np.flatnonzero(plain), 1 + x.size // _CHUNK_CELLS):
+        if len(some):
+            yield some, x[starts[some], None], np.ones(x.shape[1], dtype=bool)
+    for t in np.flatnonzero(~plain):
+        own = x[starts[t] : starts[t] + terms.sizes[t]]
+        yield np.array([t]), own[None], ~np.isnan(own.sum(axis=0))
+
+
+def _fold_change(dataset: Dataset, first: Floats, difference: Floats) -> Floats:
+    """Return the ratio of two positive means or, for a logarithm, of the geometric means."""
+    bases, second = _log_bases(dataset), first + difference
+    with np.errstate(all="ignore"):
+        ratios = np.where((first > 0) & (second > 0), second / first, np.nan)
+        return np.where(bases > 0, bases**difference, ratios)
+
+
+def _log_bases(dataset: Dataset) -> Floats:
+    """Return the base of each term that the formula makes a logarithm, and otherwise 0."""
+    spectra = dataset.derived.spectra
+    last = {name: s.steps[-1].function for s in spectra for name in s.outputs if s.steps}
+    functions = []
+    for variable, *others in dataset.design.recipes:
+        name = last.get(variable, "") if isinstance(variable, str) else _outer_call(variable.code)
+        functions.append("" if others else name)
+    return np.array([_BASES.get(name, 0.0) for name in functions])
+
+
+def _outer_call(code: str) -> str:
+    match ast.parse(code, mode="eval").body:
+        case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name), [_], []):
+            return name
+    return ""

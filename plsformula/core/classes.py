@@ -1,0 +1,86 @@
+"""Classes: their coding, their probabilities, and the figures that judge those.
+
+Two classes are coded by one row, which is 1 for the second. More have a row of indicators each.
+Log odds follow that coding.
+"""
+
+import math
+
+import numpy as np
+
+from plsformula.core.arrays import Bools, Floats, Ints
+
+#: No probability is judged as surer than this, so that one row cannot decide. glmnet agrees.
+LEAST_PROBABILITY = 1e-5
+#: The share of a class that a training set lacks.
+_ABSENT = 1e-13
+
+
+def codes_of(y: Floats) -> Ints:
+    """Return each row's class as a number from 0."""
+    return np.asarray(y[0] > 0.5 if len(y) == 1 else y.argmax(axis=0), dtype=np.int64)
+
+
+def indicators(codes: Ints, q: int) -> Floats:
+    """Code class numbers as `q` rows."""
+    return np.asarray(codes == np.arange(max(q, 2))[-q:, None], dtype=np.float64)
+
+
+def shares_of(mean: Floats) -> Floats:
+    """Return every class's share of the rows, from the mean (q,) of the coded response."""
+    shares = np.append(1 - mean, mean) if len(mean) == 1 else mean
+    return np.where(shares > _ABSENT, shares, 0.0)
+
+
+def even_odds(mean: Floats) -> Floats:
+    """Return the log odds (q,) of a model that knows only the classes' shares."""
+    logs = np.log(np.maximum(shares_of(mean), _ABSENT))
+    return logs[1:] - logs[0] if len(mean) == 1 else logs - logs.mean()
+
+
+def log_total(log_odds: Floats) -> Floats:
+    """Return what turns log odds (..., q, n) into log probabilities, when it is subtracted."""
+    if log_odds.shape[-2] == 1:
+        return np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
+    top = log_odds.max(axis=-2, keepdims=True)
+    return np.asarray(top + np.log(np.exp(log_odds - top).sum(axis=-2, keepdims=True)))
+
+
+def probabilities(log_odds: Floats) -> Floats:
+    """Return the probability of every class, (..., classes, n), with both of two."""
+    if log_odds.shape[-2] == 1:
+        log_odds = np.concatenate([0 * log_odds, log_odds], axis=-2)
+    return np.exp(log_odds - log_total(log_odds))
+
+
+def leanings(chances: Floats, shares: Floats) -> Floats:
+    """Return what probabilities (classes, n) would be if the classes were equally common."""
+    ratios = chances / np.where(shares > 0, shares, np.inf)[:, None]
+    ratios = (ratios / ratios.sum(axis=0)).round(10)  # Equal but for rounding is a tie.
+    return np.asarray(ratios)
+
+
+def log_losses(chances: Floats, codes: Ints) -> Floats:
+    """Return minus the log of the probability (..., classes, n) of each row's own class."""
+    own = chances[..., codes, np.arange(len(codes))]
+    return -np.log(own.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
+
+
+def confusion(observed: Ints, predicted: Ints, count: int) -> Ints:
+    """Count the rows by observed class, down, and predicted class, across."""
+    return np.bincount(observed * count + predicted, minlength=count**2).reshape(count, count)
+
+
+def roc(scores: Floats, members: Bools) -> tuple[Floats, Floats]:
+    """Return the shares of other rows, and of members, that pass each falling cutoff."""
+    rank = np.unique(-scores, return_inverse=True)[1]
+    others, own = (np.append(0, np.bincount(rank, side).cumsum()) for side in (~members, members))
+    return others / others[-1], own / own[-1]
+
+
+def auc(scores: Floats, members: Bools) -> float:
+    """Return the chance that a member scores above another row. A tie counts half."""
+    if members.all() or not members.any():
+        return math.nan
+    false, true = roc(scores, members)
+    return float(np.trapezoid(true, false))

@@ -1,0 +1,27 @@
+"""From what earlier versions of the format held to what the present one holds."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from plsformula.core.classes import even_odds
+from plsformula.saving import schema
+
+
+def from_version_1(saved: schema.Model) -> schema.Model:
+    """Give two classes log odds, in place of a boundary. Every row keeps its class.
+
+    They are those of discriminant analysis: a least-squares score's distance from the boundary
+    over its mean squared error, plus the log odds of the classes' shares.
+    """
+    own = saved.responses[0]
+    if not (saved.classes and own.error_sizes and own.scaled_errors):
+        return saved
+    error = np.mean(own.error_sizes) ** 2 * np.mean(np.square(own.scaled_errors))
+    slope = 1 / max(float(error), 1e-3) if any(any(c.coef) for c in saved.columns) else 0.0
+    constant = slope * (own.mean - saved.boundary) + float(even_odds(np.array([own.mean]))[0])
+    return replace(
+        saved,
+        responses=[replace(own, log_odds=constant), *saved.responses[1:]],
+        columns=[replace(c, log_odds=[slope * b for b in c.coef]) for c in saved.columns],
+        shares=[1 - own.mean, own.mean],
+    )
