@@ -24,6 +24,10 @@ _R_JOBS = {
         length(lars::lars(x, y, use.Gram = gram)$lambda)
     }""",
     "R cv.glmnet": "function(x, y, folds) glmnet::cv.glmnet(x, y, foldid = folds + 1)$lambda.min",
+    "R cv.glmnet, classes": """function(x, y, folds) {
+        family <- if (max(y) > 1) "multinomial" else "binomial"
+        glmnet::cv.glmnet(x, y, family = family, foldid = folds + 1)$lambda.min
+    }""",
 }
 
 

@@ -15,7 +15,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import plsformula as pf
-from benchmarks import peers
+from benchmarks import classes, peers
 from plsformula.r import session
 from plsformula.simulation.study import replicate
 
@@ -126,6 +126,17 @@ def against_peers(with_r):
     yield row("Study replication", SMALL, "sklearn_study", times, 15, gap)
 
 
+def on_classes():
+    """Yield a race of the logistic Lasso with R's, for two classes and for three."""
+    for make, n in ((classes.wafers, 1500), (classes.diagnoses, 200)):
+        data = make(np.random.default_rng(0), n)[0]
+        ours, x = partial(fit, pf.Lasso, data), data.drop(columns="y").to_numpy()
+        job = peers.r_job(
+            "R cv.glmnet, classes", x, pd.factorize(data["y"])[0], fold_labels(ours())
+        )
+        yield row(f"Lasso, {make.__name__}", x.shape, "R cv.glmnet", race(ours, job)[0], 1, None)
+
+
 def alone(models, shapes):
     """Yield the time and peak memory of default fits."""
     for shape in shapes:
@@ -161,6 +172,7 @@ def main(with_r, large):
     shapes = [SMALL, (60, 401), TALL, WIDE]
     parts = [against_peers(with_r), alone([pf.PLS, pf.Lasso, pf.VariableSelection], shapes)]
     parts += [alone([pf.SpikeSlab], shapes[:3]), start_up()]
+    parts += [on_classes()] if with_r else []
     if large:
         parts.append(alone([pf.PLS, pf.Lasso], [(1_000_000, 200), (200, 200_000)]))
     with threadpool_limits(1):

@@ -76,4 +76,6 @@ def test_only_the_response_knows_its_kind():
         for line in path.read_text("utf-8").splitlines()
         if asks.search(line) and "response" in line.lower()
     }
-    assert found == {"models/pls.py"}  # It lists the kinds that PLS takes.
+    assert found == {
+        f"models/{name}.py" for name in ("pls", "lasso", "stepwise")
+    }  # What they take.

@@ -52,6 +52,7 @@ def test_a_selector_has_its_models_options_and_defaults(method, model, selection
     expected = {parameter.name: parameter.default for parameter in parameters}
     expected |= {"cv": None, "random_state": expected["rng"], **selection}
     del expected["rng"]
+    expected |= {"adjust": ()} | ({} if method == "spikeslab" else {"classes": "auto"})
     assert SELECTORS[method]().get_params() == expected
 
 

@@ -74,3 +74,22 @@ def random_problem(seed):
         n += 15
     methods = ("pls", "lasso", "stepwise") if n > p + 8 else ("pls", "lasso")
     return Problem(simulated(n, p, seed, rng.uniform(0, 0.9)), ncomp=min(p, 5), methods=methods)
+
+
+def confounded(n=200, seed=0):
+    """Y follows age, the site and a cause. The proxy follows age alone."""
+    rng = np.random.default_rng(seed)
+    age, cause, c, d, e, f = rng.standard_normal((6, n))
+    site = rng.choice([*"abc"], n)
+    y = 3 * age + 2 * (site == "b") - 2 * (site == "c") + cause + 0.7 * e
+    columns = {"y": y, "age": age, "site": site, "cause": cause, "proxy": age + 0.5 * f}
+    return pd.DataFrame(columns | {"c": c, "d": d})
+
+
+def classed(n=150, p=8, seed=0, levels="AB", shift=1.5, shares=None):
+    """Each class but the first is shifted in one column of its own: x0, x1..."""
+    rng = np.random.default_rng(seed)
+    codes = rng.choice(len(levels), n, p=shares)
+    x = rng.standard_normal((n, p))
+    x[np.flatnonzero(codes), codes[codes > 0] - 1] += shift
+    return pd.DataFrame(x, columns=[f"x{j}" for j in range(p)]).assign(y=np.array([*levels])[codes])

@@ -71,13 +71,19 @@ class Comparison:
     def std_coefs(self) -> pd.DataFrame:
         """Return standardised coefficients, columns by methods: the largest over the responses.
 
-        For classes they are in log odds, so that the methods can be compared.
+        For classes they are in log odds, and all are of the class in `leading`.
         """
         frame = pd.DataFrame(index=self.pls.dataset.columns)
         for name, run in self.runs.items():
             coef = run.comparable.std_coef
-            frame[name] = coef[np.abs(coef).argmax(axis=0), np.arange(len(frame))]
+            which = self.leading() if run.fit.odds else np.abs(coef).argmax(axis=0)
+            frame[name] = coef[which, np.arange(len(frame))]
         return frame
+
+    def leading(self) -> Ints:
+        """Return for each column the response on which the methods give it most weight."""
+        sizes = sum(np.abs(run.comparable.std_coef) for run in self.runs.values())
+        return np.asarray(np.argmax(sizes, axis=0))
 
     def ranked_columns(self) -> Ints:
         """Order the columns by votes, then by size, then by VIP."""

@@ -13,7 +13,7 @@ from plsformula.core.classes import even_odds, log_total
 
 #: Newton's method stops after a step that promised less than this in log-likelihood. The error
 #: that is then left is about the square of it.
-EXACT, ROUGH = 1e-12, 1e-2
+EXACT, ROUGH = 1e-12, 1e-3
 #: With this share of the deviance explained, the classes are as good as separated. glmnet agrees.
 _SATURATED = 0.999
 #: Covariates that separate the classes get a normal prior, with this many log odds per deviation.

@@ -54,7 +54,7 @@ def usable_rows(
             "Fill it, or use missing='auto'."
         )
     usable = ~incomplete(gaps, gaps if missing == "drop" else responses, len(rows))
-    if missing == "impute" and gaps and gaps.keys() >= set(predictors):
+    if missing == "impute" and predictors and gaps.keys() >= set(predictors):
         usable &= ~np.all([gaps[name] for name in predictors], axis=0)  # Nothing to fill from.
     if usable.sum() < 2:
         worst = sorted(gaps, key=lambda name: -gaps[name].sum())[:5]

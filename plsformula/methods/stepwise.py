@@ -22,8 +22,9 @@ from plsformula.methods.tuning import RULES, ClassCurve, Curve
 
 #: The levels of Chong and Jun (2005).
 PAPER_LEVELS = (0.05, 0.10, 0.15, 0.20)
-#: For classes, levels are tried at least until they would let in this many idle terms.
-_IDLE = 1.5
+#: For classes, a level that would let in a few idle terms is the last if it is clearly worse than
+#: the best. One that would let in many is the last if it is worse at all.
+_FEW_IDLE, _MANY_IDLE = 1.5, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,10 +165,10 @@ class StepwiseProcedure:
                 yield fold.log_odds(path.columns, path.coef[None], path.free[None])
 
         def enough(curve: ClassCurve) -> bool:
-            best = curve.loss.argmin()
-            worse = curve.loss[-1] > curve.loss[best] + curve.loss_se[best]
-            idle = curve.values[-1] * len(sample.matrices.terms)
-            return bool(self.alpha is None and worse and idle >= _IDLE)
+            best, idle = curve.loss.argmin(), curve.values[-1] * len(sample.matrices.terms)
+            margin = curve.loss_se[best] * (idle < _MANY_IDLE)
+            worse = curve.loss[-1] > curve.loss[best] + margin
+            return bool(self.alpha is None and worse and idle >= _FEW_IDLE)
 
         return ClassCurve.follow(sample, "alpha", np.array(levels), along, enough)
 

@@ -179,10 +179,13 @@ class VariableSelectionResults(BaseResults, Fitted, NamesDrivers):
         """Return a row per candidate column: `votes`, `vip`, `vif` and a column per method.
 
         A method's column, named like ``std_coef[lasso]``, has its standardised coefficients, and
-        0 where it did not select. With several responses it has the largest in size.
+        0 where it did not select. With several responses it has the largest in size. For classes
+        they are log odds: with more than two, those of the `class` that the column bears on most.
         """
         frame = pd.DataFrame({"votes": self.record.votes(), "vip": self.pls.vip})
         frame["vif"] = np.inf if (vif := single.vif(self.model.dataset)) is None else vif
+        if (response := self.model.dataset.response).levels and response.pooled:
+            frame["class"] = pd.Index(response.names)[self.record.leading()]
         return frame.assign(**{f"std_coef[{n}]": c for n, c in self.record.std_coefs().items()})
 
     def plot_selection(self, ax: Axes | None = None) -> Axes:

@@ -139,7 +139,7 @@ class Results(BaseResults, Fitted, Generic[R]):
 
     def plot_cv(self, ax: Axes | None = None) -> Axes:
         """Plot the cross-validated error by tuning value, with the choice marked."""
-        return row_plots.cv_curve(self.run, ax)
+        return row_plots.tuning(self.run, ax)
 
     def plot_coefficients(self, ax: Axes | None = None, response: Hashable = None) -> Axes:
         """Plot the standardised coefficients, for the first response unless another is named."""

@@ -29,7 +29,7 @@ def judged(
     right, totals, calls = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
     text["Found"] = [f"{r / n:.0%}" if n else "" for r, n in zip(right, totals, strict=True)]
     false = [f"{1 - r / n:.0%}" if n else "" for r, n in zip(right, calls, strict=True)]
-    last = pd.DataFrame([[*false, ""]], ["False alarms"], text.columns)
+    last = pd.DataFrame([[*false, ""]], ["Of these, wrong"], text.columns)
     table = TextTable(pd.concat([text, last]).rename_axis("Observed"), title)
     return _alarms(response, counts), [table]
 

@@ -115,8 +115,10 @@ def _variable_table(record: Comparison, rows: Ints) -> TextTable:
     which = ", the largest over the responses" if dataset.response.pooled else ""
     heading = f"Standardized coefficients{which} ( . = not selected)"
     if dataset.matrices.categorical:
-        which = ", the largest of any class" * dataset.response.pooled
-        heading = f"Log odds per standard deviation{which} ( . = not selected)"
+        heading = "Log odds per standard deviation ( . = not selected)"
+        if dataset.response.pooled:
+            leading = zip(record.leading()[rows], votes[rows], strict=True)
+            text = {"Class": [str(dataset.response.names[c]) * bool(n) for c, n in leading]} | text
     chosen = int((votes > 0).sum() - (votes[rows] > 0).sum())
     footer = single.hidden_rows(len(votes) - len(rows), chosen, "selected by a method")
     return TextTable(pd.DataFrame(text, dataset.columns[rows]), heading, footer)

@@ -96,7 +96,7 @@ class Page:
         draw = partial(row_plots.observed_against_predicted, run, None)
         errors = [Plot(draw, f"{run.title}: predictions of held-out rows.")]
         if run.fit.curve is not None and len(run.fit.curve.values) > 1:
-            draw = partial(row_plots.cv_curve, run)
+            draw = partial(row_plots.tuning, run)
             errors.append(Plot(draw, f"{run.title}: how the tuning value was chosen."))
         spectral = axes.places(self.pls.dataset.axis, columns) is not None
         tall = 3.2 if spectral else axes.bar_height(min(len(columns), axes.MOST_BARS))

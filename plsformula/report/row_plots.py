@@ -13,6 +13,7 @@ from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.classes import codes_of
 from plsformula.core.forecast import Forecast
 from plsformula.design import cells
+from plsformula.design.response import Response
 from plsformula.errors import OptionError
 from plsformula.report import axes
 from plsformula.report.axes import BLUE, COLOURS, GREY, GUIDE, RED, Axes
@@ -30,14 +31,23 @@ _TUNING_LABELS = {
 }
 
 
-def cv_curve(run: AnyRun, ax: Axes | None) -> Axes:
+def tuning(run: AnyRun, ax: Axes | None) -> Axes:
+    """Draw how a run's tuning value was chosen."""
+    return cv_curve(run.cv_results(), run.fit.chosen, ax, run.dataset.response.criterion)
+
+
+def cv_curve(
+    results: pd.DataFrame | None,
+    chosen: int,
+    ax: Axes | None,
+    criterion: tuple[str, str] = Response.criterion,
+) -> Axes:
     """Draw the cross-validated error with its standard error, and mark the choice."""
-    results, chosen, response = run.cv_results(), run.fit.chosen, run.dataset.response
     if results is None:
         raise OptionError("This was fitted without folds, so it has no curve. Give cv.")
     xlabel = _TUNING_LABELS.get(results.index.name, results.index.name)
-    ax = axes.prepare(ax, xlabel, f"Cross-validated {ERROR_NAMES[response.criterion[0]]}")
-    loss, se = results[list(response.criterion)].to_numpy().T
+    ax = axes.prepare(ax, xlabel, f"Cross-validated {ERROR_NAMES[criterion[0]]}")
+    loss, se = results[list(criterion)].to_numpy().T
     x = results.index.to_numpy() if results.index.dtype.kind in "if" else results.index.tolist()
     marker = "o" if len(x) <= 40 else ""
     ax.fill_between(x, loss - se, loss + se, color=BLUE, alpha=0.15, lw=0, label="± standard error")
@@ -78,7 +88,7 @@ def observed_against_predicted(
                 _scatter(ax, *points(trial.y[:, shown], trial.said.take(shown)), RED, label, marker)
     if odds := run.fit.odds:
         ax.set_yticks(range(len(response.levels)), list(map(axes.short, response.levels)))
-        ax.axvline(odds.shares[c - len(response.names)], **GUIDE)
+        ax.axvline(odds.shares[c - len(held.y)], **GUIDE)
     else:
         ax.axline((held.observed[c].mean(), held.observed[c].mean()), slope=1, **GUIDE)
     axes.legend(ax)

@@ -131,3 +131,8 @@ def test_a_table_without_gaps_still_learns_to_fill_those_of_new_rows():
     new = pd.DataFrame({"a": [np.nan, 0.5], "b": 0.0, "c": 2.0})
     assert res.selected == ["a", "b"]
     assert res.predict(new)[0] == pytest.approx(res.predict(new)[1])
+
+
+def test_a_gap_in_the_response_costs_one_row_when_imputing():
+    data = pd.DataFrame({"y": [1, 3, np.nan, 2, 5, 4, 8], "a": [1, 2, 3, 5, 4, 7, 6]})
+    assert pf.PLS.from_formula("y ~ a", data, missing="impute").fit().nobs == 6

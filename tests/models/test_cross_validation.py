@@ -106,7 +106,7 @@ def test_when_the_mean_is_best_nothing_is_selected_from_pls():
     assert res.pls.cv_results["rmse"].idxmin() == 0
     assert res["vip"].selected == res["beta"].selected == res.pls.selected == []
     assert "PLS has 0 components" in prose(res.summary())
-    assert "The mean alone cross-validates best" in prose(res["vip"].summary())
+    assert "Nothing cross-validates better than the mean alone" in prose(res["vip"].summary())
     assert_allclose(res["vip"].predict(noise(3, 40, 0)), res.model.endog.mean())
 
 

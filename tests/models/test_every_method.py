@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
@@ -12,6 +13,7 @@ from plsformula.cli import main
 from plsformula.models import table
 from tests.examples import ROOT, run_examples
 from tests.tables import METHODS, plain, prose
+from validation.problems import confounded
 
 
 @pytest.fixture
@@ -66,19 +68,34 @@ def test_its_predictor_holds_no_training_row(method):
     # The extremes and the knots are values of some rows.
     assert sum(value.tobytes() in stored for value in data.dropna().to_numpy().ravel()) <= 16
     predictor = pickle.loads(stored)
-    assert_allclose(predictor.scores(predictor.read(data))[0], res.predict(data))
+    assert_allclose(predictor.forecast(predictor.read(data)).scores[0], res.predict(data))
     assert_allclose(res.predict(data), res.fittedvalues)
 
 
 @pytest.mark.parametrize("formula", ["y + c ~ a + b", "I(y > 0) ~ a + b"])
 def test_it_takes_a_response_or_says_what_would(method, formula):
-    if method.rests_on_pls:
+    if method.rests_on_pls or (method.name in ("lasso", "stepwise") and "I(" in formula):
         assert "a" in fit(method, plain(), formula).selected
     else:
         with pytest.raises(
-            pf.DataError, match=f"{method.title} cannot take .* 'beta', 'wold', 'sr' or 'interval'"
+            pf.DataError,
+            match=f"{method.title} cannot take .* 'beta', 'wold', 'sr'(,| or) 'interval'",
         ):
             fit(method, plain(), formula)
+
+
+def test_it_keeps_covariates_and_drops_what_matters_only_through_them(method):
+    data, new = confounded(), confounded(5, seed=1)
+    res = fit(method, data, adjust=["age", "site"])
+    assert "cause" in res.selected
+    assert abs(res.params["proxy"]) < 0.25 < fit(method, data, "y ~ . - age").params["proxy"]
+    assert res.params[["age", "site[b]", "site[c]"]].tolist() == pytest.approx([3, 2, -2], abs=0.5)
+    assert not {"age", "site"} & {*res.selected, *res.summary_frame().index}
+    columns = new.join(pd.get_dummies(new["site"]).rename(columns="site[{}]".format))
+    design = columns.reindex(columns=res.params.index, fill_value=0).assign(Intercept=1.0)
+    assert_allclose(res.predict(new), design.astype(float) @ res.params)
+    assert_allclose(res.predict(data), res.fittedvalues)
+    assert "Adjusted for: age and site" in prose(res.summary())
 
 
 def test_it_refuses_an_option_that_it_does_not_have(method):

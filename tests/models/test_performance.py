@@ -35,7 +35,7 @@ def test_rmse_its_standard_error_and_q2_and_the_best_method():
 
 
 def test_balanced_accuracy_counts_a_rare_class_as_much_as_a_common_one():
-    data = plain(60).assign(y=lambda d: np.where(d.y > 3, "rare", "usual")).drop(columns="b")
+    data = plain(60).assign(y=lambda d: np.where(d.y > 4, "rare", "usual")).drop(columns="b")
     predicted = held_out("pls", data, ncomp=1)
     expected = balanced_accuracy_score(data.y, predicted)
     assert abs(expected - (predicted == data.y).mean()) > 0.005

@@ -168,17 +168,23 @@ def test_balanced_accuracy_of_guessing_is_a_half():
     assert np.mean(scores) == pytest.approx(0.5, abs=0.05)
 
 
-@pytest.mark.parametrize("method", ["lasso", "stepwise", "spikeslab"])
 @pytest.mark.parametrize(
-    ("formula", "what"), [("y + z ~ .", "several"), ("I(y > 0) ~ .", "a two-class")]
+    ("method", "formula", "what", "able"),
+    [
+        *((name, "y + z ~ .", "several", 2) for name in ("lasso", "stepwise", "spikeslab")),
+        *(
+            (name, "factor((y > 0) + 2 * (y > 1)) ~ .", "more than two classes", 3)
+            for name in ("stepwise", "spikeslab")
+        ),
+    ],
 )
-def test_methods_that_need_one_numeric_response_say_so(method, formula, what):
+def test_methods_that_cannot_take_a_response_say_so(method, formula, what, able):
     with pytest.raises(ValueError, match=f"cannot take {what}"):
         fit(method, two_responses(), formula)
     model = pf.VariableSelection.from_formula(formula, two_responses())
     with pytest.raises(ValueError, match=f"cannot take {what}"):
         model.fit(["vip", method])
-    assert model.fit().methods == ["vip", "beta"]
+    assert model.fit().methods == ["vip", "beta", "lasso"][:able]
     assert f"cannot take {what}" in prose(model.fit().summary())
 
 

@@ -120,7 +120,7 @@ def test_a_class_is_called_likelier_or_less_likely(tmp_path):
     page = Page(res, tmp_path)
     column = "When it is higher, pass is"
     assert page.table(column)[column].to_dict() == {"a": "likelier", "b": "less likely"}
-    assert f"classed {res.performance['balanced_accuracy']:.0%} rightly" in page.text
+    assert f"a balanced accuracy of {res.performance['balanced_accuracy']:.0%}" in page.text
 
 
 def test_the_tables_of_clusters_and_of_outlying_rows(tmp_path):

@@ -85,6 +85,7 @@ def test_every_plot_draws_on_the_axes_it_is_given(table, monkeypatch):
     monkeypatch.setattr(plt, "show", pytest.fail)
     res = pf.VariableSelection.from_formula("y ~ .", TABLES[table]).fit(outer_cv=2)
     every = [plot for result in (res, res["beta"], res["lasso"]) for plot in plots(result)]
+    every = [plot for plot in every if plot.__name__ != "plot_roc"]  # It is for classes.
     assert len(every) >= 13
     for plot in every:
         ax = Figure().add_subplot()

@@ -50,6 +50,14 @@ CASES = {
     "arrays": lambda: pf.Lasso(TRAIN["y"], TRAIN[["a", "b"]]).fit(),
     "several-responses": pls("log(y) + z ~ a + b"),
     "two-classes": pls("grade ~ a + b"),
+    "pls-da": pls("grade ~ a + b"),
+    "three-classes": pls("g ~ y + a + b", adjust=["z"]),
+    "logistic-lasso": lambda: fit("lasso", TRAIN, "grade ~ a + b + z"),
+    "multinomial-lasso": lambda: fit("lasso", TRAIN, "g ~ a + b + y", lambda_=0.2),
+    "logistic-stepwise": lambda: fit("stepwise", TRAIN, "grade ~ a + b", {"adjust": ["g"]}),
+    "covariates": pls(
+        "y ~ a + b", gappy(TRAIN), adjust=["g", "bs(z, df=4, lower_bound=-99, upper_bound=99)"]
+    ),
     "boolean-response": pls("z > -3 ~ a + b"),
     "computed-response": pls("scale(y - z) ~ a + g"),
     "imputed": pls(PLAIN, gappy(TRAIN)),

@@ -36,11 +36,22 @@ def test_a_loaded_model_does_what_the_result_does(name, tmp_path):
 def test_a_stored_file_predicts_as_it_did_when_it_was_written(path):
     then = pd.read_csv(path.with_suffix(".csv"), dtype={"reason": str}).fillna({"reason": ""})
     now = predictions(pf.load(path), then)
+    if json.loads(path.read_text())["version"] == 1 and "class" in then:  # It had scores.
+        now = now.filter(regex="^(?!probability)").assign(
+            mean=pf.load(path).predict(then, which="score")
+        )
     for name, column in now.items():
         if column.dtype.kind == "f":
             assert_allclose(column, then[name], rtol=1e-9)
         else:
             assert column.dropna().tolist() == then[name].dropna().tolist()
+
+
+def test_two_classes_of_version_1_get_probabilities_close_to_a_refits():
+    old, new = (pf.load(STORED / f"{name}.json") for name in ("two-classes", "pls-da"))
+    chances = [model.predict(TRAIN, which="probability") for model in (old, new)]
+    assert_allclose(chances[0].sum(axis=1), 1)
+    assert (chances[0] - chances[1]).abs().mean().max() < 0.05
 
 
 def test_every_case_is_stored():
@@ -57,7 +68,7 @@ def test_the_documented_sum_gives_the_published_model():
     )
     found = [intercept, columns["x1"]["coef"][0], columns["x2"]["coef"][0]]
     assert_allclose(found, [52.57735, 1.46831, 0.66225], atol=5e-6)
-    assert (saved["version"], saved["about"]["source"]) == (1, "cement.csv")
+    assert (saved["version"], saved["about"]["source"]) == (2, "cement.csv")
 
 
 @given(SEEDS)

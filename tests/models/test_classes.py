@@ -1,0 +1,210 @@
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+from scipy.special import expit
+from sklearn import metrics
+
+import plsformula as pf
+from plsformula.cli import main
+from plsformula.methods import sample
+from tests.tables import fit, prose
+from validation.problems import classed
+
+CASES = [
+    *((method, "AB") for method in ("pls", "vip", "beta", "interval", "lasso", "stepwise")),
+    *((method, "ABCD") for method in ("pls", "sr", "wold", "lasso")),
+]
+
+
+@pytest.mark.parametrize(("method", "levels"), CASES)
+def test_the_figures_are_scikit_learns(method, levels):
+    shares = np.arange(1, len(levels) + 1) / np.arange(len(levels) + 1).sum()
+    data, new = (classed(n, 6, n, levels, shares=shares) for n in (150, 200))
+    res = fit(method, data)
+    chances, decided = res.predict(new, which="probability"), res.predict(new)
+    assert chances.columns.tolist() == [*levels]
+    assert_allclose(chances.sum(axis=1), 1)
+    ratios = chances / data["y"].value_counts(normalize=True)
+    assert decided.tolist() == ratios.idxmax(axis=1).tolist()
+    ratios = ratios.div(ratios.sum(axis=1), axis=0)
+    areas = [metrics.roc_auc_score(new["y"] == level, ratios[level]) for level in levels]
+    hits = [f(new["y"], decided) for f in (metrics.accuracy_score, metrics.balanced_accuracy_score)]
+    assert_allclose(res.evaluate(new), [200, *hits, np.mean(areas)])
+    assert_allclose(res.confusion(new), metrics.confusion_matrix(new["y"], decided))
+    held = res.held_out
+    assert_allclose(res.confusion(), metrics.confusion_matrix(held["observed"], held["predicted"]))
+    loss = metrics.log_loss(held["observed"], held.filter(like="probability"))
+    assert res.performance["log_loss"] == pytest.approx(loss, abs=1e-5)
+    assert res.performance["auc"] > 0.7
+    assert max(map(len, str(res.summary()).splitlines())) <= 80
+    frame = res.get_prediction(new).summary_frame()
+    assert frame.columns.tolist() == [
+        "class",
+        *map("probability[{}]".format, levels),
+        "unusual",
+        "reason",
+    ]
+    line = res.plot_roc(data=new).lines[1]
+    assert np.trapezoid(line.get_ydata(), line.get_xdata()) == pytest.approx(areas[0])
+
+
+@pytest.mark.parametrize("method", ["lasso", "stepwise"])
+def test_params_are_the_log_odds_of_the_class_that_sorts_last(method):
+    data = classed()
+    res = fit(method, data)
+    log_odds = res.params["Intercept"] + data.iloc[:, :-1] @ res.params[1:]
+    assert_allclose(res.predict(data, which="probability")["B"], expit(log_odds))
+    assert_allclose(res.predict(data, which="score"), log_odds)
+    assert_allclose(res.fittedvalues, expit(log_odds))
+
+
+@pytest.mark.parametrize("levels", ["AB", "ABC"])
+@pytest.mark.parametrize("options", [{}, {"ncomp": 3, "cv": None}])
+def test_probabilities_are_calibrated_though_pls_fits_its_own_rows_perfectly(levels, options):
+    gaps = []
+    for seed in range(4):
+        res = fit("pls", classed(100, 150, seed, levels, 2.5), **options)
+        new = classed(1000, 150, 99, levels, 2.5)
+        chances = res.predict(new, which="probability")
+        gaps.append(chances.max(axis=1).mean() - (chances.idxmax(axis=1) == new["y"]).mean())
+    assert abs(np.mean(gaps)) < 0.05
+
+
+def test_rare_failures_among_many_sensors_are_explained():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.standard_normal((600, 250))).add_prefix("s")
+    fails = rng.random(600) < expit(1.3 * x[["s1", "s2", "s3"]].sum(axis=1) - 4.2)
+    res = pf.VariableSelection.from_formula(
+        "y ~ .", x.assign(y=np.where(fails, "fail", "ok"))
+    ).fit()
+    assert res.pls.cv_results["rmse"].idxmin() == 0 < res.pls.ncomp
+    assert res.methods == ["vip", "beta", "lasso", "stepwise"]
+    assert res.selection.loc[["s1", "s2", "s3"]].all(axis=None)
+    assert sorted(res.drivers["terms"][:3]) == [["s1"], ["s2"], ["s3"]]
+    found, false = res.confusion()["fail"]
+    assert (
+        f"finds {found} of the {fails.sum()} fail rows, and {false} of its {found + false}"
+        in prose(res.summary())
+    )
+
+
+def test_a_rare_class_and_one_that_lies_between_two_are_found():
+    rng = np.random.default_rng(0)
+    codes = rng.choice(4, 400, p=[0.32, 0.31, 0.32, 0.05])
+    x = rng.standard_normal((400, 10))
+    x[:, 0] += np.array([-4, 0, 4, 0])[codes]
+    x[:, 1] += 3.5 * (codes == 3)
+    res = pf.VariableSelection(pd.Series(codes, dtype="category"), x).fit()
+    for name in res:
+        counts = res[name].confusion().to_numpy()
+        assert (counts.diagonal() / counts.sum(axis=1) > 0.75).all(), name
+    assert (["x2"], 3) in zip(res.drivers["terms"], res.drivers["response"], strict=True)
+
+
+@pytest.mark.parametrize("levels", ["AB", "ABC"])
+def test_noise_is_seldom_called_convincing_and_has_no_auc(levels):
+    results = [fit("pls", classed(60, 40, seed, levels, 0)) for seed in range(20)]
+    assert sum(res.run.convincing for res in results) <= 3
+    assert np.mean([res.performance["auc"] for res in results]) == pytest.approx(0.5, abs=0.05)
+    assert np.mean([res.ncomp == 0 for res in results]) >= 0.5
+
+
+def test_a_table_sorted_by_class_gets_stratified_folds():
+    for seed in range(10):
+        data = classed(120, 10, seed, "ABCD", 3).sort_values("y")
+        res = fit("pls", data)
+        assert "5 stratified folds" in prose(res.summary())
+        counts = pd.crosstab(res.held_out["fold"], data["y"])
+        assert (counts.max() - counts.min() <= 1).all()
+
+
+def test_a_class_of_two_rows_does_not_stop_the_fit():
+    data = classed(60, levels="AB", shift=3)
+    data.loc[[5, 17], "y"] = "C"
+    res = pf.VariableSelection.from_formula("y ~ .", data).fit()
+    assert np.isfinite(res.performance.to_numpy(float)).all()
+    assert res.selection.loc["x0"].all()
+
+
+def test_thinning_the_common_class_hardly_moves_the_probabilities(monkeypatch):
+    data = classed(3000, 3, shares=[0.97, 0.03])
+    whole = fit("pls", data, ncomp=1).predict(which="probability")
+    monkeypatch.setattr(sample, "_JUDGED_ROWS", 600)
+    thinned = fit("pls", data, ncomp=1).predict(which="probability")
+    assert 0 < (whole - thinned).abs().mean()["B"] < 0.004
+
+
+@pytest.mark.parametrize("levels", ["AB", "ABC"])
+@pytest.mark.parametrize("method", ["pls", "lasso"])
+def test_the_equation_gives_the_class(method, levels):
+    data = classed(levels=levels, p=3)
+    res = fit(method, data)
+    lines = dict(line.split(" = ") for line in res.equation().splitlines())
+    found = pd.DataFrame(
+        {k: [eval(v, row) for row in data.to_dict("records")] for k, v in lines.items()}
+    )
+    decided = found["y"] if levels == "AB" else found.idxmax(axis=1).str[2]
+    assert decided.tolist() == res.predict().tolist()
+
+
+def test_whole_number_codes_get_a_hint_that_works():
+    data = classed(levels="ABC")
+    codes = data.assign(y=data["y"].map({"A": 1, "B": 2, "C": 3}))
+    assert "write factor(y) on the left" in prose(fit("lasso", codes).summary())
+    res = fit("lasso", codes, "factor(y) ~ .")
+    assert_allclose(res.params, fit("lasso", data).params)
+    assert set(res.predict()) == {1, 2, 3}
+    assert "factor(y) on" not in prose(res.summary())
+    with pytest.raises(pf.OptionError, match=r"numeric.*factor\(y\)"):
+        fit("pls", codes).predict(which="probability")
+
+
+def test_the_path_for_classes_passes_through_the_fit():
+    res = fit("lasso", classed(levels="ABC"))
+    knot = (res.lambdas - res.lambda_).abs().idxmin()
+    assert_allclose(
+        res.path.loc[knot].unstack().T.loc[res.params.index[1:]], res.params[1:], atol=1e-7
+    )
+    assert set(map(tuple, res.steps[["term", "response"]][:2].to_numpy())) == {
+        ("x0", "B"),
+        ("x1", "C"),
+    }
+    assert res.plot_path().lines
+    with pytest.raises(pf.OptionError, match="no fraction"):
+        fit("lasso", classed(), fraction=0.5)
+
+
+def test_permutations_and_halves_work_for_classes():
+    res = pf.VariableSelection.from_formula("y ~ .", classed(90, 4, levels="ABC")).fit(
+        outer_cv=None
+    )
+    assert res.permutation_test(9).pvalue == 0.1
+    assert res.stability(4).loc[["x0", "x1"], "lasso"].min() == 1
+
+
+@pytest.mark.parametrize("kind", ["VIPSelector", "BetaSelector", "LassoSelector"])
+def test_selectors_take_scikit_learns_integer_labels_for_classes(kind):
+    data = classed(levels="BAC")  # The middle code, B, differs from neither in its mean code.
+    x, codes = data.drop(columns="y"), pd.factorize(data["y"], sort=True)[0]
+    x["x0"] = x["x2"] + 2 * (codes == 1)
+    make = getattr(pf.selectors, kind)
+    assert make().fit(x, codes).get_support()[0]
+    assert_allclose(make().fit(x, codes).result_.params, make().fit(x, data["y"]).result_.params)
+    assert make(classes=False).fit(x, codes).result_.params.ndim == 1
+
+
+def test_the_command_line_fits_saves_and_predicts_classes(tmp_path):
+    data = classed(levels="ABC").assign(age=np.arange(150) * 7 % 50 + 20.5)
+    data.to_csv(table := tmp_path / "t.csv", index=False)
+    saved = tmp_path / "m.json"
+    arguments = ["fit", table, "y ~ .", "--adjust", "age", "--save", saved, "--test", table]
+    done = CliRunner().invoke(main, list(map(str, arguments)))
+    assert "with age allowed for" in prose(done.stdout)
+    assert CliRunner().invoke(main, ["predict", str(saved), str(table)]).exit_code == 0
+    found = pd.read_csv(tmp_path / "t-predictions.csv").filter(like="probability")
+    res = pf.VariableSelection.from_formula("y ~ .", data, adjust="age").fit()
+    assert_allclose(found, res.predict(data, which="probability"))
+    assert_frame_equal(pf.load(saved).confusion(data), res.confusion(data))
