@@ -49,13 +49,13 @@ def confounded(rng, n):
 
 
 DESIGNS = {
-    "Pass or fail, 1,500 × 600": (wafers, 1500, {}),
+    "Pass or fail, 1,500 x 600": (wafers, 1500, {}),
     "The same, correlated at 0.64": (wafers, 1500, {"correlated": True}),
     "The same, skewed": (wafers, 1500, {"skewed": True}),
     "Skewed, and no cause": (wafers, 1500, {"skewed": True, "signal": 0.0}),
-    "Three classes, 200 × 150": (diagnoses, 200, {}),
+    "Three classes, 200 x 150": (diagnoses, 200, {}),
     "Three classes, and no cause": (diagnoses, 200, {"signal": 0.0}),
-    "Age and batch, 300 × 100": (confounded, 300, {}),
+    "Age and batch, 300 x 100": (confounded, 300, {}),
 }
 
 
