@@ -15,8 +15,10 @@ from plsformula.errors import (
     ModelFileError,
     OptionError,
     PredictionWarning,
+    ReadingWarning,
     RUnavailableError,
 )
+from plsformula.files.reading import read
 from plsformula.models.comparison import VariableSelection, VariableSelectionResults
 from plsformula.models.lasso import Lasso, LassoResults
 from plsformula.models.orthogonal import OrthogonalResults
@@ -40,6 +42,7 @@ __all__ = [
     "PLSSelectionResults",
     "PredictionWarning",
     "RUnavailableError",
+    "ReadingWarning",
     "SavedModel",
     "SpikeSlab",
     "SpikeSlabResults",
@@ -49,6 +52,7 @@ __all__ = [
     "VariableSelectionResults",
     "load",
     "r",
+    "read",
     "simulation",
 ]
 

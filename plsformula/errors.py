@@ -33,6 +33,10 @@ class PredictionWarning(UserWarning):
     """A test set shows that a model does worse than it promised, or could not all be predicted."""
 
 
+class ReadingWarning(UserWarning):
+    """Something in a file was skipped or reinterpreted."""
+
+
 class RUnavailableError(ImportError):
     """R, rpy2 or one of the R packages is not installed."""
 

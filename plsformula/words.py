@@ -74,9 +74,14 @@ def p_value(value: float) -> str:
     return "" if math.isnan(value) else "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
 
+def row_noun(index: pd.Index) -> str:
+    """Return what a row is called: by its place in a file, if it was read from one."""
+    return str(index.name) if index.name in ("line", "column") else "row"
+
+
 def row_names(index: pd.Index, positions: np.ndarray) -> str:
     """Name some rows as their owner would, and a long run by its ends."""
-    noun = ("line" if index.name == "line" else "row") + "s" * (len(positions) > 1)
+    noun = row_noun(index) + "s" * (len(positions) > 1)
     names = index[positions].tolist()
     runs = np.split(np.arange(len(names)), np.flatnonzero(np.diff(positions) != 1) + 1)
     parts = (

@@ -3,16 +3,22 @@
 import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
+import pandas as pd
 
-from plsformula.cli import scoring
+from plsformula import words
+from plsformula.cli import fitting, scoring
+from plsformula.core.arrays import Bools
 from plsformula.design import gaps
+from plsformula.design.condition import rows_where
 from plsformula.errors import InputError, OptionError, naming
-from plsformula.files.reading import Reader, names_in
+from plsformula.files.layout import Table
+from plsformula.files.reading import Reader, line_numbers, names_in
 from plsformula.models.base import BaseResults
 from plsformula.models.comparison import VariableSelection
 from plsformula.models.saved import load
@@ -70,6 +76,18 @@ def _reading_options(command: Any) -> Any:
         click.option("--decimal", type=click.Choice(".,"), help="The mark.  [default: detected]"),
         click.option("--encoding", default="utf-8", help="The text encoding, such as cp1252."),
         click.option("--no-header", is_flag=True, help="Call the columns x1, x2..."),
+        click.option(
+            "--transpose/--no-transpose",
+            default=None,
+            help="Whether the samples are in columns.  [default: detected]",
+        ),
+        click.option(
+            "--drop-lines",
+            metavar="7,31-36",
+            multiple=True,
+            callback=lambda _, __, given: line_numbers(given),
+            help="Leave out these lines of FILE.",
+        ),
     ]
     for option in reversed(options):
         command = option(command)
@@ -81,9 +99,14 @@ def _reading_options(command: Any) -> Any:
 @click.argument("formula")
 @_HTML
 @click.option("--csv", type=_OUTPUT, help="Write the table of variables here.")
+@click.option("--drivers", type=_OUTPUT, help="Write the table of drivers here.")
+@click.option(
+    "--where", metavar="CONDITION", help="Use only the rows that meet it: \"Class != 'QC'\"."
+)
 @click.option("--predict", type=_INPUT, help="Predict this file's rows, with 95% intervals.")
 @click.option("--predictions", type=_OUTPUT, help=_OUT)
 @click.option("--test", type=_INPUT, help="Test the model on this file's rows.")
+@click.option("--new-sheet", metavar="NAME|N", help="The sheet for --test and --predict.")
 @click.option("--save", type=_OUTPUT, help="Save the model here, for 'plsformula predict'.")
 @click.option(
     "--method",
@@ -103,6 +126,13 @@ def _reading_options(command: Any) -> Any:
     help="Fill gaps from the other columns or by the mean, drop their rows, or stop. "
     "auto drops up to a tenth of the rows, and otherwise imputes.",
 )
+@click.option(
+    "--set",
+    "settings",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="An option of the fit, such as scale=False, fdr=0.05 or vip.cutoff=cv. Repeat it.",
+)
 @_SEED
 @_JOBS
 @_reading_options
@@ -111,21 +141,26 @@ def fit(
     formula: str,
     html: Path | None,
     csv: Path | None,
+    drivers: Path | None,
+    where: str | None,
     predict: Path | None,
     predictions: Path | None,
     test: Path | None,
+    new_sheet: str | None,
     save: Path | None,
     method: Sequence[str],
     folds: str,
     groups: str | None,
     adjust: Sequence[str],
     missing: str,
+    settings: Sequence[str],
     seed: int,
     jobs: int,
-    sheet: str | None,
     **reading: Any,
 ) -> None:
-    """Select variables in FILE (CSV, TSV or xlsx) by FORMULA, and print the summary.
+    """Select variables in FILE by FORMULA, and print the summary.
+
+    FILE is text, a workbook, Parquet or R data.
 
     \b
     plsformula fit plant.xlsx "yield ~ . - batch" --html report.html
@@ -137,21 +172,21 @@ def fit(
     if predictions and not predict:
         raise OptionError("--predictions needs --predict, with the file of new rows.")
     predictions = predictions or (predict and scoring.default_path(predict))
-    _check_outputs([file, predict, test], [html, csv, predictions, save])
+    _check_outputs([file, predict, test], [html, csv, drivers, predictions, save])
     reader, left = Reader(**reading), names_in(formula.partition("~")[0])
-    table = reader.read(
-        file, sheet, left, [*names_in(" + ".join([formula, *adjust])), *adjust, groups or ""]
-    )
+    named = [*names_in(" + ".join([formula, *adjust, where or ""])), *adjust, groups or ""]
+    table = reader.read(file, left, named)
     data, names = table.values, [*table.values.columns]
-    others = {path: reader.read(path, None, names, names) for path in (test, predict) if path}
-
+    reader = replace(reader, sheet=new_sheet, drop_lines=())
+    others = {path: _read_new(reader, path, names) for path in (test, predict) if path}
     # A formula sees the variables of whoever builds the model, so it is built in an empty scope.
     options: dict[str, Any] = {"missing": missing, "groups": groups, "adjust": adjust}
+    options["subset"] = _meeting(where, table) if where else None
     build = partial(VariableSelection.from_formula, formula, data, **options)
     model = eval("_build_()", {"_build_": build})
-    result = _run(model, list(method), int(folds) if folds.isdecimal() else folds, seed, jobs)
+    result = fitting.run(model, list(method), settings, folds, seed, jobs)
     summary, outputs = str(result.summary()), {}
-    remarks = [f"{path}: {n}" for path, own in ({file: table} | others).items() for n in own.notes]
+    remarks = [f"{path}: {n}" for path, own in [(file, table), *others.items()] for n in own.notes]
     lead = result if len(method) == 1 else result[result.best]
     if len(method) != 1 and (others or save):
         remarks.append(f"The model used is the best, {lead.run.title}.")
@@ -159,13 +194,21 @@ def fit(
         outputs[save] = result.to_json(source=file.name)
     if test:
         with naming(test):
-            summary += f"\n\n{result.test_summary(others[test].values)}"
+            rows = others[test].values
+            rows = (
+                rows[rows_where(where, rows)[0]]
+                if where and _has_columns(where, data, rows)
+                else rows
+            )
+            summary += f"\n\n{result.test_summary(rows)}"
     if predict and predictions:
         predictor = lead.run.predictor
         outputs[predictions], count = scoring.score(lead, predictor, others[predict], predict)
         remarks.append(count)
     if csv:
         outputs[csv] = to_csv(result.summary_frame().rename_axis("variable"))
+    if drivers:
+        outputs[drivers] = to_csv(fitting.driver_table(result), index=False)
     if html:
         outputs[html] = _page(result, jobs, table.notes)
     _finish(summary, outputs, remarks)
@@ -176,7 +219,7 @@ def fit(
 @click.argument("file", type=_INPUT)
 @click.option("--out", type=_OUTPUT, help=_OUT)
 @_reading_options
-def predict(model: Path, file: Path, out: Path | None, sheet: str | None, **reading: Any) -> None:
+def predict(model: Path, file: Path, out: Path | None, **reading: Any) -> None:
     """Predict the rows of FILE by a MODEL that 'fit --save' wrote, and flag the unusual ones.
 
     Nothing in either file is run but arithmetic and the formula's own functions.
@@ -186,7 +229,7 @@ def predict(model: Path, file: Path, out: Path | None, sheet: str | None, **read
     saved = load(model)
     predictor = saved.predictor
     names = predictor.inputs(predictor.support | predictor.helpers)
-    table = Reader(**reading).read(file, sheet, saved.inputs, names)
+    table = Reader(**reading).read(file, saved.inputs, names, others=False)
     text, count = scoring.score(saved, predictor, table, file)
     _finish(count, {out: text}, [f"{file}: {note}" for note in table.notes])
 
@@ -221,13 +264,28 @@ def study(
     _finish(result.summary(tables), {csv: to_csv(result.cases, index=False)} if csv else {}, [])
 
 
-def _run(model: VariableSelection, methods: list[str], cv: int | str, seed: int, jobs: int) -> Any:
-    if len(methods) == 1:
-        method = METHODS[methods[0]]
-        (run,) = model.fit_procedures({method.name: method.build({}, seed=seed)}, cv, seed)
-        return method.results(model, run)
-    compared = [name for name in methods if name != "pls"] or None
-    return model.fit(compared, cv=cv, outer_cv=cv, rng=seed, n_jobs=jobs)
+def _read_new(reader: Reader, path: Path, names: list[str]) -> Table:
+    try:
+        return reader.read(path, names, names, others=False)
+    except OptionError as error:
+        raise OptionError(str(error).replace("--sheet", "--new-sheet")) from None
+
+
+def _meeting(condition: str, table: Table) -> Bools:
+    """Return the rows that meet a condition, and note how many do not."""
+    met, unknown = rows_where(condition, table.values)
+    slip = f" No cell there holds {words.listing(map(repr, unknown), joint='or')}." * bool(unknown)
+    if not met.any() or (unknown and met.all()):
+        which = "Every" if met.any() else "No"
+        raise OptionError(
+            f"{which} row meets the condition {condition!r}.{slip} Check its spelling."
+        )
+    table.notes.append(f"{met.sum():,} of {words.count(len(met), 'row')} meet {condition}.{slip}")
+    return met
+
+
+def _has_columns(condition: str, training: pd.DataFrame, new: pd.DataFrame) -> bool:
+    return all(name in new for name in names_in(condition) if name in training)
 
 
 def _page(result: BaseResults, jobs: int, notes: list[str]) -> str:
@@ -243,8 +301,13 @@ def _command(context: click.Context) -> str:
         if context.get_parameter_source(name) is not click.core.ParameterSource.COMMANDLINE:
             continue
         flag = parameter.opts[:1] if isinstance(parameter, click.Option) else []
-        for value in context.params[name] if parameter.multiple else [context.params[name]]:
-            parts += flag if value is True else [*flag, str(getattr(value, "name", value))]
+        given = context.params[name]
+        given = [",".join(map(str, sorted(given)))] if isinstance(given, set) else given
+        for value in given if parameter.multiple else [given]:
+            if isinstance(value, bool):
+                parts += flag if value else parameter.secondary_opts
+            else:
+                parts += [*flag, str(getattr(value, "name", value))]
     return shlex.join(parts)
 
 

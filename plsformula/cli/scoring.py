@@ -6,7 +6,7 @@ import pandas as pd
 
 from plsformula.design.predictor import Predictor
 from plsformula.errors import naming
-from plsformula.files.reading import Table
+from plsformula.files.layout import Table
 from plsformula.models.prediction import Predicts
 from plsformula.report import unusual
 from plsformula.report.escape import to_csv
@@ -33,8 +33,10 @@ def score(model: Predicts, predictor: Predictor, table: Table, path: Path) -> tu
             "reason",
         ]
     own = [
-        pd.Series(cells, frame.index, object, f"{name} (input)" if name in frame else name)
-        for name, cells in table.typed
+        pd.Series(
+            cells.to_numpy(), frame.index, object, f"{name} (input)" if name in frame else name
+        )
+        for name, cells in table.typed().items()
     ]
     separator = ";" if table.separator == ";" or table.decimal == "," else ","
     whole = pd.concat([*own, frame], axis=1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plsformula.core.adjustment import without
-from plsformula.core.arrays import Bools, Floats
+from plsformula.core.arrays import Bools, Floats, reciprocal
 
 #: At most this share of a column can stand apart from the rest.
 MOST_APART = 0.45
@@ -15,7 +15,7 @@ _GAP, _WILD = 1.0, 6.0
 #: More rows than this share, and this count, may be a second operating level. They are one if the
 #: response shifts with them by this many standard errors.
 _LEVEL_SHARE, _LEVEL_ROWS, _LEVEL_SHIFT = 0.05, 4, 4.0
-_FEWEST_ROWS = 10
+_FEWEST_ROWS, _SUSPECTS = 10, 20
 _BLOCK_CELLS = 1 << 20
 
 
@@ -66,6 +66,18 @@ class Faults:
         """Return the faults of a table that is taken as it is."""
         no_rows = np.zeros(n, dtype=bool)
         return cls(np.zeros((p, n), dtype=bool), no_rows, no_rows, no_rows, np.zeros(p, dtype=bool))
+
+
+def wild_cells(x: Floats) -> Bools:
+    """Find quickly the cells that cannot be readings, in the columns likeliest to have any."""
+    wild, stretch = np.zeros(x.shape, dtype=bool), np.zeros(len(x))
+    for part in np.array_split(np.arange(len(x)), 1 + x.size // _BLOCK_CELLS):
+        own = x[part] - np.fmin.reduce(x[part], axis=1, keepdims=True)
+        own = np.nan_to_num(own)
+        stretch[part] = own.max(axis=1) * reciprocal(own.std(axis=1))
+    likeliest = np.argsort(-stretch, kind="stable")[:_SUSPECTS]
+    wild[likeliest] = remoteness(x[likeliest]) > _WILD
+    return wild & (wild.sum(axis=1, keepdims=True) <= max(_LEVEL_SHARE * x.shape[1], _LEVEL_ROWS))
 
 
 def remoteness(x: Floats) -> np.ndarray:

@@ -153,6 +153,7 @@ def _build(
     blank_rows = (~usable & ~gaps.incomplete(blanks, fatal, len(rows))).sum()
     strata, held_design, z = response.strata(y), None, None
     slips = [*neighbours.slips(terms, source), *codes_as_numbers(response, y)]
+    slips += [said for encoder in learnt.values() for said in encoder.misspelt(table, kept)]
     if held:
         learnt |= encoders(held, kept)
         held_design = Design.of(held, learnt, table, len(kept))
@@ -241,7 +242,10 @@ def _usable_terms(
             if kind not in (Kind.NUMBERS, Kind.CATEGORIES):
                 unusable[name] = kind.value
         elif kind is Kind.EMPTY:
-            raise DataError(f"Column {name!r} is empty, so no rows are left. Fill or remove it.")
+            raise DataError(
+                f"Column {name!r} is empty, so no rows are left. Fill or remove it. If it holds a "
+                "workbook's formulas, they were never calculated: open the workbook and save it."
+            )
         elif kind is Kind.DATES and name in plain:
             raise DataError(
                 f"Column {name!r} {kind.value}. Convert it to a number, such as days since the "

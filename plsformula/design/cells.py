@@ -11,6 +11,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
+from plsformula import words
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.errors import DataError
 
@@ -166,7 +167,7 @@ def few_codes(values: Floats, most: int) -> list[int]:
 def row_name(index: pd.Index, position: int | np.integer) -> str:
     """Name a row as its owner would."""
     label = index[position : position + 1].tolist()[0]
-    return f"{index.name if index.name == 'line' else 'row'} {label!r}"
+    return f"{words.row_noun(index)} {label!r}"
 
 
 def _parse(cells: pd.Series) -> Floats:

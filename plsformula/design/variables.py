@@ -1,7 +1,9 @@
 """One variable of a formula as columns of numbers, for the training rows or for new ones."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +19,9 @@ from plsformula.design.formula import Variable, columns_of
 from plsformula.design.functions import Categories, is_callers
 from plsformula.design.source import SourceTable
 from plsformula.errors import DataError, FormulaError
+
+#: Levels are compared for slips among so many, and nearly equal if this share of them agrees.
+_MOST_COMPARED, _NEARLY = 200, 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +77,26 @@ class Encoder:
                 present[present], values = ~bad, values[~bad]
             out[:, present] = self._codes(values) if self.levels else self._finite(values, inputs).T
         return out
+
+    def misspelt(self, table: SourceTable, rows: Ints) -> list[str]:
+        """Point out a level of one row that nearly equals a commoner one."""
+        if not self.levels or self.transform or self.width > _MOST_COMPARED:
+            return []
+        codes, said = self.read(table, rows)[0], []
+        counts = np.bincount(codes[codes >= 0].astype(np.int64), minlength=self.width)
+        common = [level for level, count in zip(self.levels, counts, strict=True) if count > 1]
+        for code in np.flatnonzero(counts == 1):
+            lone = self.levels[code]
+            alike = (
+                level for level in common if re.findall(r"\d", level) == re.findall(r"\d", lone)
+            )
+            if twins := get_close_matches(lone, list(alike), 1, _NEARLY):
+                row = cells.row_name(table.frame.index, rows[np.argmax(codes == code)])
+                said.append(
+                    f"{self.label.strip()} is {lone!r} only in {row}, and that counts as a level "
+                    f"of its own. If {twins[0]!r} was meant, correct it."
+                )
+        return said[:3]
 
     def _codes(self, values: pd.Series) -> Ints:
         names = cells.tidy(values).map(cells.level_name)

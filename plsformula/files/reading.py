@@ -1,73 +1,150 @@
 """A file as people save it, to a DataFrame whose rows are labelled by their line."""
 
 import re
-import unicodedata
+import warnings
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from plsformula import words
-from plsformula.design.cells import level_name
-from plsformula.errors import DataError, OptionError, naming
-from plsformula.files import values
-from plsformula.files.grid import Grid, Row, read_grids
+from plsformula.errors import (
+    DataError,
+    InputError,
+    OptionError,
+    ReadingWarning,
+    check_choice,
+    naming,
+)
+from plsformula.files import frames, header, workbook
+from plsformula.files.grid import Grid, check_size
+from plsformula.files.layout import Layout, Table, lines_in_words
+from plsformula.files.text import TextGrid
+from plsformula.files.values import fold
 
-_SEARCHED_ROWS = 100
-_TOTALS = re.compile(r"(?i)((grand|sub) ?)?(totals?|sum|summe|mean|average|avg)\W*")
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """A file's table as `values` and as `typed`, `notes` on what was skipped, and its dialect."""
-
-    values: pd.DataFrame
-    typed: list[tuple[str, tuple[Any, ...]]]
-    notes: list[str]
-    separator: str | None
-    decimal: str
+_MOST_DROPPED = 10_000_000
+_T = TypeVar("_T")
 
 
-@dataclass(frozen=True)
-class Reader:
-    """The options that settle what a file leaves open."""
-
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8"
-    na: Sequence[str] = ()
-    no_header: bool = False
+class Reader(Layout):
+    """Reads any kind of file, under the options of a `Layout`."""
 
     def read(
-        self, path: Path, sheet: str | None, key: Collection[str], spelling: Collection[str]
+        self, path: Path, key: Collection[str], spelling: Collection[str], others: bool = True
     ) -> Table:
         """Return the table.
 
         The header is the row that has names from `key`. A name that differs from one in
-        `spelling` by letter case alone takes that spelling.
+        `spelling` by letter case alone takes that spelling. Unless the `others` are needed too,
+        only those columns must be free of doubt.
         """
-        missing = values.missing_texts(self.na)
         with naming(path):
-            grid = _choose(read_grids(path, sheet, self.sep, self.encoding), key)
-            names, body, notes = _layout(grid, key, self.no_header, missing)
-            lines = [line for line, _ in body]
-            columns = list(zip(*(cells for _, cells in body), strict=True))
-            decimal = self.decimal or values.decimal_mark(columns, lines, grid.separator)
-        kept: list[pd.Series] = []
-        typed = []
-        for j, (name, column) in enumerate(zip(_respell(names, spelling), columns, strict=True)):
-            if name or any(cell != "" for cell in column):
-                if not name and kept:
-                    raise DataError(f"{path}: column {j + 1} has values but no name. Name it.")
-                kept.append(
-                    values.convert(name, column, decimal, missing).rename(name or "Unnamed: 0")
-                )
-                typed.append((names[j], column))
-        frame = pd.concat(kept, axis=1).set_axis(pd.Index(lines, name="line"))
-        return Table(frame, typed, notes, grid.separator, decimal)
+            check_size(path.stat().st_size)
+            if path.suffix.lower() in frames.SUFFIXES:
+                table = self._from_frame(path, key)
+            else:
+                table = self.table_of(self._grid(path, key), key, None if others else spelling)
+        table.values.columns = _respell(list(map(str, table.values.columns)), spelling)
+        if self.drop_lines:
+            table.notes.insert(0, f"Dropped {lines_in_words(sorted(self.drop_lines))}, as asked.")
+        return table
+
+    def _from_frame(self, path: Path, key: Collection[str]) -> Table:
+        if self.transpose or self.no_header:
+            raise OptionError("--transpose and --no-header apply to text files and workbooks.")
+        found, folded = frames.read_frames(path, self.sheet), set(map(fold, key))
+        frame = _choose(found, lambda frame: not folded.isdisjoint(map(fold, frame.columns)))
+        self._check_dropped(len(frame))
+        frame = frame.drop(index=list(self.drop_lines))
+        missing = [*self.na, *self._missing_numbers()]
+        return Table(frame.mask(frame.isin(missing)) if missing else frame, frame.copy, [])
+
+    def _grid(self, path: Path, key: Collection[str]) -> Grid:
+        grids: Sequence[Grid]
+        if path.suffix.lower() in workbook.SUFFIXES:
+            grids = workbook.read_sheets(path, self.sheet, self.drop_lines)
+        elif self.sheet is not None:
+            raise OptionError("--sheet applies to workbooks, and this is a text file.")
+        else:
+            grids = [TextGrid(path, self.sep, self.encoding, self.drop_lines)]
+        if not (filled := {str(grid.sheet): grid for grid in grids if grid.head}):
+            raise DataError("The file is empty.")
+        return _choose(filled, lambda grid: header.place_of(grid.head, key) is not None)
+
+
+def read(
+    path: str | PathLike[str],
+    response: str | None = None,
+    *,
+    sheet: str | int | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    na: Any = (),
+    no_header: bool = False,
+    transpose: bool | None = None,
+    drop_lines: str | Iterable[int] = (),
+) -> pd.DataFrame:
+    """Read a table as the command line does.
+
+    Parameters
+    ----------
+    path : path
+        Text, a workbook (.xlsx, .xlsm, .xls, .xlsb, .ods), Parquet, or R's .rds or .RData.
+    response : str, optional
+        The response's name, or a formula. It finds the sheet and the header, and shows whether
+        the samples are in columns.
+    sheet : str or int, optional
+        A sheet, by its name or by its number from 1; or a data frame in an .RData file.
+    sep, decimal : str, optional
+        The separator (a character, "tab" or "space") and the decimal mark, if not those found.
+    encoding : str
+    na : list, optional
+        Texts or numbers that mean "missing".
+    no_header : bool
+        Call the columns x1, x2...
+    transpose : bool, optional
+        Whether the samples are in columns.
+    drop_lines : str or list of int, optional
+        The file's lines to leave out, counted from 1, as in ``"7,31-36"``.
+
+    Returns
+    -------
+    DataFrame
+        Its index is each row's line in the file. ``attrs["notes"]`` lists all that was skipped or
+        reinterpreted, and a report repeats that.
+
+    Warns
+    -----
+    ReadingWarning
+        If there are any notes.
+    """
+    if decimal is not None:
+        check_choice("decimal", decimal, (".", ","))
+    texts = tuple(map(str, na if pd.api.types.is_list_like(na) else [na]))
+    sheet = None if sheet is None else str(sheet)
+    key = names_in(str(response).partition("~")[0]) if response is not None else []
+    try:
+        options = (
+            sep,
+            decimal,
+            encoding,
+            texts,
+            no_header,
+            transpose,
+            sheet,
+            line_numbers(drop_lines),
+        )
+        table = Reader(*options).read(Path(path), key, key)
+    except InputError as error:
+        raise type(error)(_for_scripts(str(error))) from None
+    table.values.attrs["notes"] = notes = list(map(_for_scripts, table.notes))
+    if notes:
+        warnings.warn(f"{path}: {' '.join(notes)}", ReadingWarning, stacklevel=2)
+    return table.values
 
 
 def names_in(formula: str) -> list[str]:
@@ -76,142 +153,45 @@ def names_in(formula: str) -> list[str]:
     return [formula.strip(), *("".join(parts).strip() for parts in found)]
 
 
-def _fold(cell: Any) -> str:
-    return unicodedata.normalize("NFC", " ".join(level_name(cell).split())).casefold()
+def line_numbers(given: str | Iterable[int] | int) -> set[int]:
+    """Read a list of lines, or a text such as ``7,31-36``."""
+    text = ",".join(map(str, given)) if pd.api.types.is_list_like(given) else str(given)  # type: ignore[arg-type]
+    found: set[int] = set()
+    for part in filter(None, "".join(text.split()).split(",")):
+        ends = re.fullmatch(r"(\d+)(?:[-:](\d+))?", part)
+        low, high = (int(ends[1]), int(ends[2] or ends[1])) if ends else (0, 0)
+        if not 0 < low <= high <= _MOST_DROPPED:
+            raise OptionError(f"--drop-lines cannot take {part!r}. Give lines as in 7,31-36.")
+        found.update(range(low, high + 1))
+    return found
+
+
+def _for_scripts(text: str) -> str:
+    """Spell the command line's options as `read` takes them."""
+    flags = {"--no-transpose": "transpose=False", "--transpose": "transpose=True"}
+    for flag, keyword in (flags | {"--no-header": "no_header=True"}).items():
+        text = text.replace(flag, keyword)
+
+    def spell(match: re.Match[str]) -> str:
+        return match[1].replace("-", "_") + (f"={match[2]!r}" if match[2] else "")
+
+    values = r"[.,](?= |$)|-?\d[\d,.-]*\d|\d|utf-[\w-]+"
+    return re.sub(rf"--(sheet|sep|decimal|encoding|na|drop-lines)\b(?: ({values}))?", spell, text)
+
+
+def _choose(tables: Mapping[str, _T], matches: Callable[[_T], bool]) -> _T:
+    names = [name for name in tables if len(tables) > 1 and matches(tables[name])] or [*tables]
+    if len(names) > 1:
+        sheets = words.listing(map(repr, names))
+        raise OptionError(f"The sheets {sheets} could each be meant. Choose one with --sheet.")
+    return tables[names[0]]
 
 
 def _respell(names: list[str], spelling: Collection[str]) -> list[str]:
-    counts, wanted = Counter(map(_fold, names)), {_fold(name): name for name in spelling}
+    wanted, exact = {fold(name): name for name in spelling}, set(spelling)
+    folded = list(map(fold, names))
+    counts = Counter(folded)
     return [
-        wanted.get(_fold(name), name) if counts[_fold(name)] == 1 and name not in spelling else name
-        for name in names
+        wanted.get(key, name) if counts[key] == 1 and name not in exact else name
+        for name, key in zip(names, folded, strict=True)
     ]
-
-
-def _filled(cells: list[Any]) -> list[Any]:
-    return [cell for cell in cells if cell != ""]
-
-
-def _named_header(rows: list[Row], key: Collection[str]) -> int | None:
-    """Return the place of the fullest early row that has one of the names."""
-    folded = set(map(_fold, key)) - {""}
-    early = enumerate(rows[:_SEARCHED_ROWS])
-    found = [i for i, (_, cells) in early if not folded.isdisjoint(map(_fold, cells))]
-    return max(found, key=lambda i: len(_filled(rows[i][1])), default=None)
-
-
-def _choose(grids: list[Grid], key: Collection[str]) -> Grid:
-    grids = [grid for grid in grids if grid.rows]
-    if not grids:
-        raise DataError("The file is empty.")
-    matching = [grid for grid in grids if _named_header(grid.rows, key) is not None] or grids
-    if len(matching) > 1:
-        sheets = words.listing(repr(grid.sheet) for grid in matching)
-        raise OptionError(f"The sheets {sheets} could each be meant. Choose one with --sheet.")
-    return matching[0]
-
-
-def _layout(
-    grid: Grid, key: Collection[str], no_header: bool, missing: set[str]
-) -> tuple[list[str], list[Row], list[str]]:
-    """Split the rows into the header's names and the data, and note the rest."""
-    rows = grid.rows
-    width = Counter(len(cells) for _, cells in rows[-_SEARCHED_ROWS:]).most_common(1)[0][0]
-    fullest = max(len(_filled(cells)) for _, cells in rows[-_SEARCHED_ROWS:] if len(cells) == width)
-
-    def is_full(cells: list[Any]) -> bool:
-        aligned = grid.sheet is not None or len(cells) - width in (-1, 0, 1)
-        return aligned and 2 * len(_filled(cells)) > fullest
-
-    if no_header:
-        first = next((i for i, (_, c) in enumerate(rows) if is_full(c) and _has_numbers(c)), 0)
-        size = max(len(cells) for _, cells in rows[first:]) if grid.sheet else width
-        titles, names, body = rows[:first], [f"x{j + 1}" for j in range(size)], rows[first:]
-    else:
-        place = _named_header(rows, key)
-        if place is None or (grid.separator == " " and not is_full(rows[place][1])):
-            place = next((i for i, (_, cells) in enumerate(rows) if is_full(cells)), 0)
-            if all(map(values.is_number, _filled(rows[place][1]))):
-                raise DataError(
-                    f"Line {rows[place][0]} starts the table, but has only numbers and no names. "
-                    "Add a header row, or give --no-header to call the columns x1, x2..."
-                )
-        titles, body = rows[:place], rows[place + 1 :]
-        names = [" ".join(level_name(cell).split()) for cell in rows[place][1]]
-        if grid.sheet is None and len(names) == width - 1 and any(cells[-1] for _, cells in body):
-            names = _with_row_labels(names, body)
-    skipped = {line: "above the table" for line, _ in titles}
-    if len(body) > 2 and _are_units(body[0][1], missing) and _has_numbers(body[1][1]):
-        skipped[body.pop(0)[0]] = "no numbers, so taken to be units"
-    body = _data_rows(names, body, grid, skipped)
-    reasons = {why: [n for n in skipped if skipped[n] == why] for why in skipped.values()}
-    notes = [
-        f"Skipped line{'s' * (len(lines) > 1)} {words.listing(lines)}: {why}."
-        for why, lines in reasons.items()
-    ]
-    size = max(len(cells) for _, cells in body)
-    return names + [""] * (size - len(names)), body, notes
-
-
-def _has_numbers(cells: list[Any]) -> bool:
-    return 2 * sum(map(values.is_number, cells)) >= len(_filled(cells))
-
-
-def _are_units(cells: list[Any], missing: set[str]) -> bool:
-    """Tell a row of units from one of data, which has numbers, a time stamp or a label."""
-    texts = set(map(_fold, cells)) - missing - {"true", "false"}
-    data_like = any(values.is_number(text) or re.search(r"\d\d", text) for text in texts)
-    return len(_filled(cells)) > 1 and bool(texts) and not data_like
-
-
-def _with_row_labels(names: list[str], body: list[Row]) -> list[str]:
-    """R's write.table puts no cell above the row labels, which count up or are text."""
-    labels = [cells[0] for _, cells in body]
-    counts_up = all(map(str.isdigit, labels)) and labels == sorted(labels, key=int)
-    unique = len(set(labels)) == len(labels)
-    return (
-        ["", *names] if unique and (counts_up or not any(map(values.is_number, labels))) else names
-    )
-
-
-def _data_rows(names: list[str], body: list[Row], grid: Grid, skipped: dict[int, str]) -> list[Row]:
-    """Set aside repeated headers, totals and closing remarks, and square up the rest."""
-    header, body = [_fold(name) for name in names], list(body)
-    while len(body) > 1 and len(names) > 1:
-        filled = _filled(body[-1][1])
-        if _is_total(body[-1][1], body[0][1]):
-            skipped[body.pop()[0]] = "totals or averages"
-        elif len(filled) == 1 and _is_remark(body[-1][1], body[0][1]):
-            skipped[body.pop()[0]] = "a remark below the table"
-        else:
-            break
-    if not body:
-        raise DataError("There are no rows of data below the header.")
-    size = max(len(names), *(len(cells) for _, cells in body)) if grid.sheet else len(names)
-    least = size - next((i for i, name in enumerate(reversed(names)) if name), 0)
-    kept = []
-    for line, cells in body:
-        if _fold(cells[0]) == header[0] and list(map(_fold, cells)) == header:
-            skipped[line] = "the header again"
-        elif grid.sheet is None and (len(cells) < least or _filled(cells[size:])):
-            raise DataError(
-                f"Line {line} has {len(cells)} cells, and the header has {least}. Look there for a "
-                "missing or stray separator or quotation mark, or name the separator with --sep."
-            )
-        else:
-            kept.append((line, cells if len(cells) == size else (cells + [""] * size)[:size]))
-    return kept
-
-
-def _is_remark(cells: list[Any], first_row: list[Any]) -> bool:
-    """Tell a lone text from the time stamp or the name of a row whose other cells are empty."""
-    (text,) = _filled(cells)
-    above = (first_row + [""] * len(cells))[cells.index(text)]
-    shapes = [re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", str(cell))) for cell in (text, above)]
-    like_above = shapes[0] == shapes[1] and "0" in shapes[0]
-    return isinstance(text, str) and not values.is_number(text) and not like_above
-
-
-def _is_total(cells: list[Any], first_row: list[Any]) -> bool:
-    labelled = bool(_TOTALS.fullmatch(str(_filled(cells)[0])))
-    return labelled and not _TOTALS.fullmatch(str(_filled(first_row)[0]))

@@ -1,6 +1,7 @@
 """What single results and the comparison share: everything that reruns their procedures."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -8,8 +9,10 @@ import pandas as pd
 
 from plsformula.analysis import resampling
 from plsformula.analysis.comparison import Comparison
+from plsformula.analysis.drivers import DEFAULT_FDR, Drivers
 from plsformula.analysis.pls import full_pls
 from plsformula.analysis.run import AnyRun
+from plsformula.methods.spikeslab import SpikeSlabProcedure
 from plsformula.models.model import Model
 from plsformula.models.table import method_of, titles
 from plsformula.r.agreement import Agreement
@@ -42,6 +45,14 @@ class BaseResults:
         """The labels of each tuning fold's test rows."""
         folding, index = self._runs[0].folding, self.model.dataset.index
         return [index[test] for test in folding.splits.tests] if folding.plan else []
+
+    @cached_property
+    def search(self) -> Drivers:
+        """The search for drivers that leads the report. It is the same whatever the methods."""
+        run = self._runs[0]
+        own = self._compared.drivers if self._compared else run.drivers
+        engine = SpikeSlabProcedure(seed=run.folding.seed)
+        return own or Drivers(run.dataset, run.folding, DEFAULT_FDR, engine)
 
     def stability(
         self, n_resamples: int = 100, *, rng: Any = 0, n_jobs: int | None = None

@@ -61,6 +61,13 @@ class Method:
         """Whether it takes PLS's options."""
         return self.procedure is PLSProcedure or "pls" in _fields(self.procedure)
 
+    @property
+    def options(self) -> list[str]:
+        """The names of its options."""
+        own = _fields(self.procedure)
+        of_pls = _fields(PLSProcedure) if "pls" in own else []
+        return [key for key in own + of_pls if key not in ("pls", "method")]
+
     def takes(self, response: Response) -> bool:
         """Tell whether it can fit a response."""
         return type(response) in self.responses
@@ -71,10 +78,9 @@ class Method:
         """Make the procedure from its own options, and from those in `shared` that it has."""
         own = _fields(self.procedure)
         of_pls = _fields(PLSProcedure) if "pls" in own else []
-        allowed = [key for key in own + of_pls if key not in ("pls", "method")]
-        for key in options.keys() - set(allowed):
+        for key in options.keys() - set(self.options):
             raise OptionError(
-                f"{self.name!r} has no option {key!r}. It takes {', '.join(allowed)}."
+                f"{self.name!r} has no option {key!r}. It takes {', '.join(self.options)}."
             )
         given = {**shared, **options, "method": self.name}
         given["pls"] = PLSProcedure(**{key: given[key] for key in of_pls if key in given})

@@ -95,12 +95,10 @@ class _Sheet(_Text):
         self.header = SourceTable(pd.DataFrame(columns=list(columns)))
 
     def factor(self, node: ast.expr) -> str:
-        from openpyxl.utils import get_column_letter  # It is slow to import.
-
         match node:
             case ast.Name() if name := vars(node).get("column"):
                 place = self.header.locate([self.header.require(name, "the equation needs")])[0]
-                return f"{get_column_letter(int(place) + 1)}2"
+                return f"{_letters(int(place) + 1)}2"
             case ast.Constant(str(text)):
                 return '"' + text.replace('"', '""') + '"'
             case ast.Constant(value):
@@ -138,6 +136,11 @@ class _Sheet(_Text):
                 "Put params in a row of the sheet, and use SUMPRODUCT."
             )
         return f"={right}"
+
+
+def _letters(number: int) -> str:
+    """Name a spreadsheet's column: A for 1, and AA for 27."""
+    return _letters((number - 1) // 26) + chr(ord("A") + (number - 1) % 26) if number else ""
 
 
 def _column(column: str) -> ast.expr:

@@ -10,6 +10,7 @@ from plsformula import words
 from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.heldout import HeldOut
 from plsformula.analysis.run import AnyRun
+from plsformula.core.faults import wild_cells
 from plsformula.core.linear import Linear
 from plsformula.design.dataset import Dataset
 from plsformula.design.gaps import BEARABLE_LOSS
@@ -135,9 +136,21 @@ def about_faults(dataset: Dataset, errors: Sequence[HeldOut], drivers: Drivers |
     if drivers and not drivers.obstacle:
         excess[drivers.set_aside] = 0
     worst = np.argsort(-excess, kind="stable")[: (excess > 1).sum()]
-    if not len(worst):
-        return []
-    return [
-        f"The error is far larger than elsewhere in {words.row_names(dataset.index, worst)}. "
-        "Check for a faulty value."
+    said = [] if drivers else _about_wild_cells(dataset)
+    if len(worst):
+        said.append(
+            f"The error is far larger than elsewhere in {words.row_names(dataset.index, worst)}. "
+            "Check for a faulty value."
+        )
+    return said
+
+
+def _about_wild_cells(dataset: Dataset) -> list[str]:
+    x = dataset.matrices.x
+    cells = [
+        f"{str(dataset.columns[j]).strip()} is {x[j, i]:.6g} in "
+        f"{words.row_names(dataset.index, np.array([i]))}"
+        for j, i in zip(*np.nonzero(wild_cells(x)), strict=True)
     ]
+    listed = words.listing(cells, 3)
+    return [f"Far from all other values, and used as it is: {listed}. Check it."] * bool(cells)

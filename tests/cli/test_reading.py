@@ -151,7 +151,7 @@ def test_no_header(plant, run):
         ("in.csv", "a,,y\n1,2,3\n4,5,7\n", "column 2 has values but no name"),
         ("in.csv", "t,a,y\n10:00,Bad,Bad\n11:00,1,2\n12:00,2,3\n13:00,3,5\n", "'Bad' in line 2"),
         ("in.xlsx", "a,y\n1,2\n", "not a readable .xlsx"),
-        ("in.xls", "a,y\n1,2\n", "Save it as .xlsx"),
+        ("in.xls", "a,y\n1,2\n", "rename it to end in .csv"),
     ],
 )
 def test_broken_files(name, text, message, run):

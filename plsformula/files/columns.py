@@ -1,0 +1,142 @@
+"""One column of a file: its numbers, and its other cells."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.core.excerpt import spread_over
+from plsformula.files.values import PLACEHOLDERS, is_number, meaning
+
+_SAMPLED = 200
+#: What loggers write for "no reading": nines, and the ends of 16-bit numbers.
+_SENTINEL = re.compile(r"-99|-?999+(\.9+)?|-999\.25|-3276[78]|32767|65535|-?[\d.]+e\+3\d")
+_DATE_WORD = re.compile(r"(?i)(?<![a-z])(date|datum|(date|time) ?(time|stamp))(?![a-z])|^time$")
+#: For a count of days or seconds: its range, the steps in a day, and what pandas calls it.
+_COUNTS = (
+    (20_000, 75_000, 1, {"unit": "D", "origin": "1899-12-30"}),
+    (1e8, 5e9, 86_400, {"unit": "s"}),
+    (1e11, 5e12, 86_400_000, {"unit": "ms"}),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """The `numbers`, with NaN elsewhere, and if it has any, the `others`, with None elsewhere."""
+
+    numbers: np.ndarray
+    others: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, cells: pd.Series, decimal: str, missing: Collection[str]) -> "Column":
+        """Read what the parser left as text."""
+        if cells.dtype.kind in "fiu":
+            return cls(cells.to_numpy())
+        values, numbers = cells.to_numpy(object, na_value=None), np.full(len(cells), np.nan)
+        sample = values[spread_over(len(values), _SAMPLED)].tolist()
+        sample = {cell.strip() if isinstance(cell, str) else cell for cell in sample}
+        if len(values) > 10 * _SAMPLED and 2 * len(sample) > _SAMPLED:  # Too many to read singly.
+            if not any(map(is_number, sample)):
+                return cls(numbers, cells.mask(cells.isin(missing)).to_numpy(object, na_value=None))
+            if decimal == ".":
+                numbers = pd.to_numeric(values, errors="coerce").astype(float)
+        left = np.flatnonzero(np.isnan(numbers))
+        codes, distinct = pd.factorize(values[left])
+        meant = np.array([*(meaning(cell, decimal, missing) for cell in distinct), None], object)
+        numeric = np.array([isinstance(value, float) for value in meant])
+        numbers[left] = np.where(numeric, meant, np.nan).astype(float)[codes]
+        others = np.full(len(values), None)
+        others[left] = meant[np.where(numeric[codes], -1, codes)]
+        return cls(numbers, others)
+
+    @cached_property
+    def has_number(self) -> Bools:
+        """Which cells are numbers."""
+        return ~np.isnan(self.numbers)
+
+    @cached_property
+    def has_other(self) -> Bools:
+        """Which cells are neither numbers nor missing."""
+        return np.zeros(len(self.numbers), bool) if self.others is None else pd.notna(self.others)
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether it is mostly numbers."""
+        if self.others is None:
+            return bool(self.has_number.any())
+        texts = (str(cell).casefold() for cell in self.others[self.has_other][: 10 * _SAMPLED])
+        real = (
+            np.mean([text not in PLACEHOLDERS for text in texts] or [False]) * self.has_other.sum()
+        )
+        return bool(self.has_number.sum() > real)
+
+    def cell(self, row: int) -> Any:
+        """Return one cell, or None if it is missing."""
+        if self.has_number[row]:
+            return float(self.numbers[row])
+        return None if self.others is None else self.others[row]
+
+    def values(self, rows: Ints | slice, missing: Collection[float]) -> Any:
+        """Return some rows as numbers or booleans, or else as cells for the model to judge."""
+        numbers = self.numbers[rows]
+        numbers = np.where(np.isin(numbers, list(missing)), np.nan, numbers) if missing else numbers
+        if self.others is None or not (present := self.has_other[rows]).any():
+            return _whole_if_able(numbers)
+        others, numeric = self.others[rows], ~np.isnan(numbers)
+        if numeric.any() and all(str(cell).casefold() in PLACEHOLDERS for cell in others[present]):
+            return numbers
+        cells = np.where(numeric, numbers, others) if numeric.any() else others
+        kind = pd.api.types.infer_dtype(cells)
+        if kind in ("date", "datetime"):
+            return pd.to_datetime(cells, errors="coerce")
+        return pd.array(cells, "boolean") if kind == "boolean" else cells
+
+
+def _whole_if_able(numbers: np.ndarray) -> np.ndarray:
+    """Make whole numbers integers, as pandas does in a file with no empty line."""
+    whole = all(float(number).is_integer() for number in numbers[:3])
+    if whole and numbers.dtype.kind == "f" and np.abs(numbers).max(initial=0) < 2**53:
+        return numbers.astype(np.int64) if (numbers == np.rint(numbers)).all() else numbers
+    return numbers
+
+
+def sentinels(numbers: np.ndarray) -> list[float]:
+    """Return the column's extremes, if they are a logger's codes and far from its other values."""
+    found = []
+    for end in {float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))}:
+        if abs(end) >= 99 and _SENTINEL.fullmatch(f"{end:.12g}"):
+            rest = numbers[(numbers != end) & ~np.isnan(numbers)]
+            if len(rest) < 3:
+                continue
+            low, high = np.quantile(rest, [0.02, 0.98], method="nearest")
+            far = min(abs(end - low), abs(end - high)) > 5 * (high - low)
+            found += [end] * bool(far or (end < 0 <= rest.min() and end < -0.1 * high))
+    return found
+
+
+def as_dates(name: str, numbers: Floats) -> Any:
+    """Return dates that were saved as 20240131, or as a count of days or seconds; or else None.
+
+    A count must go up in even steps of at most a month, unless its name says that it is a date.
+    """
+    if not _COUNTS[0][0] <= (low := np.fmin.reduce(numbers)):
+        return None
+    high, known = np.fmax.reduce(numbers), numbers[~np.isnan(numbers)]
+    if low >= 19_000_101 and high <= 21_001_231 and not (known % 1).any():
+        codes, days = pd.factorize(numbers)
+        dates = pd.to_datetime(days.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce")
+        return None if dates.hasnans else dates.take(codes, fill_value=pd.NaT)
+    for least, most, per_day, unit in _COUNTS:
+        if least <= low and high <= most:
+            steps = np.diff(known)
+            steps = steps[steps != 0] * np.sign(known[-1] - known[0])
+            usual = np.median(steps) if len(steps) >= 5 else 0
+            even = 0 < usual <= 31 * per_day and (steps > 0).all()
+            if _DATE_WORD.search(name) or (even and np.mean(np.abs(steps / usual - 1) < 0.1) > 0.6):
+                return pd.to_datetime(numbers, **unit)
+    return None

@@ -1,0 +1,159 @@
+"""Where a table starts, what its columns are called, and which way round it lies."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plsformula.design.cells import level_name
+from plsformula.errors import DataError
+from plsformula.files.grid import Grid, Row, filled
+from plsformula.files.values import fold, is_number, meaning
+
+_LAST_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Header:
+    """The columns' `names`, the `first` line after them, and the lines of `titles` above them.
+
+    `joined` is a second line that gave part of some names.
+    """
+
+    names: list[str]
+    first: int
+    titles: list[int]
+    joined: int | None = None
+
+
+def place_of(rows: list[Row], key: Collection[str]) -> int | None:
+    """Return the place of the fullest row that has one of the names."""
+    folded = set(map(fold, key)) - {""}
+    found = [
+        i for i, (_, cells) in enumerate(rows) if folded and not folded.isdisjoint(map(fold, cells))
+    ]
+    return max(found, key=lambda i: len(filled(rows[i][1])), default=None)
+
+
+def first_full(grid: Grid, numeric: bool = False) -> int:
+    """Return the place of the first row that is about as full as the rows of data."""
+    found = (i for i in range(len(grid.head)) if _is_full(grid, i))
+    return next((i for i in found if not numeric or _has_numbers(grid.head[i][1])), 0)
+
+
+def without_names(grid: Grid) -> Header:
+    """Call the columns x1, x2..."""
+    place = first_full(grid, numeric=True)
+    names = [f"x{j + 1}" for j in range(_usual_width(grid))]
+    return Header(names, grid.head[place][0], [line for line, _ in grid.head[:place]])
+
+
+def find(grid: Grid, key: Collection[str]) -> Header:
+    """Find the row that has a name from `key`, or else the first that names the columns best."""
+    rows, place = grid.head, place_of(grid.head, key)
+    if place is None or (grid.separator == " " and not _is_full(grid, place)):
+        place = first_full(grid)
+        if all(map(is_number, filled(rows[place][1]))) and not _is_axis(rows[place][1]):
+            raise DataError(
+                f"Line {rows[place][0]} starts the table, but has only numbers and no names. "
+                "Add a header row, or give --no-header to call the columns x1, x2..."
+            )
+        upper = range(place, max(first_full(grid, numeric=True), place + 1))
+        place = max(upper[:4], key=lambda i: len(set(filled(rows[i][1]))))
+    names, titles, first = _names(rows[place][1]), rows[:place], rows[place][0] + 1
+    below = [cells for _, cells in rows[place + 1 :]]
+    first = rows[place + 1][0] if below else first
+    if grid.sheet is None and len(names) == _usual_width(grid) - 1 and _are_row_labels(below):
+        names = ["", *names]
+    if titles and (joined := _joined(_names(titles[-1][1]), names, "{upper} {lower}")):
+        return Header(joined, first, [line for line, _ in titles[:-1]], titles[-1][0])
+    if len(below) > 1 and not _has_numbers(below[0]):
+        lower = _names(below[0])
+        if joined := _joined(lower, names, "{lower} {upper}", spread=False):
+            return Header(joined, rows[place + 2][0], [line for line, _ in titles], first)
+    return Header(names, first, [line for line, _ in titles])
+
+
+def lies_sideways(grid: Grid, key: Collection[str]) -> bool:
+    """Tell whether the response heads a row of values, in a column of names."""
+    place = place_of(grid.head, key)
+    if place is None:
+        return False
+    line, cells = grid.head[place]
+    start = next(j for j, cell in enumerate(cells) if cell != "")
+    along = filled(cells[start + 1 :])
+    if fold(cells[start]) not in set(map(fold, key)) or len(along) < 3:
+        return False
+    down = filled([row[start] for _, row in grid.head[place + 1 :] if len(row) > start])
+    labels = [cell for cell in along if not is_number(cell)]
+    if 2 * len(labels) > len(along):  # Classes repeat, and names do not.
+        return (
+            2 * len(set(labels)) <= len(labels)
+            and len(set(down)) == len(down)
+            and (not all(map(is_number, down)) or _is_axis(down) or place > first_full(grid))
+        )
+    if _is_axis(along, even=True):
+        return False
+    names_below = len(set(down)) == len(down) and 2 * sum(map(is_number, down)) <= len(down)
+    if _is_axis(down, even=True) or names_below or (_is_axis(down) and not _is_axis(along)):
+        return True
+    if _is_axis(along) or not all(map(is_number, down)):
+        return False
+    raise DataError(
+        f"{cells[start]!r} on line {line} has numbers both beside it and below it, so the samples "
+        "could be in the columns or in the rows. Give --transpose or --no-transpose."
+    )
+
+
+def _names(cells: list[Any]) -> list[str]:
+    return [" ".join(level_name(cell).split()) for cell in cells]
+
+
+def _usual_width(grid: Grid) -> int:
+    return Counter(len(cells) for _, cells in grid.head[-_LAST_ROWS:]).most_common(1)[0][0]
+
+
+def _is_full(grid: Grid, place: int) -> bool:
+    cells, width = grid.head[place][1], _usual_width(grid)
+    if grid.sheet is None and abs(len(cells) - width) > 1:
+        return False
+    usual = (len(row) - row.count("") for _, row in grid.head[-_LAST_ROWS:] if len(row) == width)
+    return 2 * len(filled(cells)) > max(usual)
+
+
+def _has_numbers(cells: list[Any]) -> bool:
+    sample = filled(cells)[:100]
+    return 2 * sum(map(is_number, sample)) >= len(sample)
+
+
+def _is_axis(cells: list[Any], even: bool = False) -> bool:
+    """Tell whether the numbers among some cells nearly always go one way, and if asked, evenly."""
+    read = (
+        meaning(cell.replace(",", ".") if isinstance(cell, str) else cell, ".") for cell in cells
+    )
+    steps = np.diff([value for value in read if isinstance(value, float)])
+    if len(steps) < (2 if even else 4) or 2 * len(steps) + 2 < len(cells) or not np.median(steps):
+        return _is_axis(cells, even=True) if len(steps) in (2, 3) and not even else False
+    ratios = steps / np.median(steps)
+    return bool(np.mean(np.abs(ratios - 1) < 0.2 if even else ratios > 0) >= 0.9)
+
+
+def _are_row_labels(rows: list[list[Any]]) -> bool:
+    """R's write.table puts no cell above the row labels, which are whole numbers or text."""
+    labels = [cells[0] for cells in rows]
+    alike = all(map(str.isdigit, labels)) or not any(map(is_number, labels))
+    return alike and len(set(labels)) == len(labels) and any(cells[-1] for cells in rows)
+
+
+def _joined(other: list[str], names: list[str], form: str, spread: bool = True) -> list[str] | None:
+    """Tell repeated names apart by another row's cells, which may `spread` over blanks."""
+    counts, parts, last = Counter(filled(names)), [], ""
+    for cell in (other + [""] * len(names))[: len(names)]:
+        parts.append(last := cell or last * spread)
+    joined = [
+        form.format(upper=part, lower=name).strip() if counts[name] > 1 else name
+        for part, name in zip(parts, names, strict=True)
+    ]
+    return joined if joined != names and len(set(filled(joined))) == len(filled(joined)) else None

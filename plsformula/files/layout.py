@@ -1,0 +1,231 @@
+"""From a grid of cells to a table, with notes on all that was skipped or reinterpreted."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plsformula import words
+from plsformula.design.cells import level_name
+from plsformula.errors import (
+    DataError,
+    OptionError,
+)
+from plsformula.files import header
+from plsformula.files.columns import Column, as_dates, sentinels
+from plsformula.files.grid import Grid
+from plsformula.files.non_data import Body
+from plsformula.files.values import MISSING, Marks, fold, meaning
+
+_SURVEYED_COLUMNS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A file's table as `values`, and `notes` on all that was skipped or reinterpreted.
+
+    `typed` reads the same cells as they were typed. The rest is the file's dialect.
+    """
+
+    values: pd.DataFrame
+    typed: Callable[[], pd.DataFrame]
+    notes: list[str]
+    separator: str | None = None
+    decimal: str = "."
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The options that settle what a file leaves open. See `plsformula.read`."""
+
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    na: Sequence[str] = ()
+    no_header: bool = False
+    transpose: bool | None = None
+    sheet: str | None = None
+    drop_lines: Collection[int] = ()
+
+    def table_of(self, grid: Grid, key: Collection[str], needed: Collection[str] | None) -> Table:
+        """Return the table under the names in `key`. Only the `needed` columns must be clear."""
+        unsure = self.transpose is None and not self.no_header
+        if self.transpose or (unsure and header.lies_sideways(grid, key)):
+            return self._sideways(grid)
+        top = header.without_names(grid) if self.no_header else header.find(grid, key)
+        if top.first > grid.head[-1][0]:
+            raise DataError("There are no rows of data below the header.")
+        wanted = set(map(fold, needed or ()))
+        places = [j for j, name in enumerate(top.names) if needed is None or fold(name) in wanted]
+        lines, columns, decimal = self._columns(grid, top.first, len(top.names), places)
+        if unsure and header.place_of(grid.head, key) is None and _heads_a_row(columns[0], key):
+            return self._sideways(grid)
+        names = top.names + [""] * (len(columns) - len(top.names))
+        body = Body(names, columns, lines)
+        least = max(j for j, name in enumerate(top.names) if name or not j) + 1
+        ragged = ~(columns[least - 1].has_number | columns[least - 1].has_other)
+        for column in columns[len(top.names) :]:
+            ragged |= column.has_number | column.has_other
+        grid.check_widths(lines[ragged & body.kept].tolist(), least, len(top.names))
+        notes = _skips(dict.fromkeys(top.titles, "above the table") | body.skipped) + body.doubts()
+        notes += [f"Names that repeat were joined with line {top.joined}."] * bool(top.joined)
+        index = pd.Index(lines[body.kept], name="line")
+        values, kept = self._values(grid, names, columns, body.kept, index, notes)
+
+        def typed() -> pd.DataFrame:
+            cells = grid.body(top.first, len(names), None).loc[index].iloc[:, kept]
+            return _trimmed(cells).set_axis([names[j] for j in kept], axis=1)
+
+        return Table(values, typed, notes, grid.separator, decimal, grid.sheet)
+
+    def _sideways(self, grid: Grid) -> Table:
+        """Read a table whose samples are in columns, with the names down the first."""
+        start = header.first_full(grid)
+        first, width = grid.head[start][0], len(grid.head[start][1])
+        lines, across, decimal = self._columns(grid, first, width, range(width))
+        used = [j for j, c in enumerate(across) if c.has_number.any() or c.has_other.any()]
+        numbers = (
+            np.array([across[j].numbers for j in used[1:]], dtype=float).reshape(-1, len(lines)).T
+        )
+        blank = np.full(len(lines), None)
+        others = np.array(
+            [blank if across[j].others is None else across[j].others for j in used[1:]]
+        ).T
+        worded = pd.notna(others).any(axis=1)
+        rows = np.flatnonzero(worded | ~np.isnan(numbers).all(axis=1))
+        grid.check_widths(
+            lines[rows[np.isnan(numbers[rows, -1])]].tolist(), used[-1] + 1, len(across)
+        )
+        cells = (across[used[0]].cell(row) for row in rows.tolist())
+        names = ["" if cell is None else " ".join(level_name(cell).split()) for cell in cells]
+        columns = [Column(numbers[row], others[row] if worded[row] else None) for row in rows]
+        body = Body(names, columns, np.add(used[1:], 1))
+        notes = _skips(dict.fromkeys((line for line, _ in grid.head[:start]), "above the table"))
+        notes += [note.replace(" line", " column", 1) for note in _skips(body.skipped)]
+        if not self.transpose:
+            notes.insert(0, "The response heads a row, so the samples were taken to be in columns.")
+        index = pd.Index(np.add(used[1:], 1)[body.kept], name="column")
+        values, kept = self._values(grid, names, columns, body.kept, index, notes)
+
+        def typed() -> pd.DataFrame:
+            cells = grid.body(first, width, None).iloc[rows[kept], index - 1].T.set_axis(index)
+            return _trimmed(cells).set_axis([names[j] for j in kept], axis=1)
+
+        return Table(values, typed, notes, grid.separator, decimal, grid.sheet)
+
+    def _columns(
+        self, grid: Grid, first: int, width: int, needed: Iterable[int]
+    ) -> tuple[np.ndarray, list[Column], str]:
+        """Parse the body. Return its lines, its columns and their decimal mark."""
+        marks, early, needed = Marks(), dict(r for r in grid.head if r[0] >= first), list(needed)
+        if self.decimal is None:
+            marks.survey(
+                pd.Series(
+                    {line: cells[j] for line, cells in early.items() if len(cells) > j},
+                    dtype=object,
+                )
+                for j in needed[:_SURVEYED_COLUMNS]
+            )
+        frame = grid.body(first, width, self.decimal or marks.cautious(grid.separator))
+        self._check_dropped(frame.index[-1])
+        missing = {*MISSING, *(text.strip().casefold() for text in self.na)}
+        cells = [column for _, column in frame.items()]
+        if self.decimal is None:
+            marks.survey(cells[j] for j in needed if j < len(cells) and cells[j].dtype.kind == "O")
+        decimal = self.decimal or marks.settle(grid.separator)
+        return frame.index.to_numpy(), [Column.of(own, decimal, missing) for own in cells], decimal
+
+    def _values(
+        self,
+        grid: Grid,
+        names: list[str],
+        columns: list[Column],
+        kept: np.ndarray,
+        index: pd.Index,
+        notes: list[str],
+    ) -> tuple[pd.DataFrame, list[int]]:
+        """Return the table and the places of its columns, and add to the `notes`."""
+        if not len(index):
+            raise DataError("There are no rows of data below the header.")
+        at = np.flatnonzero(kept)
+        rows = slice(at[0], at[-1] + 1) if at[-1] - at[0] < len(at) else at
+        found: dict[int, Any] = {}
+        codes: dict[float, list[str]] = {}
+        missing = self._missing_numbers()
+        for j, (name, column) in enumerate(zip(names, columns, strict=True)):
+            values = column.values(rows, missing)
+            if not name and not _is_a_column(grid, j, values, first=not found, notes=notes):
+                continue
+            if values.dtype.kind in "fiu":
+                for code in sentinels(values):
+                    codes.setdefault(code, []).append(f"{name} ({(values == code).sum():,})")
+                    values = np.where(values == code, np.nan, values)
+                if grid.sheet and np.isnan(values).all():
+                    notes.append(
+                        f"{name} is empty. If it holds formulas, they were never calculated: open "
+                        "the workbook and save it."
+                    )
+                values = values if (dates := as_dates(name, values)) is None else dates
+            found[j] = values
+        notes += [
+            f"Read {code:.12g} as missing, since it is far from the other values, in "
+            f"{words.listing(where)}. --na {code:.12g} does so in every column."
+            for code, where in codes.items()
+        ]
+        frame = pd.DataFrame(found).set_axis(index)
+        return frame.set_axis([names[j] or "Unnamed: 0" for j in found], axis=1), list(found)
+
+    def _missing_numbers(self) -> list[float]:
+        read = (meaning(text, self.decimal or ".") for text in self.na)
+        return [value for value in read if isinstance(value, float)]
+
+    def _check_dropped(self, last: int) -> None:
+        if max(self.drop_lines, default=0) > last:
+            raise OptionError(
+                f"--drop-lines names {max(self.drop_lines)}, but the last line is {last}."
+            )
+
+
+def _heads_a_row(column: Column, key: Collection[str]) -> bool:
+    if column.others is None or not key:
+        return False
+    return not set(map(fold, key)).isdisjoint(map(fold, column.others[column.has_other]))
+
+
+def _is_a_column(grid: Grid, place: int, values: Any, first: bool, notes: list[str]) -> bool:
+    """Judge a column with no name: row labels if it is the first, and jottings if mostly empty."""
+    count = pd.notna(values).sum()
+    if not count or (first and 2 * count > len(values)):
+        return bool(count)
+    if 2 * count > len(values) or (values.dtype.kind != "O" and not grid.sheet):
+        raise DataError(f"column {place + 1} has values but no name. Name it.")
+    notes.append(f"Skipped column {place + 1}: it has no name, and {words.count(count, 'cell')}.")
+    return False
+
+
+def lines_in_words(numbers: list[int]) -> str:
+    """Name some ascending lines."""
+    return words.row_names(pd.RangeIndex(numbers[-1] + 1, name="line"), np.array(numbers))
+
+
+def _skips(skipped: Mapping[int, str]) -> list[str]:
+    reasons = {
+        why: sorted(n for n in skipped if skipped[n] == why) for why in set(skipped.values())
+    }
+    return [
+        f"Skipped {lines_in_words(reasons[why])}: {why}."
+        for why in sorted(reasons, key=reasons.__getitem__)
+    ]
+
+
+def _trimmed(cells: pd.DataFrame) -> pd.DataFrame:
+    def trim(cell: Any) -> Any:
+        whole = isinstance(cell, float) and cell.is_integer()
+        return cell.strip() if isinstance(cell, str) else int(cell) if whole else cell
+
+    return pd.DataFrame(
+        np.frompyfunc(trim, 1, 1)(cells.to_numpy(object)), cells.index, dtype=object
+    )

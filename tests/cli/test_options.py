@@ -1,0 +1,98 @@
+"""--where, --drop-lines, --set and --drivers."""
+
+import pandas as pd
+import pytest
+
+import plsformula as pf
+from tests.tables import prose
+
+
+@pytest.fixture(autouse=True)
+def saved(plant, run):
+    plant.to_csv("in.csv", index=False)
+
+
+@pytest.mark.parametrize(
+    ("condition", "query"),
+    [
+        ("line != 'South'", "line != 'South'"),
+        ('LINE = "North" or temp > 80', "line == 'North' or temp > 80"),
+        ("`feed rate` > 1200 & !(dp < -1)", "`feed rate` > 1200 and dp >= -1"),
+        ("line %in% c('North', 'Öst 1')", "line != 'South'"),
+        ("day >= '2024-01-10'", "day >= '2024-01-10'"),
+    ],
+)
+def test_where_uses_the_rows_that_meet_it(condition, query, plant, run):
+    formula = "yield ~ temp + `feed rate`"
+    done = run(
+        "fit", "in.csv", formula, "--where", condition, "--method", "lasso", "--test", "in.csv"
+    )
+    rows = plant.eval(query)
+    assert done.stdout.startswith(
+        str(pf.Lasso.from_formula(formula, plant, subset=rows).fit().summary())
+    )
+    assert f"{rows.sum()} of 30 rows meet" in done.stderr
+    assert f"Rows tested {rows.sum()}" in prose(done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--where", "line != 'south'"], "No cell there holds 'south'"),
+        (["--where", "temp > 1000"], "No row meets"),
+        (["--where", "line == North"], "no column 'North'"),
+        (["--where", "temp + 1"], "not true or false"),
+        (["--drop-lines", "7,x"], "cannot take 'x'"),
+        (["--drop-lines", "99"], "the last line is 31"),
+        (["--set", "scael=False"], "closest is 'scale'"),
+        (["--set", "scale"], "like --set scale=False"),
+        (["--set", "fdr=2"], "fdr=2 is not allowed"),
+    ],
+)
+def test_mistakes(options, message, run):
+    done = run("fit", "in.csv", "yield ~ .", *options)
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert message in done.stderr
+
+
+def test_a_cell_is_never_evaluated(plant, run, tmp_path):
+    plant.assign(line="open('ran', 'w')").to_csv("in.csv", index=False)
+    assert run("fit", "in.csv", "yield ~ .", "--where", "line == line").exit_code == 0
+    assert not (tmp_path / "ran").exists()
+
+
+def test_drop_lines_counts_the_files_own_lines(plant, run):
+    done = run("fit", "in.csv", "yield ~ .", "--drop-lines", "3,29-31")
+    kept = plant.drop(index=[1, 27, 28, 29])
+    assert (
+        done.stdout == f"{pf.VariableSelection.from_formula('yield ~ .', kept).fit().summary()}\n"
+    )
+    assert "Dropped lines 3, 29, 30 and 31" in done.stderr
+
+
+def test_set_reaches_every_method_that_has_the_option(plant, run):
+    settings = ["scale=false", "fdr=0.3", "alpha=0.01,0.2", "vip.cutoff=cv", "keep=temp"]
+    done = run("fit", "in.csv", "yield ~ .", *(part for s in settings for part in ("--set", s)))
+    options = {
+        "pls": {"scale": False},
+        "vip": {"cutoff": "cv"},
+        "stepwise": {"alpha": [0.01, 0.2], "keep": "temp"},
+    }
+    res = pf.VariableSelection.from_formula("yield ~ .", plant).fit(fdr=0.3, options=options)
+    assert done.stdout == f"{res.summary()}\n"
+    done = run(
+        "fit", "in.csv", "yield ~ .", "--method", "pls", "--set", "ncomp=2", "--set", "scale=pareto"
+    )
+    assert (
+        done.stdout
+        == f"{pf.PLS.from_formula('yield ~ .', plant).fit(2, scale='pareto').summary()}\n"
+    )
+
+
+@pytest.mark.parametrize("method", [[], ["--method", "lasso"]])
+def test_the_drivers_are_written_whatever_the_method(method, plant, run):
+    run("fit", "in.csv", "yield ~ .", "--drivers", "out.csv", *method)
+    expected = pf.VariableSelection.from_formula("yield ~ .", plant).fit().drivers
+    pd.testing.assert_frame_equal(
+        pd.read_csv("out.csv"), expected.assign(terms=expected["terms"].str.join("; "))
+    )
