@@ -26,6 +26,20 @@ def wafers(rng, n, correlated=False, skewed=False, signal=1.0):
     return table.assign(y=np.where(fails, "fail", "pass")), list(CAUSES) * bool(signal), None
 
 
+def very_skewed(rng, n):
+    """600 sensors with very long tails, and 7% failures that none of them causes."""
+    table = pd.DataFrame(np.exp(1.5 * rng.standard_normal((n, 600)))).add_prefix("x")
+    return table.assign(y=np.where(rng.random(n) < 0.07, "fail", "pass")), [], None
+
+
+def follower(rng, n):
+    """One strong cause of rare failures among 50 sensors, and a skewed one that follows it."""
+    x = rng.standard_normal((n, 50))
+    fails = rng.random(n) < special.expit(2.5 * x[:, 0] - 4.5)
+    x[:, 1] = np.exp(0.7 * (x[:, 0] + x[:, 1]))
+    return pd.DataFrame(x).add_prefix("x").assign(y=np.where(fails, "fail", "pass")), [0], None
+
+
 def diagnoses(rng, n, signal=1.0):
     """150 metabolites, of which each of three classes has two of its own. One class is rare."""
     x = 0.8 * rng.standard_normal((n, 150)) + 0.6 * rng.standard_normal((n, 15)).repeat(10, axis=1)
@@ -53,6 +67,8 @@ DESIGNS = {
     "The same, correlated at 0.64": (wafers, 1500, {"correlated": True}),
     "The same, skewed": (wafers, 1500, {"skewed": True}),
     "Skewed, and no cause": (wafers, 1500, {"skewed": True, "signal": 0.0}),
+    "Very skewed, no cause, 300 x 600": (very_skewed, 300, {}),
+    "A skewed follower, 1,500 x 50": (follower, 1500, {}),
     "Three classes, 200 x 150": (diagnoses, 200, {}),
     "Three classes, and no cause": (diagnoses, 200, {"signal": 0.0}),
     "Age and batch, 300 x 100": (confounded, 300, {}),

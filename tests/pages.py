@@ -43,6 +43,11 @@ class Page(HTMLParser):
         ((head, *body),) = (rows for rows in self.tables if column in rows[0])
         return pd.DataFrame(body, columns=head).set_index(head[0])
 
+    @property
+    def drivers(self):
+        """What the first table says, by driver."""
+        return self.table("How sure").set_axis(["sure", "does"], axis=1)
+
     def paragraph(self, start):
         (found,) = (text for text in self.paragraphs if text.startswith(start))
         return found

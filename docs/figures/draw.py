@@ -1,11 +1,22 @@
 """Draw the figures of the docs, from the examples on the pages themselves."""
 
 import re
+import subprocess
+import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 
 FOLDER = Path(__file__).parent
+
+
+def photograph(result):
+    """Save the top of a result's report, as Chromium shows it."""
+    with tempfile.TemporaryDirectory() as folder:
+        result.save_report(report := Path(folder, "report.html"))
+        options = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1120,1000"]
+        picture = f"--screenshot={FOLDER / 'report.png'}"
+        subprocess.run(["chromium", *options, picture, report.as_uri()], check=True)
 
 
 def main():
@@ -18,6 +29,8 @@ def main():
             if name:
                 plt.gcf().savefig(FOLDER / name, dpi=90)
             plt.close("all")
+        if page.name == "example-process.md":
+            photograph(namespace["res"])
 
 
 if __name__ == "__main__":

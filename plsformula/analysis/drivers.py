@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 
 from plsformula.analysis.folding import Folding
-from plsformula.core.arrays import Floats, Ints
+from plsformula.core.adjustment import without
+from plsformula.core.arrays import Floats, Ints, reciprocal
 from plsformula.core.spikeslab import Posterior
 from plsformula.design.dataset import Dataset
 from plsformula.errors import DataError
+from plsformula.methods.confirmation import Confirmation
 from plsformula.methods.delays import Candidates
 from plsformula.methods.drivers import Finding, find_drivers
 from plsformula.methods.sample import Sample
 from plsformula.methods.spikeslab import SpikeSlabProcedure
-from plsformula.methods.whitening import whiten
+from plsformula.methods.whitening import Whitened, whiten
 
 DEFAULT_FDR = 0.1
 
@@ -30,6 +32,8 @@ class Answer:
         The rows that they were made without; each column's count of cells taken for gaps.
     inclusion, nothing, error
         The probability that each term matters, that none does, and their Monte Carlo error.
+    rows, unexplained
+        The positions of the rows used, and their response less the posterior mean fit.
     """
 
     findings: list[Finding]
@@ -38,6 +42,8 @@ class Answer:
     inclusion: Floats
     nothing: float
     error: float
+    rows: Ints
+    unexplained: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,14 +75,24 @@ class Drivers:
             rows = whiten(Sample(data, None, None, self.folding.rows), response, self.screen)
             posterior = sampled or self.engine.sample(rows, data.terms)
             found = find_drivers(rows, posterior, among, self.fdr)
+            inclusion, nothing = posterior.inclusion[: among.own].copy(), posterior.nothing
+            if len(np.unique(rows.y)) == 2:
+                check = Confirmation(rows, data.terms)
+                found, named = check.confirmed(found, self.fdr), bool(found)
+                for term in np.flatnonzero(inclusion > 0.5).tolist():
+                    others = [own for own in found if term not in own.terms]
+                    inclusion[term] = min(inclusion[term], check.ceiling([term], others))
+                nothing = max(nothing, 1 - inclusion.max()) if named else nothing
             answers.append(
                 Answer(
                     found,
                     rows.set_aside,
                     rows.wild[: len(own.x)],
-                    posterior.inclusion[: among.own],
-                    posterior.nothing,
+                    inclusion,
+                    nothing,
                     posterior.error,
+                    rows.rows,
+                    _unexplained(rows, posterior),
                 )
             )
         return answers
@@ -91,6 +107,11 @@ class Drivers:
     def set_aside(self) -> Ints:
         """The positions of the rows that any response's findings were made without."""
         return np.unique(np.concatenate([answer.set_aside for answer in self.answers]))
+
+    @property
+    def some_matter(self) -> bool:
+        """Whether it is sure that something matters, even if nothing can be named."""
+        return min(answer.nothing for answer in self.answers) < self.fdr / 2
 
     @cached_property
     def with_every_row(self) -> "Drivers":
@@ -132,3 +153,8 @@ class Drivers:
                 delay = found.delays[0]
                 rows[i] = lag.source.strip(), delay.peak, delay.low, delay.high
         return pd.DataFrame(rows.values(), list(rows), ["tag", "lag", "lag_lower", "lag_upper"])
+
+
+def _unexplained(rows: Whitened, posterior: Posterior) -> Floats:
+    fitted = posterior.coef * reciprocal(rows.scaled.length[: len(rows.x)]) @ rows.x
+    return np.asarray(without((rows.y - fitted + fitted.mean())[None], rows.covariates)[0])

@@ -1,6 +1,5 @@
 """Each term alone against the response."""
 
-import ast
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,9 +7,10 @@ import pandas as pd
 
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.association import tests_of
+from plsformula.core.classes import is_categorical
 from plsformula.design.dataset import Dataset
 
-_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0}
+_BASES = {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}
 _CHUNK_CELLS = 1 << 21
 
 
@@ -25,12 +25,13 @@ def _table(dataset: Dataset, y: Floats) -> pd.DataFrame:
 
     data = dataset.matrices
     covariates = y[:0] if data.covariates is None else data.covariates
-    effect, p, difference, first = np.full((4, len(data.terms)), np.nan)
+    effect, p, difference, first, logistic = np.full((5, len(data.terms)), np.nan)
     n = np.zeros(len(data.terms), dtype=np.int64)
     for terms, x, used in _batches(dataset):
         n[terms] = used.sum()
         if used.sum() > 2:
-            effect[terms], p[terms], slope = tests_of(x, y, covariates, dataset.structure, used)
+            found = tests_of(x, y, covariates, dataset.structure, used)
+            effect[terms], p[terms], slope, logistic[terms] = found
             difference[terms] = slope
             first[terms] = x[:, 0, used].mean(axis=1) - slope * y[0, used].mean()
     q, tested = p.copy(), ~np.isnan(p)
@@ -42,7 +43,8 @@ def _table(dataset: Dataset, y: Floats) -> pd.DataFrame:
             "fold_change": _fold_change(dataset, first, difference),
             "difference": difference,
         }
-    return pd.DataFrame(columns | {"n": n}, dataset.terms)
+    frame = pd.DataFrame(columns | {"n": n}, dataset.terms)
+    return frame.assign(logistic=logistic == 1) if is_categorical(y) else frame
 
 
 def _batches(dataset: Dataset) -> Iterator[tuple[Ints, Floats, Bools]]:
@@ -60,25 +62,8 @@ def _batches(dataset: Dataset) -> Iterator[tuple[Ints, Floats, Bools]]:
 
 def _fold_change(dataset: Dataset, first: Floats, difference: Floats) -> Floats:
     """Return the ratio of two positive means or, for a logarithm, of the geometric means."""
-    bases, second = _log_bases(dataset), first + difference
+    functions = [dataset.function_of(term) for term in range(len(first))]
+    bases, second = np.array([_BASES.get(name, np.nan) for name in functions]), first + difference
     with np.errstate(all="ignore"):
         ratios = np.where((first > 0) & (second > 0), second / first, np.nan)
-        return np.where(bases > 0, bases**difference, ratios)
-
-
-def _log_bases(dataset: Dataset) -> Floats:
-    """Return the base of each term that the formula makes a logarithm, and otherwise 0."""
-    spectra = dataset.derived.spectra
-    last = {name: s.steps[-1].function for s in spectra for name in s.outputs if s.steps}
-    functions = []
-    for variable, *others in dataset.design.recipes:
-        name = last.get(variable, "") if isinstance(variable, str) else _outer_call(variable.code)
-        functions.append("" if others else name)
-    return np.array([_BASES.get(name, 0.0) for name in functions])
-
-
-def _outer_call(code: str) -> str:
-    match ast.parse(code, mode="eval").body:
-        case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name), [_], []):
-            return name
-    return ""
+        return np.where(np.array(functions) == "", ratios, bases**difference + 0 * bases)

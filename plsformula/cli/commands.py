@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -280,7 +281,7 @@ def _meeting(condition: str, table: Table) -> Bools:
         raise OptionError(
             f"{which} row meets the condition {condition!r}.{slip} Check its spelling."
         )
-    table.notes.append(f"{met.sum():,} of {words.count(len(met), 'row')} meet {condition}.{slip}")
+    table.notes.append(f"The subset is the rows where {condition}.{slip}")
     return met
 
 
@@ -308,7 +309,14 @@ def _command(context: click.Context) -> str:
                 parts += flag if value else parameter.secondary_opts
             else:
                 parts += [*flag, str(getattr(value, "name", value))]
-    return shlex.join(parts)
+    return " ".join(map(_quoted, parts))
+
+
+def _quoted(word: str) -> str:
+    """Quote for a shell: in double quotes where that is safe and easier to read."""
+    return (
+        f'"{word}"' if "'" in word and not re.search(r'["$`\\]|!(?!=)', word) else shlex.quote(word)
+    )
 
 
 def _check_outputs(inputs: Sequence[Path | None], outputs: Sequence[Path | None]) -> None:

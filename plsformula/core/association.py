@@ -4,26 +4,35 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import irfft, rfft
-from scipy.special import fdtrc
+from scipy.special import chdtrc, fdtrc
 
 from plsformula.core.adjustment import basis_of
 from plsformula.core.arrays import RANK_TOLERANCE, Bools, Floats, reciprocal
+from plsformula.core.classes import is_categorical
+from plsformula.core.excerpt import are_paired, within
+from plsformula.core.logistic import maximise
+from plsformula.core.logistic_lasso import LogisticLasso
 from plsformula.core.rows import Rows
 
 #: Autocorrelations count up to this share of a series' length (Pyper and Peterman, 1998).
 _LONGEST_LAG = 0.2
+#: For classes, logistic regression checks a p-value below this, of a column with this kurtosis that
+#: explains less than this share. It overrules a statistic of which it finds less than this share.
+_CHECKED, _KURTOSIS, _SEPARATING, _OVERRATED = 0.05, 6.0, 0.4, 0.85
 
 
 class Tests(NamedTuple):
     """For each term: its partial `correlation` with the response, and the `p`-value.
 
     `slope` is the term's on the response. Where either has several columns, the correlation is the
-    root of the mean squared canonical one, and the slope is NaN.
+    root of the mean squared canonical one, and the slope is NaN. `logistic` is 1 where `p` is
+    that of logistic regression.
     """
 
     correlation: Floats
     p: Floats
     slope: Floats
+    logistic: Floats
 
 
 def tests_of(x: Floats, y: Floats, covariates: Floats, rows: Rows, used: Bools) -> Tests:
@@ -31,18 +40,26 @@ def tests_of(x: Floats, y: Floats, covariates: Floats, rows: Rows, used: Bools) 
 
     The statistic is Pillai's trace, whose F-test is exact if either side has one column.
     """
-    held = basis_of(covariates[:, used])
-    left_x, left_y = _left(x[..., used].reshape(-1, used.sum()), held), _left(y[:, used], held)
+    x, y, covariates, spent = x[..., used], y[:, used], covariates[:, used], 0
+    flat, classes = x.reshape(-1, x.shape[2]), is_categorical(y)
+    groups = None if rows.groups is None else np.unique(rows.groups[used], return_inverse=True)[1]
+    if paired := groups is not None and are_paired(y, groups):
+        assert groups is not None
+        flat, y, covariates = (within(values, groups) for values in (flat, y, covariates))
+        spent = int(groups.max())
+    held = basis_of(covariates)
+    left_x, left_y = _left(flat, held), _left(y, held)
     length, across = np.linalg.norm(left_x, axis=1), basis_of(left_y)
     single = x.shape[1] == 1
     own = left_x * reciprocal(length)[:, None] if single else basis_of(left_x)
     a, b = 1 if single else len(own), len(across)
     if not a * b:
-        return Tests(*np.full((3, len(x)), np.nan))
+        return Tests(*np.full((4, len(x)), np.nan))
     overlaps, s = own @ across.T, min(a, b)
     trace = (overlaps**2).reshape(len(x), -1).sum(axis=1).clip(max=s)
     inflation = _inflation(own, across, rows, used).reshape(len(x), -1).mean(axis=1)
-    freedom = s * (used.sum() / inflation - len(held) - 1 - a - b + s)
+    inflation = np.ones(len(x)) if paired else inflation
+    freedom = s * (used.sum() / inflation - spent - len(held) - 1 - a - b + s)
     with np.errstate(divide="ignore", invalid="ignore"):
         p = fdtrc(a * b, freedom, trace / (s - trace) * freedom / (a * b))
     slope = np.full(len(x), np.nan)
@@ -50,7 +67,24 @@ def tests_of(x: Floats, y: Floats, covariates: Floats, rows: Rows, used: Bools) 
         slope = left_x @ left_y[0] / (left_y[0] @ left_y[0])
     correlation = np.sqrt(trace / s) * np.where(slope < 0, -1, 1)
     testable = (length.reshape(len(x), -1).max(axis=1) > 0) & (freedom > 0)
-    return Tests(*np.where(testable, [correlation, p, slope], np.nan))
+    n = own.shape[1]
+    doubted = testable & (p < _CHECKED) & (trace / s < _SEPARATING) & classes & (not paired)
+    doubted &= n * (own**4).sum(axis=1).reshape(len(x), -1).max(axis=1) > _KURTOSIS
+    by_likelihood = np.zeros(len(x))
+    for k in np.flatnonzero(doubted):
+        ratio = _deviance(y, held) - _deviance(
+            y, np.vstack([held, own[k : k + 1] if single else own])
+        )
+        if ratio < -_OVERRATED * n * s * np.log1p(-trace[k] / s):
+            p[k], by_likelihood[k] = max(p[k], chdtrc(a * b, max(ratio, 0) / inflation[k])), 1
+    return Tests(*np.where(testable, [correlation, p, slope, by_likelihood], np.nan))
+
+
+def _deviance(y: Floats, basis: Floats) -> float:
+    """Return that of logistic regression on some orthonormal columns."""
+    if len(y) == 1:
+        return maximise(np.vstack([np.ones(y.shape), basis]), (y[0] > y.min()) * 1.0).deviance
+    return LogisticLasso(basis[:0], y, basis).deviance
 
 
 def _left(values: Floats, held: Floats) -> Floats:

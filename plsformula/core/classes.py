@@ -21,6 +21,13 @@ def codes_of(y: Floats) -> Ints:
     return np.asarray(y[0] > 0.5 if len(y) == 1 else y.argmax(axis=0), dtype=np.int64)
 
 
+def is_categorical(y: Floats) -> bool:
+    """Tell whether a response has just two values, or is a set of indicators."""
+    low, high = y.min(), y.max()
+    two = low < high and bool(((y == low) | (y == high)).all())
+    return bool(two and (len(y) == 1 or ((y == high).sum(axis=0) == 1).all()))
+
+
 def indicators(codes: Ints, q: int) -> Floats:
     """Code class numbers as `q` rows."""
     return np.asarray(codes == np.arange(max(q, 2))[-q:, None], dtype=np.float64)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.fft import dct
 
 from plsformula.core.arrays import Bools, Floats, Ints, reciprocal
+from plsformula.core.excerpt import are_paired
 
 #: The highest order of the autoregression, and the units that each order needs.
 _MOST_LAGS, _UNITS_PER_LAG = 8, 12
@@ -42,6 +43,8 @@ class Dependence:
         The part of a row's noise that goes on to the next row of its unit.
     weights : array or None
         What each unit's mean is multiplied by, to have the variance of a departure.
+    paired : bool
+        Whether the units' means were fixed by design, and so do not count.
     """
 
     units: Ints
@@ -54,6 +57,7 @@ class Dependence:
     periods: tuple[float, ...] = ()
     carried: float = 0.0
     weights: Floats | None = None
+    paired: bool = False
 
     @classmethod
     def among(cls, units: Ints, y: Floats, replicated: bool, serial: bool) -> "Dependence":
@@ -62,6 +66,9 @@ class Dependence:
         up, down = (moves > 0).sum(), (moves < 0).sum()
         ordered = bool(max(up, down) < _SORTED * (up + down))
         kept = np.ones(len(y), dtype=bool)
+        if are_paired(y[None], units):
+            nothing = np.zeros(units[-1] + 1)
+            return cls(units, kept, True, False, False, np.zeros(0), weights=nothing, paired=True)
         return cls(units, kept, bool(up + down) and not replicated, serial, ordered, np.zeros(0))
 
     @property
@@ -78,6 +85,7 @@ class Dependence:
     def freedom(self) -> int:
         """The independent entries in the filter's output, less the trend and the cycles."""
         entries = self.kept.sum() if self.distinct else np.count_nonzero(self.counts)
+        entries -= (np.count_nonzero(self.counts) - 1) * self.paired
         return int(entries) - self.drifts - 2 * len(self.periods)
 
     def levels(self, values: Floats) -> Floats:
@@ -106,6 +114,8 @@ class Dependence:
 
     def learn(self, resid: Floats, kept: Bools, spent: int) -> "Dependence":
         """Learn from the residuals of a fit with `spent` columns, in the rows `kept`."""
+        if self.paired:
+            return replace(self, kept=kept)
         new = replace(
             self, kept=kept, ar=np.zeros(0), drifts=False, periods=(), carried=0.0, weights=None
         )

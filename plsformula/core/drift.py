@@ -6,6 +6,7 @@ import numpy as np
 from scipy.fft import dct, idct, irfft, rfft
 
 from plsformula.core.arrays import Bools, Floats, Ints, reciprocal
+from plsformula.core.classes import is_categorical
 from plsformula.core.excerpt import Excerpt, excerpt, row_codes, spread_over, within
 from plsformula.core.pls import pls_path
 
@@ -37,14 +38,15 @@ def find_drift(x: Floats, y: Floats, rows: Ints, whole: Excerpt | None) -> float
     is_key = _one_way(columns.z) | columns.is_setting
     left = _remove(_sort_keys(columns, is_key), responses.z)
     own = float(lag_one(responses.z if y_sorted else left).max())
-    if own >= max(0.1, 1.645 * error):
+    drifts, classes = own >= max(0.1, 1.645 * error), is_categorical(y[:, rows])
+    if drifts or classes:  # A rare class's chance can drift far, and hardly show it.
         explained = np.vstack(
             [_sort_keys(columns, is_key), _curves(responses.z) if y_sorted else responses.z]
         )
-        if _drift_together(_remove(explained, columns.z[~is_key]), 0.5 if y_sorted else 0.15):
-            return own
-    two_classes = responses.is_setting.all() and responses.levels.max() == 1
-    if y_sorted or two_classes or _in_standard_order(columns):
+        rest = _remove(explained, columns.z[~is_key])
+        if _drift_together(rest, 0.15 if drifts and not y_sorted else 0.5):
+            return own if drifts else float(lag_one(rest).mean())
+    if y_sorted or classes or _in_standard_order(columns):
         return None
     unexplained = float(lag_one(_residuals(columns, is_key, left)).max())
     return max(own, unexplained) if unexplained >= max(0.25, 3.5 * error) else None

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import chdtri
 
 from plsformula.core.arrays import Bools, Floats, Ints, reciprocal
+from plsformula.core.classes import is_categorical
 
 MOST_COLUMNS = 512
 #: Values are clipped this many interquartile ranges from the median, so that typos decide nothing.
@@ -110,6 +112,18 @@ def group_means(values: Floats, codes: Ints) -> Floats:
     """Average the rows of each group, (k, groups)."""
     sums = np.array([np.bincount(codes, row) for row in values]).reshape(-1, codes.max() + 1)
     return sums * reciprocal(np.bincount(codes).astype(np.float64))
+
+
+def are_paired(y: Floats, groups: Ints) -> bool:
+    """Tell whether every group has about the same mix of classes, as with before and after.
+
+    Then only differences within groups can tell of the response.
+    """
+    count, n = len(np.unique(groups)), y.shape[1]
+    if not 5 <= count <= 0.6 * n or not is_categorical(y):
+        return False
+    between = 1 - (within(y, groups) ** 2).sum() / (n * y.var(axis=1).sum())
+    return bool(between * (n - 1) < chdtri(count - 1, 0.999))
 
 
 def within(values: Floats, codes: Ints) -> Floats:

@@ -52,7 +52,8 @@ class Faults:
             far &= remoteness(without(y[None], covariates))[0] > 0
         stuck = far.any() and np.ptp(y[far]) == 0
         stopped = far & (stuck | (np.abs(y) < 0.1 * abs(np.median(y[~far]))))
-        levels = (remote > 0).sum(axis=1) > max(_LEVEL_SHARE * len(y), _LEVEL_ROWS)
+        share = _LEVEL_SHARE * (len(np.unique(y)) > 2)  # A few rows can hold most of a class.
+        levels = (remote > 0).sum(axis=1) > max(share * len(y), _LEVEL_ROWS)
         for j in np.flatnonzero(levels):
             apart, rest = (y[~stopped & ((remote[j] > 0) == side)] for side in (True, False))
             error = y[~stopped].std() * math.sqrt(1 / max(len(apart), 1) + 1 / max(len(rest), 1))

@@ -44,7 +44,7 @@ class LogisticLasso:
         self._pull = np.zeros((q, len(x)))
         self.solve(np.inf, EXACT)
         #: The smallest penalty that selects nothing.
-        self.largest = float(np.abs(self._pull).max())
+        self.largest = float(np.abs(self._pull).max(initial=0))
 
     @property
     def free(self) -> Floats:
@@ -60,6 +60,11 @@ class LogisticLasso:
     def log_odds(self) -> Floats:
         """A copy of the rows' log odds, (q, n)."""
         return self._log_odds.copy()
+
+    @property
+    def deviance(self) -> float:
+        """Minus twice the log-likelihood."""
+        return 2 * self._misfit(self._log_odds)
 
     @property
     def saturated(self) -> bool:
@@ -96,8 +101,8 @@ class LogisticLasso:
         working[:, width:].flat[self._joining(penalty)] = True
         owner, column = np.nonzero(working)
         free, start = column < width, self._all[working]
-        z = self._x[np.maximum(column - width, 0)]
-        z[free] = self._base[column[free]]
+        z = np.empty((len(column), self._y.shape[1]))
+        z[free], z[~free] = self._base[column[free]], self._x[column[~free] - width]
         ridge, costs = np.where(free, self._ridge[column * free], 0), np.where(free, 0, penalty)
         gradient = (z @ (fitted - self._y).T)[np.arange(len(z)), owner] + ridge * start
         hessian = _hessian(z, owner, fitted)

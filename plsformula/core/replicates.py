@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from plsformula.core.arrays import Floats, Ints, reciprocal
+from plsformula.core.classes import codes_of, is_categorical
 from plsformula.core.excerpt import Excerpt, excerpt, group_means, row_codes, spread_over, within
 
 #: The most rows that are compared with each other.
@@ -37,6 +38,7 @@ def find_replicates(
     if columns is not None and n >= 2 * FEWEST_SAMPLES and columns.telling.sum() >= 3:
         found = (_close_predictors(view, y) for view in columns.views)
         codes = _join(codes, min(found, key=lambda c: ((np.bincount(c) == 1).sum(), -c.max())))
+    codes = _without_whole_classes(codes, y)
     count = codes.max() + 1
     throughout = FEWEST_SAMPLES <= count <= n / 5
     if columns and not throughout and (campaigns := _campaigns(columns, y)) is not None:
@@ -101,10 +103,29 @@ def _pairs(codes: Ints) -> int:
     return int((np.bincount(codes)[codes] - 1).sum())
 
 
+def _whole_classes(codes: Ints, y: Floats) -> list[int]:
+    """List the groups that hold a whole class, which could not be learnt without them."""
+    if not is_categorical(y):
+        return []
+    classes = codes_of((y - y.min()) / np.ptp(y))
+    members = (codes[classes == c] for c in np.unique(classes))
+    return [int(own[0]) for own in members if np.ptp(own) == 0]
+
+
 def _holds_a_class(codes: Ints, y: Floats) -> bool:
-    """Tell whether one group is a whole class, which could not be learnt without it."""
-    classes = np.unique(y[0])
-    return len(classes) == 2 and any(np.ptp(codes[y[0] == value]) == 0 for value in classes)
+    return bool(_whole_classes(codes, y))
+
+
+def _without_whole_classes(codes: Ints, y: Floats) -> Ints:
+    """Break up a group that is a class of like rows, unless it is of the other samples' size."""
+    if not (whole := _whole_classes(codes, y)):
+        return codes
+    sizes = np.bincount(codes)
+    usual = np.median(np.delete(sizes, whole)) if len(set(whole)) < len(sizes) else 1
+    apart = np.isin(codes, whole) & (sizes[codes] > 2 * usual)
+    return np.unique(
+        np.where(apart, len(sizes) + np.arange(len(codes)), codes), return_inverse=True
+    )[1]
 
 
 def _same_predictors(x: Floats, y: Floats) -> Ints:
@@ -221,7 +242,7 @@ def _same_response(y: Floats, probes: Ints, nearest: Ints) -> Ints:
     """
     n, values = y.shape[1], row_codes(y)
     sizes, steps = np.bincount(values), np.diff(np.unique(y[0]))
-    if not FEWEST_SAMPLES <= len(sizes) < n or sizes.max() > n / 5:
+    if not FEWEST_SAMPLES <= len(sizes) < n or sizes.max() > n / 5 or is_categorical(y):
         return np.arange(n)
     apart = np.abs(values[probes] - values[nearest])
     same, adjacent = (apart == 0).sum(), (apart == 1).sum()

@@ -11,7 +11,7 @@ from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.blocks import Matrices
 from plsformula.design import cells, covariates, gaps, neighbours, structure
 from plsformula.design.cells import Kind
-from plsformula.design.classes import check_classes, codes_as_numbers, make_response
+from plsformula.design.classes import check_classes, codes_as_numbers, gaps_by_class, make_response
 from plsformula.design.dataset import Dataset
 from plsformula.design.derived import Derived
 from plsformula.design.design import Design
@@ -19,7 +19,7 @@ from plsformula.design.formula import Formula, Term, Variable, columns_of, parse
 from plsformula.design.lagging import Lagging
 from plsformula.design.per_row import label_codes, subset_rows
 from plsformula.design.response import Response
-from plsformula.design.source import SourceTable, as_frame, to_pandas
+from plsformula.design.source import READING_NOTES, SourceTable, as_frame, to_pandas
 from plsformula.design.variables import Encoder, holds_flags, learn
 from plsformula.errors import DataError, FormulaError, OptionError, check_choice
 
@@ -125,6 +125,7 @@ def _build(
     unanswered = {name: blanks[name] for name in needed if name in blanks}
     answered = gaps.usable_rows(missing, unanswered, needed, [], table, rows)
     y, response = read_responses(rows[answered])
+    slips = gaps_by_class(response, y, {name: gap[answered] for name, gap in blanks.items()})
     given = groups is not None or history is not None
     names = {} if given else structure.sample_names(formula, table, rows[answered], y)
     terms = [term for term in terms if names.keys().isdisjoint(term)] if names else terms
@@ -152,7 +153,7 @@ def _build(
     fatal = [name for name in blanks if missing == "drop" or name in needed]
     blank_rows = (~usable & ~gaps.incomplete(blanks, fatal, len(rows))).sum()
     strata, held_design, z = response.strata(y), None, None
-    slips = [*neighbours.slips(terms, source), *codes_as_numbers(response, y)]
+    slips += [*neighbours.slips(terms, source), *codes_as_numbers(response, y)]
     slips += [said for encoder in learnt.values() for said in encoder.misspelt(table, kept)]
     if held:
         learnt |= encoders(held, kept)
@@ -175,6 +176,7 @@ def _build(
         covariates=held_design,
         derived=derived,
         slips=slips,
+        reading_notes=list(source.frame.attrs.get(READING_NOTES, ())),
         lagging=lagging.keeping(table, lagged) if lagging else None,
         design=design,
         response=response,

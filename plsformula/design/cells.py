@@ -27,6 +27,7 @@ _DATE_LIKE = re.compile(
     r"\d.*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)|"
     r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d).*"
 )
+_DOTTED_TIME = re.compile(r"(\S+ )?([01]?\d|2[0-3])\.[0-5]\d\.[0-5]\d([.,]\d+)?")
 
 
 class Kind(Enum):
@@ -190,4 +191,5 @@ def _are_dates(values: pd.Series, counts: Ints) -> bool:
         warnings.simplefilter("ignore")  # Whether day or month comes first does not matter here.
         parsed = pd.to_datetime(values[worded], errors="coerce", format="mixed", utc=True)
     dated[worded] = parsed.notna()
+    dated |= [isinstance(v, str) and bool(_DOTTED_TIME.fullmatch(v)) for v in values]
     return bool(counts[dated].sum() > counts.sum() / 2)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.core import classes
-from plsformula.core.arrays import Floats, Ints
+from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.forecast import Forecast
 from plsformula.design import cells
 from plsformula.design.design import Design
@@ -16,7 +16,7 @@ from plsformula.design.response import Figure, Response, Several
 from plsformula.errors import DataError
 
 MOST_CLASSES = 50
-_MOST_CODES = 6
+_MOST_CODES, _BY_CHANCE = 6, 0.01
 
 
 class Classes(Response):
@@ -52,11 +52,11 @@ class Classes(Response):
         if not adjusted:
             hits = _balanced_hits(y, said, miss=-1 / len(self.levels))
             return float(hits.mean()), hits
-        guess = guesses[0] if len(y) > 1 else np.vstack([1 - guesses[0], guesses[0]])
-        gains = -np.diff(
-            classes.log_losses(np.array([guess, said.chances]), self.strata(y)), axis=0
-        )
-        return float(gains.mean()), gains[0] - gains.mean()
+        chances = (guess if len(y) > 1 else np.vstack([1 - guess, guess]) for guess in guesses)
+        guessed = (np.broadcast_to(own, said.chances.shape) for own in chances)
+        own, *others = (classes.log_losses(c, self.strata(y)) for c in (said.chances, *guessed))
+        gains = min(others, key=np.sum) - own
+        return float(gains.mean()), gains - gains.mean()
 
     def losses(self, y: Floats, said: Forecast) -> Floats:
         """Charge for a miss, so that each class counts equally."""
@@ -118,11 +118,12 @@ class Classes(Response):
         """Give the AUC and the balanced accuracy."""
         return ", ".join(f"{f.title} {f.write(errors[f.name])}" for f in self.figures)
 
-    def how_well(self, errors: Mapping[str, float], sd: float, convincing: bool) -> str:
+    def how_well(self, errors: Mapping[str, float], sd: float) -> str:
         """Give the balanced accuracy and the AUC."""
         return (
-            f"had a balanced accuracy of {errors['balanced_accuracy']:.0%}, where guessing gives "
-            f"{1 / len(self.levels):.0%}, and an AUC of {errors['auc']:.2f}."
+            f"found on average {errors['balanced_accuracy']:.0%} of each class (its balanced "
+            f"accuracy), where guessing gives {1 / len(self.levels):.0%}. "
+            f"Its AUC was {errors['auc']:.2f}."
         )
 
 
@@ -190,6 +191,33 @@ def codes_as_numbers(response: Response, y: Floats) -> list[str]:
         f"{name} has only the values {words.listing(values)}, and is taken as a quantity. If they "
         f"label classes, write factor({written}) on the left."
     ]
+
+
+def gaps_by_class(response: Response, y: Floats, gaps: Mapping[str, Bools]) -> list[str]:
+    """Point out columns whose missing cells fall in one class far more than by chance."""
+    if not (response.levels and gaps):
+        return []
+    from scipy.stats import hypergeom  # It is slow to import.
+
+    codes, found = classes.codes_of(y), {}
+    sizes = np.bincount(codes)
+    for name, gap in gaps.items():
+        counts = np.bincount(codes, gap, len(sizes)).astype(np.int64)
+        tails = (
+            hypergeom.sf(counts - 1, len(codes), gap.sum(), sizes) if gap.sum() > 4 else np.ones(1)
+        )
+        if tails.min() * len(gaps) * len(sizes) < _BY_CHANCE:
+            c = int(tails.argmin())
+            own, rest = (
+                f"{counts[c]} of {sizes[c]}",
+                f"{gap.sum() - counts[c]} of {len(codes) - sizes[c]}",
+            )
+            found[f"{name.strip()} ({own} {response.levels[c]} rows, {rest} others)"] = tails[c]
+    worst = words.listing(sorted(found, key=found.__getitem__), 3)
+    return [
+        f"Missing cells depend on the class, in {worst}. That may itself mark the class, and the "
+        "models cannot see it. If a gap means too little to detect, put a small value there."
+    ] * bool(found)
 
 
 def _balanced_hits(y: Floats, said: Forecast, miss: float = 0.0) -> Floats:

@@ -1,5 +1,6 @@
 """The record of a table as a model sees it."""
 
+import ast
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -48,6 +49,8 @@ class Dataset:
         Counts of missing cells by column: those that cost rows, and those to be imputed.
     slips : list of str
         Sentences on what the formula may not have meant.
+    reading_notes : list of str
+        What `plsformula.read` said of the table's file.
     learnt_from : dict
         The training values of each transform that learns from them, such as ``scale(a)``.
     exog_labels : list or None
@@ -72,6 +75,7 @@ class Dataset:
     n_dropped: int
     n_outside_subset: int
     slips: list[str]
+    reading_notes: list[str]
     lagging: Lagging | None
     group_name: Hashable
     names_samples: bool
@@ -128,6 +132,22 @@ class Dataset:
         """Return the lag that a term is, if it is one."""
         lagged = self.matrices.terms.lags[term] >= 0
         return self.derived.lags[str(self.design.recipes[term][0])] if lagged else None
+
+    def function_of(self, term: int) -> str:
+        """Name the last function that made a term: "" for a column as it is, "?" for arithmetic."""
+        variable, *others = self.design.recipes[term]
+        if isinstance(variable, str):
+            lag = self.derived.lags.get(variable)
+            return "?" if others else self._last_steps.get(lag.source if lag else variable, "")
+        match ast.parse(variable.code, mode="eval").body:
+            case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name), [_], []):
+                return "?" if others else name
+        return "?"
+
+    @cached_property
+    def _last_steps(self) -> dict[str, str]:
+        spectra = self.derived.spectra
+        return {name: s.steps[-1].function for s in spectra for name in s.outputs if s.steps}
 
     def lagged(self, term: int, lags: Ints) -> Floats | None:
         """Return (lags, n) the column of which a term is a lag, at any lags up to the longest."""

@@ -205,16 +205,15 @@ class Response:
         """Give the held-out figures that a sentence has room for."""
         return f"Q2 = {errors['q2']:.{2 if errors['q2'] < 0.99 else 4}f}"
 
-    def how_well(self, errors: Mapping[str, float], sd: float, convincing: bool) -> str:
+    def how_well(self, errors: Mapping[str, float], sd: float) -> str:
         """Finish a sentence on how well a model predicted held-out rows."""
-        if not convincing:
-            return f"was not clearly better than the average (Q² = {errors['q2']:.2f})."
         text = f"explained {np.floor(1000 * errors['q2']) / 10:g}% of the variation"
         if self.pooled:
             return f"{text}, pooled over the responses."
+        name = str(self.names[0]).strip()
         return (
-            f"{text}. Its typical error was {words.number(errors['rmse'], 3)}, against a standard "
-            f"deviation of {words.number(sd, 3)} in the response itself."
+            f"{text} in {name}. It was typically off by {words.number(errors['rmse'], 3)}, where "
+            f"guessing the average would be off by {words.number(sd, 3)}."
         )
 
 

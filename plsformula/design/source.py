@@ -12,6 +12,8 @@ from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.design import cells
 from plsformula.errors import DataError, suggest
 
+#: Where in a DataFrame's attrs the notes on its file are.
+READING_NOTES = "reading_notes"
 _SLAB_CELLS = 1 << 20
 
 

@@ -27,24 +27,27 @@ _COUNTS = (
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """The `numbers`, with NaN elsewhere, and if it has any, the `others`, with None elsewhere."""
+    """The `numbers`, with NaN elsewhere, and if it has any, the `others`, missing elsewhere."""
 
     numbers: np.ndarray
-    others: np.ndarray | None = None
+    others: Any = None
 
     @classmethod
     def of(cls, cells: pd.Series, decimal: str, missing: Collection[str]) -> "Column":
         """Read what the parser left as text."""
         if cells.dtype.kind in "fiu":
             return cls(cells.to_numpy())
+        sample = set(map(str, cells.iloc[spread_over(len(cells), _SAMPLED)].dropna()))
+        many = len(cells) > 10 * _SAMPLED and 2 * len(sample) > _SAMPLED  # Too many to read singly.
+        if isinstance(cells.dtype, pd.StringDtype):
+            texts = sample if many else cells.dropna().unique()
+            if all(
+                meaning(text, decimal, missing) == text and not is_number(text) for text in texts
+            ):
+                return cls(np.broadcast_to(np.nan, len(cells)), cells.array)
         values, numbers = cells.to_numpy(object, na_value=None), np.full(len(cells), np.nan)
-        sample = values[spread_over(len(values), _SAMPLED)].tolist()
-        sample = {cell.strip() if isinstance(cell, str) else cell for cell in sample}
-        if len(values) > 10 * _SAMPLED and 2 * len(sample) > _SAMPLED:  # Too many to read singly.
-            if not any(map(is_number, sample)):
-                return cls(numbers, cells.mask(cells.isin(missing)).to_numpy(object, na_value=None))
-            if decimal == ".":
-                numbers = pd.to_numeric(values, errors="coerce").astype(float)
+        if many and decimal == "." and any(map(is_number, sample)):
+            numbers = pd.to_numeric(values, errors="coerce").astype(float)
         left = np.flatnonzero(np.isnan(numbers))
         codes, distinct = pd.factorize(values[left])
         meant = np.array([*(meaning(cell, decimal, missing) for cell in distinct), None], object)
@@ -67,7 +70,7 @@ class Column:
     @cached_property
     def is_numeric(self) -> bool:
         """Whether it is mostly numbers."""
-        if self.others is None:
+        if self.others is None or not self.has_number.any():
             return bool(self.has_number.any())
         texts = (str(cell).casefold() for cell in self.others[self.has_other][: 10 * _SAMPLED])
         real = (
@@ -79,10 +82,12 @@ class Column:
         """Return one cell, or None if it is missing."""
         if self.has_number[row]:
             return float(self.numbers[row])
-        return None if self.others is None else self.others[row]
+        return self.others[row] if self.has_other[row] else None
 
     def values(self, rows: Ints | slice, missing: Collection[float]) -> Any:
         """Return some rows as numbers or booleans, or else as cells for the model to judge."""
+        if isinstance(self.others, pd.api.extensions.ExtensionArray):  # It is all plain text.
+            return self.others[rows]
         numbers = self.numbers[rows]
         numbers = np.where(np.isin(numbers, list(missing)), np.nan, numbers) if missing else numbers
         if self.others is None or not (present := self.has_other[rows]).any():

@@ -1,6 +1,6 @@
 """From a grid of cells to a table, with notes on all that was skipped or reinterpreted."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +15,9 @@ from plsformula.errors import (
 )
 from plsformula.files import header
 from plsformula.files.columns import Column, as_dates, sentinels
-from plsformula.files.grid import Grid
+from plsformula.files.grid import Grid, filled
 from plsformula.files.non_data import Body
-from plsformula.files.values import MISSING, Marks, fold, meaning
+from plsformula.files.values import MISSING, Marks, fold, is_number, meaning
 
 _SURVEYED_COLUMNS = 50
 
@@ -84,37 +84,45 @@ class Layout:
     def _sideways(self, grid: Grid) -> Table:
         """Read a table whose samples are in columns, with the names down the first."""
         start = header.first_full(grid)
-        first, width = grid.head[start][0], len(grid.head[start][1])
-        lines, across, decimal = self._columns(grid, first, width, range(width))
-        used = [j for j, c in enumerate(across) if c.has_number.any() or c.has_other.any()]
-        numbers = (
-            np.array([across[j].numbers for j in used[1:]], dtype=float).reshape(-1, len(lines)).T
-        )
-        blank = np.full(len(lines), None)
-        others = np.array(
-            [blank if across[j].others is None else across[j].others for j in used[1:]]
-        ).T
-        worded = pd.notna(others).any(axis=1)
-        rows = np.flatnonzero(worded | ~np.isnan(numbers).all(axis=1))
+        head, width = grid.head[start:], len(grid.head[start][1])
+        left = min(cells.index(filled(cells)[0]) for _, cells in head)
+        # The first rows with labels are read singly, so that the columns below parse as numbers.
+        labelled = [
+            not all(map(is_number, filled(cells[left + 1 :][:20]))) for _, cells in head[:-1]
+        ]
+        upper = head[: max(np.flatnonzero(labelled), default=-1) + 1]
+        lines, across, decimal = self._columns(grid, head[len(upper)][0], width, range(width))
+        count = len(across) - left - 1
+        found = {
+            line: (
+                cells[left],
+                self._column(pd.Series((cells[left + 1 :] + [""] * count)[:count]), decimal),
+            )
+            for line, cells in upper
+        } | dict(_turned(lines, across[left], across[left + 1 :]))
         grid.check_widths(
-            lines[rows[np.isnan(numbers[rows, -1])]].tolist(), used[-1] + 1, len(across)
+            [n for n, (_, own) in found.items() if own.cell(count - 1) is None], width, width
         )
-        cells = (across[used[0]].cell(row) for row in rows.tolist())
-        names = ["" if cell is None else " ".join(level_name(cell).split()) for cell in cells]
-        columns = [Column(numbers[row], others[row] if worded[row] else None) for row in rows]
-        body = Body(names, columns, np.add(used[1:], 1))
+        names = [
+            " ".join(level_name("" if name is None else name).split()) for name, _ in found.values()
+        ]
+        columns, places = [own for _, own in found.values()], left + 2 + np.arange(count)
+        body = Body(names, columns, places)
         notes = _skips(dict.fromkeys((line for line, _ in grid.head[:start]), "above the table"))
         notes += [note.replace(" line", " column", 1) for note in _skips(body.skipped)]
         if not self.transpose:
             notes.insert(0, "The response heads a row, so the samples were taken to be in columns.")
-        index = pd.Index(np.add(used[1:], 1)[body.kept], name="column")
+        index = pd.Index(places[body.kept], name="column")
         values, kept = self._values(grid, names, columns, body.kept, index, notes)
 
         def typed() -> pd.DataFrame:
-            cells = grid.body(first, width, None).iloc[rows[kept], index - 1].T.set_axis(index)
-            return _trimmed(cells).set_axis([names[j] for j in kept], axis=1)
+            cells = grid.body(head[0][0], width, None).loc[np.array([*found])[kept], index - 1]
+            return _trimmed(cells.T.set_axis(index)).set_axis([names[j] for j in kept], axis=1)
 
         return Table(values, typed, notes, grid.separator, decimal, grid.sheet)
+
+    def _column(self, cells: pd.Series, decimal: str) -> Column:
+        return Column.of(cells, decimal, {*MISSING, *(text.strip().casefold() for text in self.na)})
 
     def _columns(
         self, grid: Grid, first: int, width: int, needed: Iterable[int]
@@ -131,12 +139,12 @@ class Layout:
             )
         frame = grid.body(first, width, self.decimal or marks.cautious(grid.separator))
         self._check_dropped(frame.index[-1])
-        missing = {*MISSING, *(text.strip().casefold() for text in self.na)}
         cells = [column for _, column in frame.items()]
         if self.decimal is None:
-            marks.survey(cells[j] for j in needed if j < len(cells) and cells[j].dtype.kind == "O")
+            texts = [cells[j] for j in needed if j < len(cells) and cells[j].dtype.kind == "O"]
+            marks.survey(texts[: _SURVEYED_COLUMNS if marks.proof else None])
         decimal = self.decimal or marks.settle(grid.separator)
-        return frame.index.to_numpy(), [Column.of(own, decimal, missing) for own in cells], decimal
+        return frame.index.to_numpy(), [self._column(own, decimal) for own in cells], decimal
 
     def _values(
         self,
@@ -175,7 +183,7 @@ class Layout:
             f"{words.listing(where)}. --na {code:.12g} does so in every column."
             for code, where in codes.items()
         ]
-        frame = pd.DataFrame(found).set_axis(index)
+        frame = pd.DataFrame(found, copy=False).set_axis(index)
         return frame.set_axis([names[j] or "Unnamed: 0" for j in found], axis=1), list(found)
 
     def _missing_numbers(self) -> list[float]:
@@ -187,6 +195,22 @@ class Layout:
             raise OptionError(
                 f"--drop-lines names {max(self.drop_lines)}, but the last line is {last}."
             )
+
+
+def _turned(
+    lines: np.ndarray, names: Column, samples: list[Column]
+) -> Iterator[tuple[int, tuple[Any, Column]]]:
+    """Yield each line that has values, with its name and those values as a column."""
+    numbers = np.array([sample.numbers for sample in samples], dtype=float).T.copy()
+    worded = np.any([sample.has_other for sample in samples], axis=0)
+    for row in np.flatnonzero(worded | ~np.isnan(numbers).all(axis=1)).tolist():
+        others = (
+            [s.others[row] if s.has_other[row] else None for s in samples] if worded[row] else None
+        )
+        yield (
+            int(lines[row]),
+            (names.cell(row), Column(numbers[row], others and np.array(others, object))),
+        )
 
 
 def _heads_a_row(column: Column, key: Collection[str]) -> bool:

@@ -1,6 +1,7 @@
 """The rows below a header that are no data. Each kind is known by its values, not by its label."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -174,7 +175,7 @@ class Body:
         for column in dict.fromkeys([first, *(c for c in self._worded if not c.is_numeric)]):
             cells = [column.cell(row) for row in rows.tolist()]
             keys = [shape if "0" in (shape := _shape(cell)) else cell for cell in cells]
-            usual = {key for key in set(keys) if keys.count(key) > 1}
+            usual = {key for key, count in Counter(keys).items() if count > 1 or len(keys) == 1}
             if sum(key in usual for key in keys) >= 0.6 * len(keys):
                 found[column] = usual
         return found

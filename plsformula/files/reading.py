@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from plsformula import words
+from plsformula.design.source import READING_NOTES
 from plsformula.errors import (
     DataError,
     InputError,
@@ -114,8 +115,8 @@ def read(
     Returns
     -------
     DataFrame
-        Its index is each row's line in the file. ``attrs["notes"]`` lists all that was skipped or
-        reinterpreted, and a report repeats that.
+        Its index is each row's line in the file. ``attrs["reading_notes"]`` lists all that was
+        skipped or reinterpreted, and a report repeats that.
 
     Warns
     -----
@@ -141,7 +142,7 @@ def read(
         table = Reader(*options).read(Path(path), key, key)
     except InputError as error:
         raise type(error)(_for_scripts(str(error))) from None
-    table.values.attrs["notes"] = notes = list(map(_for_scripts, table.notes))
+    table.values.attrs[READING_NOTES] = notes = list(map(_for_scripts, table.notes))
     if notes:
         warnings.warn(f"{path}: {' '.join(notes)}", ReadingWarning, stacklevel=2)
     return table.values

@@ -1,12 +1,12 @@
 """A text file. pandas parses its body, and only its first lines and odd ones are looked at."""
 
 import csv
-import io
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
 import numpy as np
@@ -43,6 +43,7 @@ class TextGrid:
             raise OptionError(f"--sep must be one character, or one of {', '.join(SEPARATORS)}.")
         self.separator: str | None = self._sep
         self.head: list[Row] = []
+        self._parsed = 1, 0, 0  # The first line, the width and the rows of the body.
         with self._lines() as lines:
             for row in islice(_rows(lines, self._sep), HEAD_ROWS):
                 self.head.append(row)
@@ -58,14 +59,14 @@ class TextGrid:
             with self._lines() as lines:
                 width = max(len(cells) for _, cells in _rows(lines, self._sep))
             frame = self._parse(first, width, decimal)
-        numbers = first + np.arange(len(frame))
-        for _, column in frame.select_dtypes(exclude=["number", "bool"]).items():
-            numbers[1:] += self._breaks(column)[:-1].cumsum()
+        numbers, self._parsed = first + np.arange(len(frame)), (first, width, len(frame))
+        for j in (j for j, dtype in enumerate(frame.dtypes) if dtype.kind == "O"):
+            numbers[1:] += self._breaks(frame[j])[:-1].cumsum()
         return frame.set_axis(numbers)
 
     def check_widths(self, lines: list[int], least: int, most: int) -> None:
         """Refuse any of some lines that has too few cells, or values in too many."""
-        if not lines:
+        if not lines or self._all_alike(most):
             return
         with self._lines() as every:
             at = 1
@@ -88,6 +89,19 @@ class TextGrid:
                         "there for a missing or stray separator or quotation mark, name the "
                         f"separator with --sep, or leave it out with --drop-lines {number}."
                     )
+
+    def _all_alike(self, most: int) -> bool:
+        """Tell quickly whether all the lines that were parsed have as many cells as the header."""
+        if self._sep == " " or self._dropped or self._parsed[1] > most:
+            return False
+        first, width, rows = self._parsed
+        separators = quotes = 0
+        with self._lines() as lines:
+            skipped = "".join(islice(lines, first - 1))
+        with self._path.open(encoding=self._encoding) as file:
+            while text := file.read(1 << 20):
+                separators, quotes = separators + text.count(self._sep), quotes + ('"' in text)
+        return not quotes and separators - skipped.count(self._sep) == rows * (width - 1)
 
     @contextmanager
     def _lines(self) -> Iterator[Iterator[str]]:
@@ -112,13 +126,22 @@ class TextGrid:
         return chain(("\n" if number in self._dropped else line for number, line in early), lines)
 
     def _parse(self, first: int, width: int, decimal: str | None) -> pd.DataFrame:
+        """Give pandas the file itself, which is quickest, unless it could miscount its lines."""
         typed = {"dtype": object, "na_filter": False}
         parsed = {"decimal": decimal, "na_values": _MISSING, "keep_default_na": False}
-        with self._lines() as lines, warnings.catch_warnings():
+        with self._lines() as lines, TemporaryDirectory() as folder, warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # Text among numbers is judged.
+            path, encoding, skipped = self._path, self._encoding, first - 1
+            if sum(line.count('"') % 2 for line in islice(lines, skipped)) or self._dropped:
+                path, encoding, skipped = Path(folder, "body"), "utf-8", 0
+                with path.open("w", encoding=encoding) as copy:
+                    copy.writelines(lines)
             return pd.read_csv(
-                _Stream(islice(lines, first - 1, None), width),
+                path,
                 sep=r"\s+" if self._sep == " " else self._sep,
+                encoding=encoding,
+                compression=None,
+                skiprows=skipped,
                 header=None,
                 names=range(width),
                 skip_blank_lines=False,
@@ -128,26 +151,13 @@ class TextGrid:
 
     def _breaks(self, column: pd.Series) -> np.ndarray:
         """Count the line breaks within each cell, and refuse those that an open quote swallowed."""
-        cells = column.to_numpy(object)
-        texts = cells[pd.notna(cells)]
-        if "\n" not in "".join(
-            texts if pd.api.types.infer_dtype(texts) == "string" else map(str, texts)
-        ):
+        cells = column if isinstance(column.dtype, pd.StringDtype) else column.astype("string")
+        if not cells.str.contains("\n", regex=False).any():
             return np.zeros(len(cells), dtype=np.int64)
         with self._lines() as lines:
             for _ in _rows(lines, self._sep):
                 pass
-        return np.array([cell.count("\n") if isinstance(cell, str) else 0 for cell in cells])
-
-
-class _Stream(io.TextIOBase):
-    """Some lines of about `width` cells, as a file that pandas can read."""
-
-    def __init__(self, lines: Iterator[str], width: int) -> None:
-        self._lines, self._count = lines, 1 + 50_000 // width
-
-    def read(self, size: int | None = -1) -> str:
-        return "".join(islice(self._lines, self._count))
+        return np.asarray(cells.str.count("\n").fillna(0), dtype=np.int64)
 
 
 def _reader(lines: Iterable[str], separator: str) -> Any:

@@ -67,12 +67,14 @@ class Marks:
     def survey(self, columns: Iterable[pd.Series]) -> None:
         """Look at the text in some columns, by line, that are mostly numbers."""
         for column in columns:
-            cells = column.dropna()
-            cells = cells[cells != ""]
-            if 2 * sum(is_number(str(cell).strip()) for cell in cells.iloc[:100]) < len(
-                cells.iloc[:100]
-            ):
+            first = [
+                text
+                for cell in column.iloc[:_SURVEYED].dropna().iloc[:100]
+                if (text := str(cell).strip())
+            ]
+            if 2 * sum(map(is_number, first)) < len(first):
                 continue
+            cells = column.dropna().iloc[: _SURVEYED if self.proof else None]
             texts = cells[[isinstance(cell, str) for cell in cells]].astype(str).str.strip()
             for mark in ".,":
                 for line, cell in (

@@ -23,7 +23,7 @@ _LEAST_SHARE, _MOST_TERMS = 0.002, 1000
 _BAND, _HOLE, _NEIGHBOURS = 4, 6, 0.9
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Finding:
     """Some `terms`, the likeliest first, and the `probability` that at least one is a driver.
 
@@ -31,7 +31,8 @@ class Finding:
     response's units per unit of the first term. It is NaN if a term has several columns, or if
     they only bend. Then the effect is the standard deviation of their contribution.
     The terms in `opposite` fall when the first rises. Lagged terms have `delays`, one for each
-    column, and their effect is that of a lasting change in it.
+    column, and their effect is that of a lasting change in it. `contribution` is what it adds to
+    the response in each row that was used, in the `share` of draws that have it.
     """
 
     terms: list[int]
@@ -42,6 +43,8 @@ class Finding:
     slope: float
     opposite: list[int]
     delays: list[Delay]
+    contribution: Floats
+    share: float
 
     @property
     def count(self) -> int:
@@ -190,4 +193,7 @@ def _finding(
     slope = effect * y_sd / sd[lead] if directed else np.nan
     opposite = [t for t in terms.owner[columns[(along < 0) & directed]].tolist() if t in members]
     figures = float(effect), lower, upper, float(slope)
-    return Finding(members, probability, *figures, opposite, list(delays.values()))
+    present = slopes.any(axis=1)
+    added = slopes[present].mean(axis=0) @ rows.x[columns]
+    own = [*delays.values()], added - added.mean(), float(present.mean())
+    return Finding(members, probability, *figures, opposite, *own)

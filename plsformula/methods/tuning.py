@@ -199,13 +199,15 @@ class ClassCurve(Curve):
     ) -> "ClassCurve":
         """Add the rows' losses (candidates, rows). Each slope that was fitted to them costs 2.
 
-        That is twice Akaike's charge, as every pair of rows meets twice in cross-validation.
+        That is twice Akaike's charge, as every pair of rows meets twice in cross-validation. Being
+        free to choose among q classes adds log q slopes.
         """
         total = weights.sum()
         mean = losses @ weights / total
         variance = (losses - mean[:, None]) ** 2 @ weights / max(total - 1, 1)
         se = np.sqrt(variance / min(total, curve.n))
-        mean += 2 * np.count_nonzero(calibration[:, 1:], axis=(1, 2)) / len(weights)
+        slopes = np.count_nonzero(calibration[:, 1:2], axis=(1, 2))
+        mean += 2 * (slopes + (slopes > 0) * np.log(calibration.shape[2])) / len(weights)
         shares = classes.shares_of(sample.matrices.y[:, sample.rows].mean(axis=1))
         own = (getattr(curve, field.name) for field in fields(Curve))
         return cls(*own, mean, se, float(entr(shares).sum()), calibration)  # type: ignore[call-arg]

@@ -44,7 +44,7 @@ class Whitened:
 
     `x` (p, kept) and `y` are the other rows, with their gaps filled but not filtered. `wild`
     (p,) counts each column's cells that were taken for gaps. `centring` is what was taken out
-    of products and powers. `covariates` are those of the same rows as `x`.
+    of products and powers. `covariates` and `rows`, their positions, go with `x`.
     """
 
     scaled: Scaled
@@ -54,6 +54,7 @@ class Whitened:
     wild: Ints
     centring: list[Centring]
     covariates: Floats | None
+    rows: Ints
 
 
 def whiten(sample: Sample, response: int = 0, screen: bool = True) -> Whitened:
@@ -89,7 +90,14 @@ def whiten(sample: Sample, response: int = 0, screen: bool = True) -> Whitened:
         fitted, used = _quick_fit(data, scaled)
     aside, wild = np.sort(rows[~kept]), faults.wild.sum(axis=1)
     return Whitened(
-        scaled, x[:, kept], y[kept], aside, wild, centring, data.covariates_of(np.flatnonzero(kept))
+        scaled,
+        x[:, kept],
+        y[kept],
+        aside,
+        wild,
+        centring,
+        data.covariates_of(np.flatnonzero(kept)),
+        rows[kept],
     )
 
 

@@ -120,14 +120,14 @@ class BaseResults:
         n_resamples: int = REPORT_RESAMPLES,
         n_jobs: int | None = None,
     ) -> None:
-        """Write one self-contained HTML page with the findings, plots and settings.
+        """Write one self-contained HTML page with the drivers, and then the evidence and settings.
 
         Parameters
         ----------
         path : path
             The file is written whole or not at all.
         n_resamples : int
-            Resamples for `stability`, from which the page says how sure each choice is.
+            Resamples for `stability`, for the table of how steady each method's choices are.
         n_jobs : int, optional
             Workers for joblib.
         """
@@ -145,7 +145,7 @@ class BaseResults:
 
         pls = self._compared.pls if self._compared else full_pls(self._runs[0])
         stability = resampling.stability(self._runs, n_resamples, 0, n_jobs)
-        page = Page(self._describe(), self._compared, pls, stability, n_resamples)
+        page = Page(self._describe(), self._compared, pls, self.search, stability, n_resamples)
         return page.render(reading_notes, command)
 
     def _describe(self) -> list[Description]:

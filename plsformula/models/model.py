@@ -140,7 +140,7 @@ class Model:
 
         The test is the F-test of regression: Student's t for two classes, and the analysis of
         variance for more. Gaps are skipped, not filled. Replicates and a time series count for
-        as many independent rows as they are worth.
+        as many independent rows as they are worth, and pairs are compared within themselves.
 
         Returns
         -------
@@ -148,7 +148,8 @@ class Model:
             A row per term: `effect`, its (partial) correlation with the response, without a sign
             where either has several columns; `p`; `q`, by Benjamini and Hochberg; and `n`, the rows
             used. Two classes add `fold_change`, the second's mean over the first's, and their
-            `difference`. Several responses have these under each name.
+            `difference`. `logistic` marks a skewed column whose link to the classes that test
+            overrates; its `p` is the likelihood ratio's. Several responses have these by name.
         """
         return univariate(self.dataset)
 

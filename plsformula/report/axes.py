@@ -45,6 +45,11 @@ def bar_height(rows: int) -> float:
 def short(name: Hashable) -> str:
     """Shorten a long name in the middle."""
     text, half = str(name).strip(), _LONGEST_LABEL // 2
+    if len(text) > _LONGEST_LABEL and " or " in text[:-4]:  # Two names must not fuse into one.
+        first = text.partition(" or ")[0]
+        return plot_label(
+            f"{first if len(first) < 2 * half - 5 else first[: 2 * half - 6] + '…'} or…"
+        )
     return plot_label(text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}")
 
 

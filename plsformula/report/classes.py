@@ -57,6 +57,8 @@ def _alarms(response: Response, counts: np.ndarray) -> list[str]:
     found = np.where(totals > 0, counts.diagonal() / np.maximum(totals, 1), np.inf)
     c = rarer(totals) if len(totals) == 2 else int(found.argmin())
     name, right, calls = response.levels[c], counts[c, c], counts[:, c].sum()
+    if not totals[c]:
+        return [f"No row is {name}, and {calls:,} of {totals.sum():,} would be false alarms."]
     if not calls:
         return [f"It classes no row as {name}."]
     hardest = f"{name} is the hardest class. " * bool(len(totals) > 2 and found[c] < 1)

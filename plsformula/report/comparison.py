@@ -20,9 +20,9 @@ def summarise(
     record: Comparison,
     methods: Sequence[Description],
     max_rows: int | None,
-    about_data: bool = True,
+    alone: bool = True,
 ) -> Summary:
-    """Assemble the summary. A page tells `about_data` in another place."""
+    """Assemble the summary. Unless it stands `alone`, leave out what a page says before it."""
     dataset, order = record.pls.dataset, record.ranked_columns()
     tunes = any(run.procedure.tunes for run in record.runs.values())
     left, right = single.general_facts(record.pls, record.pls.pls.rule if tunes else None)
@@ -32,19 +32,22 @@ def summarise(
         right.insert(1, ("Held-out folds", record.outer.label))
     remarks = [*_held_out_note(record), *_sign_note(record, order), *clusters.copy_choices(record)]
     remarks += clusters.shared_effects(record.pls) + _method_notes(record, methods)
-    remarks += notes.about_data(dataset, record.pls.fit.linear) if about_data else []
+    remarks += _about_rows(record) if alone else []
     if dataset.in_bands:
         variables = _band_table(record, max_rows)
     else:
         variables = [_variable_table(record, single.shown_rows(order, max_rows))]
+    if not alone:
+        variables = variables if record.votes().any() else []
+        return Summary(
+            "The methods compared", [], [_method_table(record, methods), *variables], remarks
+        )
     said, answer = drivers.opening(record.drivers, max_rows)
     counts = classes.held_out(record.best())[1] if record.held else []
     tables = [*answer, Facts(left, right), _method_table(record, methods), *counts, *variables]
     said = [*dataset.slips, *notes.about_loss(dataset), *said, *_prediction(record)]
     said += notes.about_lags(record.best()) if record.held else []
-    return Summary(
-        f"What drives {words.listing(dataset.response.variables)}?", said, tables, remarks
-    )
+    return Summary(drivers.question(dataset), said, tables, remarks)
 
 
 def plot_selection(record: Comparison, ax: Axes | None) -> Axes:
@@ -73,7 +76,9 @@ def _prediction(record: Comparison) -> list[str]:
         others = "the others" if len(close) == total - 1 > 1 else words.listing(close)
         text += f", with {others} within a standard error"
     if lead.dataset.covariates:
-        text += f". The covariates alone reach {response.brief(errors.loc['mean'])}"
+        alone = errors.loc["mean"]
+        text += ". The covariates alone "
+        text += f"reach {response.brief(alone)}" if alone["q2"] > 0 else "predict nothing"
     return [f"{text}.", *classes.held_out(lead)[0]]
 
 
@@ -125,8 +130,8 @@ def _variable_table(record: Comparison, rows: Ints) -> TextTable:
 
 
 def _method_notes(record: Comparison, methods: Sequence[Description]) -> list[str]:
-    """Explain the response's coding, the methods and the folds."""
-    dataset, held = record.pls.dataset, [e for name, e in record.held.items() if name != "mean"]
+    """Explain the response's coding and the methods."""
+    dataset = record.pls.dataset
     remarks = dataset.response.notes(record.pls.pls.autoscales) + classes.about_decisions(
         record.pls
     )
@@ -135,12 +140,21 @@ def _method_notes(record: Comparison, methods: Sequence[Description]) -> list[st
         remarks.append(f"{subject} cannot take {dataset.response.kind}, so did not run.")
     if record.pls.ncomp == 0 and record.pls.pls.tunes:
         remarks.append(pls.no_components(record.pls))
-    remarks += [*pls.describe(record.pls).notes, *notes.about_faults(dataset, held, record.drivers)]
+    remarks += pls.describe(record.pls).notes
     if not record.drivers.obstacle and len(record.drivers.set_aside):
         remarks.append("The methods compared use every row, also those that were set aside.")
-    remarks += [f"{own.run.title}: {note}" for own in methods for note in own.comparison_notes]
-    outer = [] if record.outer is None else [record.outer]
-    return remarks + about_folds(dataset, record.pls.folding, *outer)
+    return remarks + [
+        f"{own.run.title}: {note}" for own in methods for note in own.comparison_notes
+    ]
+
+
+def _about_rows(record: Comparison) -> list[str]:
+    dataset, held = record.pls.dataset, [e for name, e in record.held.items() if name != "mean"]
+    return [
+        *notes.about_faults(dataset, held, record.drivers),
+        *about_folds(dataset, *filter(None, [record.pls.folding, record.outer])),
+        *notes.about_data(dataset, record.pls.fit.linear),
+    ]
 
 
 def _held_out_note(record: Comparison) -> list[str]:

@@ -1,12 +1,14 @@
 """The drivers in words, as a table and as a picture."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from plsformula import words
 from plsformula.analysis.drivers import Drivers
+from plsformula.design.dataset import Dataset
 from plsformula.errors import check_count
 from plsformula.methods.drivers import Finding
 from plsformula.report import axes, bands
@@ -15,6 +17,13 @@ from plsformula.report.summary import TextTable
 
 #: Above this Monte Carlo error, the reader is told that probabilities are rough.
 _ROUGH = 0.075
+#: Functions whose results keep their columns' names.
+_BY_NAME = ("log", "log10", "sqrt", "snv", "msc", "savgol")
+
+
+def question(dataset: Dataset) -> str:
+    """Return the title of a summary or a page."""
+    return f"What drives {words.listing(dataset.response.variables)}?"
 
 
 def opening(drivers: Drivers, max_rows: int | None) -> tuple[list[str], list[TextTable]]:
@@ -22,7 +31,16 @@ def opening(drivers: Drivers, max_rows: int | None) -> tuple[list[str], list[Tex
     check_count("max_rows", max_rows, 1, optional=True)
     if drivers.obstacle:
         return [f"Drivers were not sought. {drivers.obstacle}"], []
-    said = [_verdict(drivers), *_about_lags(drivers), *_runners_up(drivers), *_about_rows(drivers)]
+    drift = [
+        "The rows are a time series, so drift alone does not count."
+    ] * drivers.folding.rows.serial
+    said = [
+        _verdict(drivers),
+        *about_lags(drivers),
+        *runners_up(drivers),
+        *drift,
+        *about_rows(drivers),
+    ]
     return said, _table(drivers, max_rows)
 
 
@@ -45,7 +63,7 @@ def _verdict(drivers: Drivers) -> str:
     if held := drivers.dataset.covariates:
         total += f", with {words.listing(held.term_names)} allowed for"
     if not count:
-        if min(answer.nothing for answer in drivers.answers) < drivers.fdr / 2:
+        if drivers.some_matter:
             return f"Among {total}, some matter, but the data cannot tell which."
         return f"No driver can be named among {total}."
     promise = f"Up to {100 * drivers.fdr:g}% of findings may be false."
@@ -54,7 +72,7 @@ def _verdict(drivers: Drivers) -> str:
     return f"{words.count(count, 'driver')} among {total}. {promise}{either}"
 
 
-def _about_lags(drivers: Drivers) -> list[str]:
+def about_lags(drivers: Drivers) -> list[str]:
     """Say if a dead time may be beyond the longest lag that was tried."""
     terms, cut = drivers.dataset.matrices.terms, []
     for delay in (delay for _, finding in drivers.findings for delay in finding.delays):
@@ -66,22 +84,20 @@ def _about_lags(drivers: Drivers) -> list[str]:
     ] * bool(cut)
 
 
-def _runners_up(drivers: Drivers) -> list[str]:
+def runners_up(drivers: Drivers, write: Callable[[float], str] = "{:.2f}".format) -> list[str]:
     """Name the terms that are likelier than not, but that the promise leaves no room for."""
     chances = np.max([answer.inclusion for answer in drivers.answers], axis=0)
     named = [term for _, finding in drivers.findings for term in finding.terms]
     tags = drivers.dataset.matrices.terms.tags
     chances[named] = chances[(tags >= 0) & np.isin(tags, tags[named])] = 0
     likely = np.argsort(-chances, kind="stable")[: (chances > 0.5).sum()]
-    names = (f"{str(drivers.dataset.terms[t]).strip()} ({chances[t]:.2f})" for t in likely)
+    names = (f"{str(drivers.dataset.terms[t]).strip()} ({write(chances[t])})" for t in likely)
     return [f"Possible, but not sure enough: {words.listing(names, 3)}."] if len(likely) else []
 
 
-def _about_rows(drivers: Drivers) -> list[str]:
-    """Say what about the rows was allowed for, and what the rows set aside would have changed."""
-    rows, dataset, said = drivers.folding.rows, drivers.dataset, []
-    if rows.serial:
-        said.append("The rows are a time series, so drift alone does not count.")
+def about_rows(drivers: Drivers) -> list[str]:
+    """Say which rows and cells were set aside, and what they would have changed."""
+    dataset, said = drivers.dataset, []
     if len(drivers.set_aside):
         naive, changes = drivers.with_every_row, []
         for findings, what in (
@@ -118,6 +134,8 @@ def _table(drivers: Drivers, max_rows: int | None) -> list[TextTable]:
         first = bands.tag(dataset, found.terms[0]) if lagged else first
         alone = found.count == 1 if lagged else str(first).strip() == name(drivers, found)
         unit = "unit" if alone or len(str(first)) > 14 else first
+        if (function := dataset.function_of(found.terms[0])) in _BY_NAME and "(" not in str(first):
+            unit = f"{function} unit"
         slope = f"{words.number(found.slope, 3)} per {str(unit).strip()}"
         digits = 2 if abs(found.effect) >= 0.1 else 3
         effect, low, high = (
@@ -128,7 +146,7 @@ def _table(drivers: Drivers, max_rows: int | None) -> list[TextTable]:
             (
                 _probability(found),
                 f"{effect} [{low}, {high}]",
-                slope if _has_direction(found) else "no one direction",
+                slope if has_direction(found) else "no one direction",
             )
         )
     frame = pd.DataFrame(rows, labels, ["Probability", "Effect [95%]", "In its own units"])
@@ -137,7 +155,8 @@ def _table(drivers: Drivers, max_rows: int | None) -> list[TextTable]:
         names = words.listing(dict.fromkeys(bands.tag(dataset, term) for term in opposite))
         footer = f"The sign is the first term's, and is the opposite for {names}. {footer}".strip()
     if levels := dataset.response.levels:
-        which = "the class named" if dataset.response.pooled else levels[1]
+        which = f"{levels[1]}, so a negative one makes {levels[0]} likelier"
+        which = "the class named" if dataset.response.pooled else which
         footer = f"Effects are on the probability of {which}. {footer}".strip()
     return [TextTable(frame.rename_axis("Driver"), footer=footer)] if rows else []
 
@@ -166,16 +185,9 @@ def plot(drivers: Drivers, ax: Axes | None) -> Axes:
         )
         for row, (_, found) in enumerate(findings):
             ax.hlines(row, found.lower, found.upper, color=BLUE)
-            ax.plot(found.effect, row, "o", color=BLUE, mfc=BLUE if _has_direction(found) else "w")
-            note = _probability(found) + ("" if _has_direction(found) else ", no one direction")
-            ax.annotate(
-                note,
-                (found.effect, row),
-                (0, 5),
-                textcoords="offset points",
-                ha="center",
-                size="x-small",
-            )
+            ax.plot(found.effect, row, "o", color=BLUE, mfc=BLUE if has_direction(found) else "w")
+            note = _probability(found) + ("" if has_direction(found) else ", no direction")
+            ax.text(1.01, row, note, transform=ax.get_yaxis_transform(), va="center", size="small")
         axes.name_rows(ax, [_label(drivers, *pair) for pair in findings])
         ax.axvline(0, color="black", linewidth=0.6)
     if not findings:
@@ -187,7 +199,7 @@ def _probability(finding: Finding) -> str:
     return ">0.99" if finding.probability > 0.99 else f"{finding.probability:.2f}"
 
 
-def _has_direction(finding: Finding) -> bool:
+def has_direction(finding: Finding) -> bool:
     """Tell whether the effect is a slope whose interval keeps, or nearly, to one side of 0."""
     sides = sorted([-finding.lower, finding.upper])
     return not math.isnan(finding.slope) and sides[0] < sides[1] / 3

@@ -20,9 +20,11 @@ class Picture:
     caption: str
 
 
-def picture(plot: Callable[..., Any], caption: str, height: float = 3.6) -> Picture:
+def picture(
+    plot: Callable[..., Any], caption: str, height: float = 3.6, width: float = 5.6
+) -> Picture:
     """Draw a plot without a screen, and without touching pyplot's figures."""
-    figure, out = Figure(figsize=(5.2, height), layout="constrained"), io.BytesIO()
+    figure, out = Figure(figsize=(width, height), layout="constrained"), io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "plsformula"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # The tables have the names.
         plot(ax=figure.add_subplot())

@@ -21,12 +21,13 @@ from plsformula.report.description import ERROR_NAMES
 _FALSE_ALARMS = 0.01
 
 
-def about_data(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
+def about_data(dataset: Dataset, linear: Linear) -> list[str]:
     """Account for every row and column that was not used as it came."""
+    return about_rows(dataset) + about_columns(dataset, linear)
 
-    def blame(counts: Mapping[Hashable, int]) -> str:
-        return words.listing((f"{str(name).strip()} ({n:,})" for name, n in counts.items()), most)
 
+def about_rows(dataset: Dataset, most: int = 5) -> list[str]:
+    """Account for the rows that were not used."""
     notes, n = [], dataset.matrices.n
     if dataset.n_outside_subset:
         notes.append(f"The subset leaves out {words.count(dataset.n_outside_subset, 'row')}.")
@@ -46,14 +47,20 @@ def about_data(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
         }
         notes.append(
             f"{dataset.n_dropped:,} of {n + dataset.n_dropped:,} rows dropped for missing cells "
-            f"in {blame(dataset.dropped)}."
+            f"in {_blame(dataset.dropped, most)}."
             + (" To keep them, set missing to 'impute'." if advice else "")
         )
+    return notes
+
+
+def about_columns(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
+    """Account for the columns that were filled, left out or of no use."""
+    notes, n = [], dataset.matrices.n
     if dataset.imputed:
         how = "with the mean of" if dataset.missing == "mean" else "from the other columns, within"
         notes.append(
             f"{words.count(sum(dataset.imputed.values()), 'missing cell')} filled {how} each "
-            f"training set, in {blame(dataset.imputed)}."
+            f"training set, in {_blame(dataset.imputed, most)}."
         )
     reasons = defaultdict(list)
     for name, reason in dataset.left_out.items():
@@ -77,6 +84,10 @@ def about_data(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
         listed = words.listing(dataset.columns[counters], most)
         notes.append(f"{listed} just counts the rows. If it is a label, remove it in the formula.")
     return notes
+
+
+def _blame(counts: Mapping[Hashable, int], most: int) -> str:
+    return words.listing((f"{str(name).strip()} ({n:,})" for name, n in counts.items()), most)
 
 
 def about_covariates(run: AnyRun) -> list[str]:

@@ -25,6 +25,15 @@ def plot_s(form: Orthogonal, ax: Axes | None) -> Axes:
     ax = axes.prepare(
         ax, f"Covariance, p[1]  (to the right, {what} is {up})", "Correlation, p(corr)[1]"
     )
+    if run.pls.autoscales:
+        ax.text(
+            0.02,
+            0.98,
+            'Unit variance gives a line.\nFit with scale="pareto" for an S.',
+            va="top",
+            size="small",
+            transform=ax.transAxes,
+        )
     x, y = points.to_numpy().T
     important = run.fit.vip[run.fit.path.columns] >= 1
     for shown, colour, label in (
@@ -36,6 +45,7 @@ def plot_s(form: Orthogonal, ax: Axes | None) -> Axes:
     ax.axhline(0, color="black", linewidth=0.6)
     ax.axvline(0, color="black", linewidth=0.6)
     top = np.argsort(-x * y, kind="stable")[:_NAMED]
+    ax.locator_params(axis="x", nbins=6)
     axes.annotate(ax, zip(points.index[top], x[top], y[top], strict=True))
     axes.legend(ax)
     return ax

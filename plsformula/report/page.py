@@ -12,12 +12,17 @@ import pandas as pd
 from plsformula import words
 from plsformula.analysis.comparison import Comparison
 from plsformula.analysis.drivers import Drivers
+from plsformula.analysis.effects import effects_of
 from plsformula.analysis.pls import PLSRun
 from plsformula.analysis.run import AnyRun
 from plsformula.report import (
     axes,
+    bands,
+    class_plots,
+    classes,
     comparison,
     drivers,
+    effect_plots,
     notes,
     page_findings,
     row_plots,
@@ -25,12 +30,15 @@ from plsformula.report import (
     variable_plots,
 )
 from plsformula.report.description import Description, Plot
+from plsformula.report.effects import Told
+from plsformula.report.equation import equation
 from plsformula.report.html import Picture, picture, render
 from plsformula.report.pls import plot_scores, plot_vip
+from plsformula.report.structure import about_folds
 from plsformula.report.summary import TextTable
 from plsformula.version import __version__
 
-_ROWS = 25
+_ROWS, _LISTED, _DRAWN, _WRITTEN_OUT = 15, 12, 6, 150
 _OUTLIER_LEVEL = 0.01
 _PACKAGES = ("numpy", "scipy", "pandas", "patsy", "statsmodels", "numba")
 
@@ -39,50 +47,117 @@ _PACKAGES = ("numpy", "scipy", "pandas", "patsy", "statsmodels", "numba")
 class Page:
     """The `methods` on a page, with their `stability` in `n_resamples` halves.
 
-    `pls` is on all the candidates, and describes the predictors whatever the methods.
+    `pls` is on all the candidates, and describes the predictors whatever the methods. So does
+    the `search` for drivers, which alone says what matters.
     """
 
     methods: Sequence[Description]
     compared: Comparison | None
     pls: PLSRun
+    search: Drivers
     stability: pd.DataFrame
     n_resamples: int
 
     def render(self, reading_notes: Sequence[str], command: str | None) -> str:
         """Return the HTML. The command line adds what it did to the file, and how it was run."""
-        record, lead, dataset = self.compared, self.methods[0], self.pls.dataset
+        record, lead, dataset, search = (
+            self.compared,
+            self.methods[0],
+            self.pls.dataset,
+            self.search,
+        )
         if record is None:
-            summary = single.summarise(lead, _ROWS, about_data=False)
+            summary = single.summarise(lead, _ROWS, alone=False)
         else:
-            summary = comparison.summarise(record, self.methods, _ROWS, about_data=False)
+            summary = comparison.summarise(record, self.methods, _ROWS, alone=False)
             best = record.best() if record.held else lead.run
             lead = next(own for own in self.methods if own.run is best)
-        found = record.drivers if record else lead.run.drivers
-        findings, verdicts = page_findings.findings(lead, found, self.stability)
-        # The drivers' table and a comparison's facts are given in other places.
-        tables = summary.tables[(len(verdicts) if found else 0) + bool(record) :]
-        if found:
-            tables.append(page_findings.halves([own.run for own in self.methods], self.stability))
+        told = [] if search.obstacle else list(map(Told, effects_of(search)))
+        reading = [*dataset.reading_notes, *reading_notes]
         return render(
-            title=f"What drives {words.listing(dataset.response.variables)}?",
-            subtitle=f"{words.count(dataset.matrices.n, 'row')}, "
-            f"{words.count(len(dataset.terms), 'candidate variable')}.",
-            findings=findings,
-            verdicts=verdicts,
-            driver_pictures=_driver_pictures(found) if found and verdicts else [],
-            results_title="The methods compared" if record else summary.title,
-            tables=tables,
+            title=drivers.question(dataset),
+            subtitle=words.count(dataset.matrices.n, "row"),
+            answer=page_findings.answer(search, told),
+            told=told[:_LISTED],
+            more=words.rest(len(told) - _LISTED, "driver"),
+            numbered=self._is_spectrum,
+            overview=self._overview(told[:_LISTED]) if told else None,
+            prediction=page_findings.prediction(lead.run, bool(told)),
+            cautions=page_findings.cautions(lead.run, search, reading),
+            each_driver=self._each_driver(told[:_DRAWN]),
+            serial=search.folding.rows.serial,
+            confusion=classes.held_out(lead.run)[1],
+            prediction_pictures=_prediction_pictures(lead.run),
+            results_title=summary.title,
+            tables=[*summary.tables, *self._halves()],
             notes=summary.notes,
             pictures=self._pictures(lead),
             clusters=_clusters(self.pls),
             outliers=_outliers(self.pls),
-            left_out=[*reading_notes, *notes.about_data(dataset, self.pls.fit.linear, most=100)],
+            equation=_equation(lead.run),
+            left_out=[
+                *notes.about_columns(dataset, self.pls.fit.linear, most=30),
+                *about_folds(dataset, lead.run.folding, lead.run.outer),
+            ],
             settings=self._settings(command),
         )
 
+    @property
+    def _is_spectrum(self) -> bool:
+        return bool(self.pls.dataset.axis and self.pls.dataset.axis.certain)
+
+    def _overview(self, told: Sequence[Told]) -> Picture:
+        if self._is_spectrum:
+            draw = partial(effect_plots.on_spectrum, self.pls.dataset, told)
+            return picture(draw, "Where the bands lie on the mean spectrum.", 2.7, 4.5)
+        caption = "What each change does. A black line is its 95% range."
+        return picture(
+            partial(effect_plots.overview, told), caption, 1.1 + 0.28 * max(len(told), 3), 4.5
+        )
+
+    def _each_driver(self, told: Sequence[Told]) -> list[Picture]:
+        pictures, serial = [], self.search.folding.rows.serial
+        for own in told:
+            draw = partial(effect_plots.against_response, own)
+            pictures.append(
+                picture(
+                    draw, f"{own.name}, with the others allowed for.", 2.6, 5.4 if serial else 3.6
+                )
+            )
+            if serial:
+                pictures.append(
+                    picture(
+                        partial(effect_plots.against_time, own), f"{own.first} over time.", 2.6, 5.4
+                    )
+                )
+        return pictures
+
+    def _halves(self) -> list[TextTable]:
+        """Tabulate how often each method chose the terms again, for the terms that any did."""
+        dataset, runs = self.pls.dataset, [own.run for own in self.methods]
+        shares = self.stability[[run.name for run in runs]].set_axis(
+            [r.title for r in runs], axis=1
+        )
+        mean = shares.mean(axis=1).to_numpy()
+        if not any(run.selected for run in runs):
+            return []
+        if dataset.in_bands:  # Of a run of neighbours, the one that each method chose most often.
+            found = bands.ranked(
+                dataset, mean >= max(mean.max() / 2, 1e-9), mean[dataset.matrices.terms.owner]
+            )
+            shares = pd.DataFrame(
+                {bands.name(dataset, band): shares.iloc[band].max() for band in found}
+            ).T
+        else:
+            shares = shares.iloc[np.argsort(-mean, kind="stable")[: np.count_nonzero(mean)]]
+        title = (
+            "How steady each method is: how often it chose a variable in random halves of the rows"
+        )
+        return [TextTable(shares[:_LISTED].map("{:.0%}".format), title)] * bool(len(shares))
+
     def _pictures(self, lead: Description) -> list[Picture]:
         run, columns, plots = lead.run, self.pls.dataset.columns, []
-        if self.compared:
+        if self.compared and any(own.run.selected for own in self.methods):
             draw = partial(comparison.plot_selection, self.compared)
             plots.append(Plot(draw, "Which method chose what.", True))
         plots += lead.plots
@@ -93,15 +168,13 @@ class Page:
         if run.selected:
             draw = partial(variable_plots.coefficients, run, None)
             plots.append(Plot(draw, f"{run.title}: the coefficients.", True))
-        draw = partial(row_plots.observed_against_predicted, run, None)
-        errors = [Plot(draw, f"{run.title}: predictions of held-out rows.")]
-        if run.fit.curve is not None and len(run.fit.curve.values) > 1:
+        if run.selected and run.fit.curve is not None and len(run.fit.curve.values) > 1:
             draw = partial(row_plots.tuning, run)
-            errors.append(Plot(draw, f"{run.title}: how the tuning value was chosen."))
+            plots.append(Plot(draw, f"{run.title}: how the tuning value was chosen."))
         spectral = axes.places(self.pls.dataset.axis, columns) is not None
         tall = 3.2 if spectral else axes.bar_height(min(len(columns), axes.MOST_BARS))
         first = [picture(p.draw, p.caption, tall) for p in plots if p.by_variable]
-        return first + [picture(p.draw, p.caption) for p in errors + plots if not p.by_variable]
+        return first + [picture(p.draw, p.caption) for p in plots if not p.by_variable]
 
     def _settings(self, command: str | None) -> TextTable:
         run, dataset = self.methods[0].run, self.pls.dataset
@@ -113,8 +186,9 @@ class Page:
             rows["Groups"] = f"{dataset.group_name or 'given by row'} ({dataset.groups.max() + 1})"
         rows["Tuning folds"] = run.folding.label
         rows["Held-out folds"] = outer.label if outer else "none"
-        if self.compared:
-            rows["Drivers"] = f"fdr={self.compared.drivers.fdr:g}"
+        if dataset.covariates:
+            rows["Adjusted for"] = words.listing(dataset.covariates.term_names, 100)
+        rows["Drivers"] = f"fdr={self.search.fdr:g}"
         rows["Stability"] = f"{self.n_resamples} random halves"
         rows |= {own.run.title: _options(own.run) for own in self.methods}
         packages = [f"plsformula {__version__}", *(f"{name} {version(name)}" for name in _PACKAGES)]
@@ -122,9 +196,33 @@ class Page:
         return TextTable(pd.DataFrame({"": rows}))
 
 
-def _driver_pictures(found: Drivers) -> list[Picture]:
-    height = axes.bar_height(min(len(found.findings), axes.MOST_BARS))
-    return [picture(partial(drivers.plot, found), "The drivers' effects.", height)]
+def _prediction_pictures(run: AnyRun) -> list[Picture]:
+    if not run.selected and not run.dataset.covariates:
+        return []
+    response, held = run.dataset.response, run.held_out
+    if response.levels:
+        draw = partial(class_plots.roc, response, held.observed, held.said)
+        return [picture(draw, f"{run.title}: ROC of held-out rows. A dot marks where it decides.")]
+    return [
+        picture(
+            partial(row_plots.observed_against_predicted, run, name),
+            f"{run.title}: predictions of held-out rows. Perfect ones would lie on the line.",
+        )
+        for name in response.names[:_DRAWN]
+    ]
+
+
+def _equation(run: AnyRun) -> tuple[str, str, bool]:
+    """Return a sentence on the model, its equation, and whether that is short enough to show."""
+    count = int(np.count_nonzero(run.fit.linear.coef))
+    text = f"{run.title}, in the data's own units. To predict, it may use more than the drivers."
+    if run.dataset.response.levels and run.dataset.response.pooled:
+        text += " A row gets the class whose line is the largest."
+    return (
+        text if count else f"{run.title} uses no variable.",
+        equation(run.predictor, None, 8),
+        count <= _WRITTEN_OUT,
+    )
 
 
 def _options(run: AnyRun) -> str:

@@ -1,101 +1,108 @@
-"""A result in plain words: which variables, how sure, and how well they predict."""
+"""What a page says first: the answer, how well it predicts, and what could overturn it."""
 
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from plsformula import words
 from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.run import AnyRun
-from plsformula.report import drivers, notes
-from plsformula.report.description import Description
-from plsformula.report.summary import TextTable
+from plsformula.report import classes, drivers, notes, single
+from plsformula.report.effects import Told, percent
+from plsformula.report.structure import about_folds
 
-_FIRM, _LIKELY = 0.8, 0.5
-_LISTED = 12
-_NO_CAUSE = "These are associations; only an experiment can show that a variable is a cause."
+_FEW_ROWS = 30
 
 
-def findings(
-    lead: Description, record: Drivers | None, stability: pd.DataFrame
-) -> tuple[list[tuple[str, str]], list[TextTable]]:
-    """Return the page's opening paragraphs, and the table of the terms that they name."""
-    run, dataset = lead.run, lead.run.dataset
-    paragraphs = [("Rows were lost.", loss) for loss in notes.about_loss(dataset)]
-    paragraphs += [("Check the formula.", slip) for slip in dataset.slips]
-    paragraphs += [("Causes act late.", hint) for hint in notes.about_lags(run)]
-    said, tables = _selection(lead, stability[run.name]) if record is None else _drivers(record)
-    size = words.count(len(run.selected), "variable")
-    how_well = dataset.response.how_well(run.performance, run.fit.linear.y_sd[0], run.convincing)
-    how_well = f"On rows that it had not seen, {run.title}, with {size}, {how_well}"
-    question = "How well do they predict?" if record is None else "How well can it be predicted?"
-    return [*paragraphs, *said, (question, how_well)], tables
+def answer(search: Drivers, told: Sequence[Told]) -> tuple[str, list[str]]:
+    """Return the answer in one sentence, and what must be said with it."""
+    dataset = search.dataset
+    subject = words.listing(dataset.response.variables)
+    total = words.count(len(dataset.terms), "variable")
+    if search.obstacle:
+        return "Drivers were not sought.", [search.obstacle]
+    said = drivers.runners_up(search, percent)
+    if held := dataset.covariates:
+        said.insert(0, f"Everything here allows for {words.listing(held.term_names)}.")
+    if not told:
+        if search.some_matter:
+            return f"Some of the {total} bear on {subject}, but the data cannot tell which.", said
+        more = "An effect too small to show in this many rows is still possible."
+        return f"None of the {total} can be named as a driver of {subject}.", [*said, more]
+    count = len({own.name for own in told})
+    noun = "band" if dataset.axis and dataset.axis.certain else "driver"
+    if any(own.effect.finding.count > 1 for own in told):
+        said.insert(0, "Where several are named together, the data cannot tell which it is.")
+    said.insert(0, f"Up to {100 * search.fdr:g}% of such findings may be false.")
+    stands = "stands" if count == 1 else "stand"
+    return f"Among {total}, {words.count(count, noun)} {stands} out.", said
 
 
-def halves(runs: Sequence[AnyRun], stability: pd.DataFrame) -> TextTable:
-    """Tabulate how often each method chose the terms again in halves of the rows."""
-    shares = stability[[run.name for run in runs]].set_axis([run.title for run in runs], axis=1)
-    top = np.argsort(-shares.mean(axis=1).to_numpy(), kind="stable")[:_LISTED]
-    footer = words.rest(len(shares) - len(top), "variable")
-    return TextTable(shares.iloc[top].map("{:.0%}".format), "Chosen again in random halves", footer)
-
-
-def _drivers(record: Drivers) -> tuple[list[tuple[str, str]], list[TextTable]]:
-    said, tables = drivers.opening(record, _LISTED)
-    if not tables:
-        return [("Which variables?", " ".join(said))], []
-    names = "; ".join(drivers.name(record, found) for _, found in record.findings[:_LISTED])
-    how_sure = (
-        "The probability is that a finding holds a driver. Its effect is in standard deviations of "
-        f"the response, per standard deviation of the first variable named. {_NO_CAUSE}"
-    )
-    return [("Which variables?", f"{names}. {' '.join(said)}"), ("How sure?", how_sure)], tables
-
-
-def _selection(
-    lead: Description, shares: pd.Series
-) -> tuple[list[tuple[str, str]], list[TextTable]]:
-    run, dataset = lead.run, lead.run.dataset
-    size = dataset.matrices.terms.sum((run.fit.linear.std_coef**2).sum(axis=0))
-    chosen = np.argsort(-np.where(run.shortlist, size, -1), kind="stable")[: run.shortlist.sum()]
-    if not len(chosen):
-        return [("Which variables?", "None was selected.")], []
-    names, shares = dataset.terms[chosen], shares.iloc[chosen]
-    which = f"{len(names):,} of {len(size):,} {lead.shortlisted}: {words.listing(names, 8)}."
+def prediction(run: AnyRun, found: bool) -> list[str]:
+    """Say how well the stated model predicted rows that it had not seen."""
+    dataset, errors = run.dataset, run.performance
+    model = f"{run.title}, with {words.count(len(run.selected), 'variable')}"
+    if not run.selected:
+        return [f"Not from these variables. None predicted unseen rows {single.clearly(dataset)}."]
     if not run.convincing:
-        which = f"None convincingly, as nothing predicts new rows well. {which}"
-    frame = pd.DataFrame({"Chosen again in halves": list(map(_verdict, shares))}, names)
-    if not dataset.response.pooled:
-        heading = f"When it is higher, {dataset.response.directions()[0]} is"
-        frame.insert(0, heading, [_direction(run, term) for term in chosen])
-    footer = words.rest(len(frame) - _LISTED, "variable")
-    table = TextTable(frame[:_LISTED].rename_axis("Variable"), footer=footer)
-    how_sure = _how_sure(shares, bool(dataset.redundancy.clusters.members()))
-    return [("Which variables?", which), ("How sure?", how_sure)], [table]
+        advice = "So the drivers are leads to follow up, and no basis for a forecast." * found
+        return [
+            f"Poorly. On rows that it had not seen, the model ({model}) was "
+            f"not {single.clearly(dataset)}.",
+            *filter(None, [advice]),
+        ]
+    how_well = dataset.response.how_well(errors, float(dataset.matrices.y[0].std(ddof=1)))
+    said = [
+        f"On rows that it had not seen, the model ({model}) {how_well}",
+        *classes.held_out(run)[0],
+    ]
+    if dataset.covariates:
+        alone = run.held_out.of_guess().errors(run.pooling)
+        said.append(
+            f"That includes the covariates, which alone give {dataset.response.brief(alone)}."
+        )
+    return said
 
 
-def _how_sure(shares: pd.Series, has_copies: bool) -> str:
-    firm, doubtful = shares.index[shares >= _FIRM], shares.index[shares < _LIKELY]
-    text = "The selection was repeated on random halves of the rows. "
-    text += f"Chosen at least {_FIRM:.0%} of the time: {words.listing(firm) or 'none'}. "
-    if len(doubtful):
-        text += f"Chosen less than half the time, so doubtful: {words.listing(doubtful)}. "
-    if has_copies:
-        text += "Near-copies stand in for each other, so see the clusters below. "
-    return text + _NO_CAUSE
+def cautions(run: AnyRun, search: Drivers, reading: Sequence[str]) -> list[tuple[str, str]]:
+    """List, each with a heading, what could overturn the conclusion."""
+    dataset, rows = run.dataset, search.folding.rows
+    sought = not search.obstacle
+    drift = [
+        "The rows drift in time. A variable that merely drifts along is not named, and the model "
+        "was tested on whole stretches of time that it had not seen."
+    ] * rows.serial
+    found = {
+        "Check the data": dataset.slips,
+        "Left out or changed": [*notes.about_rows(dataset), *reading],
+        "Rows set aside": drivers.about_rows(search) if sought else [],
+        "Odd rows": notes.about_faults(dataset, [run.held_out], search),
+        "Filled gaps": _filled(search),
+        "Drift": drift,
+        "Replicates": about_folds(dataset, run.folding, time=False),
+        "Late effects": [*notes.about_lags(run), *(drivers.about_lags(search) if sought else [])],
+        "Few rows": [f"With only {rows.n_units} to learn from, just large effects can show."]
+        * (rows.n_units < _FEW_ROWS),
+    }
+    listed = [(heading, " ".join(said)) for heading, said in found.items() if said]
+    clean = "Every row was used, with no sign of drift, replicates or faults."
+    listed = listed or [("Nothing in the rows", clean)]
+    cause = "These are links in past data. Only a trial can show that a change would work."
+    return listed + [("Cause", cause)] * bool(sought and search.findings)
 
 
-def _direction(run: AnyRun, term: int) -> str:
-    dataset = run.dataset
-    columns = np.flatnonzero(dataset.matrices.terms.owner == term)
-    if len(columns) > 1:
-        return "(it has several levels or terms)"
-    name, (_, up, down) = dataset.columns[columns[0]], dataset.response.directions()
-    way = up if run.fit.linear.coef[0, columns[0]] > 0 else down
-    return way + ("" if name == dataset.terms[term] else f" for {name}")
-
-
-def _verdict(share: float) -> str:
-    word = "firm" if share >= _FIRM else "likely" if share >= _LIKELY else "doubtful"
-    return f"{share:.0%} ({word})"
+def _filled(search: Drivers) -> list[str]:
+    """Count the filled cells, and name the column with the most: a driver, if any has gaps."""
+    dataset = search.dataset
+    if not dataset.imputed:
+        return []
+    findings = [] if search.obstacle else search.findings
+    leads = np.isin(np.arange(len(dataset.terms)), [found.terms[0] for _, found in findings])
+    named = dataset.derived.inputs(dataset.design.inputs(leads))
+    gaps = {name: count for name, count in dataset.imputed.items() if str(name) in named}
+    name, most = next(iter((gaps or dataset.imputed).items()))
+    return [
+        f"{words.count(sum(dataset.imputed.values()), 'missing value')} had to be estimated. "
+        f"{'Of the drivers, ' * bool(gaps)}{str(name).strip()} lacks the most: "
+        f"{words.count(most, 'value')} in {dataset.matrices.n:,} rows."
+    ]

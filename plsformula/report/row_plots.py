@@ -70,6 +70,8 @@ def observed_against_predicted(
     """
     response, c, held = run.dataset.response, run.dataset.response.position(name), run.held_out
     kind = f"probability of {response.directions(c)[0]}" if response.levels else "prediction"
+    each_own = bool(response.levels) and response.pooled and name is None
+    kind = "probability of the row's own class" if each_own else kind
     xlabel = f"Held-out {kind}" if test is None else kind[0].upper() + kind[1:]
     ax = axes.prepare(ax, xlabel, f"Observed {response.variables[c * (not response.levels)]}")
 
@@ -77,7 +79,8 @@ def observed_against_predicted(
         if not response.levels:
             return said.scores[c], y[c]
         spread = (np.arange(y.shape[1]) * 0.618 % 1 - 0.5) * 0.3
-        return said.chances[c - len(y)], codes_of(y) + spread
+        shown = codes_of(y) if each_own else c - len(y)
+        return said.chances[shown, np.arange(y.shape[1])], codes_of(y) + spread
 
     label = "" if test is None else "Training rows, held out"
     _scatter(ax, *points(held.observed, held.said), BLUE if test is None else GREY, label)
@@ -88,7 +91,8 @@ def observed_against_predicted(
                 _scatter(ax, *points(trial.y[:, shown], trial.said.take(shown)), RED, label, marker)
     if odds := run.fit.odds:
         ax.set_yticks(range(len(response.levels)), list(map(axes.short, response.levels)))
-        ax.axvline(odds.shares[c - len(held.y)], **GUIDE)
+        if not response.pooled:
+            ax.axvline(odds.shares[1], **GUIDE)
     else:
         ax.axline((held.observed[c].mean(), held.observed[c].mean()), slope=1, **GUIDE)
     axes.legend(ax)

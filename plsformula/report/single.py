@@ -20,12 +20,12 @@ _COVARIATES = 10
 _NONE = "No variable is selected: the model is {}."
 
 
-def summarise(own: Description, max_rows: int | None, about_data: bool = True) -> Summary:
-    """Assemble the summary of one method. A page tells `about_data` in another place."""
+def summarise(own: Description, max_rows: int | None, alone: bool = True) -> Summary:
+    """Assemble the summary of one method. Unless `alone`, leave out what a page says before it."""
     run, dataset, fit = own.run, own.run.dataset, own.run.fit
     size = np.abs(fit.linear.std_coef).max(axis=0)
     order = np.lexsort((-(size if own.importance is None else own.importance), ~run.kept))
-    said, answer = drivers.opening(run.drivers, max_rows) if run.drivers else ([], [])
+    said, answer = drivers.opening(run.drivers, max_rows) if run.drivers and alone else ([], [])
     if dataset.in_bands:
         found = bands.ranked(
             dataset, run.shortlist, size if own.importance is None else own.importance
@@ -40,7 +40,11 @@ def summarise(own: Description, max_rows: int | None, about_data: bool = True) -
             _selection_finding(own, order),
             [_variable_table(own, order, max_rows)],
         )
-    findings = [*dataset.slips, *notes.about_loss(dataset), *said, selection, *own.findings]
+    findings = [*dataset.slips, *notes.about_loss(dataset)] * alone + [
+        *said,
+        selection,
+        *own.findings,
+    ]
     left, right = general_facts(run, own.rule)
     left += [("Selected", f"{len(run.selected):,}"), ("R-squared", f"{run.rsquared:.3f}")]
     right += [("Model", own.tuned), *own.facts]
@@ -57,19 +61,18 @@ def summarise(own: Description, max_rows: int | None, about_data: bool = True) -
             findings.append(
                 f"It does not predict held-out rows {clearly(dataset)}, so this may be chance."
             )
-        alarms, counts = classes.held_out(run)
+        alarms, counts = classes.held_out(run) if alone else ([], [])
         findings += alarms * bool(run.selected)
-        findings += notes.about_lags(run)
+        findings += notes.about_lags(run) * alone
+    errors_by_row = [run.in_sample if fit.curve is None else run.held_out]
     remarks = [
         *own.notes,
-        *notes.about_faults(
-            dataset, [run.in_sample if fit.curve is None else run.held_out], run.drivers
-        ),
+        *(notes.about_faults(dataset, errors_by_row, run.drivers) if alone else []),
         *dataset.response.notes(bool((run.pooling != 1).any())),
         *classes.about_decisions(run),
         *notes.about_covariates(run),
-        *about_folds(dataset, run.folding),
-        *(notes.about_data(dataset, fit.linear) if about_data else []),
+        *about_folds(dataset, run.folding) * alone,
+        *(notes.about_data(dataset, fit.linear) if alone else []),
         *clusters.shared_effects(run),
     ]
     tables = [*answer, Facts(left, right), *counts, *variables, *own.tables]

@@ -8,8 +8,8 @@ from plsformula.core.replicates import FEWEST_SAMPLES
 from plsformula.design.dataset import Dataset
 
 
-def about_folds(dataset: Dataset, *foldings: Folding) -> list[str]:
-    """Say what was found about the rows, and whether the folds follow it."""
+def about_folds(dataset: Dataset, *foldings: Folding, time: bool = True) -> list[str]:
+    """Say what was found about the rows, with `time` or without, and if the folds follow it."""
     notes, rows = [], foldings[0].rows
     if rows.replicated:
         sizes = np.bincount(rows.units)
@@ -26,12 +26,13 @@ def about_folds(dataset: Dataset, *foldings: Folding) -> list[str]:
             "rows are kept together. To say otherwise, give groups."
         )
     margin = words.count(rows.gap, "row" if rows.n_units > 0.8 * rows.n else "group")
-    if rows.reach and any(folding.kind == "blocks" for folding in foldings):
+    blocks = time and any(folding.kind == "blocks" for folding in foldings)
+    if rows.reach and blocks:
         notes.append(
             "With lags, folds are contiguous blocks. They are held out with a margin of "
             f"{margin} on each side, so that no row's cells are on both."
         )
-    elif rows.drift is not None and any(folding.kind == "blocks" for folding in foldings):
+    elif rows.drift is not None and blocks:
         count = 1 if rows.streams is None else len(np.unique(rows.streams))
         what = "a" if count == 1 else f"{count} interleaved"
         order = "row order" if rows.clock is None else f"the order of {rows.clock}"

@@ -54,7 +54,7 @@ def summarise(trial: Trial, assurance: Assurance) -> Summary:
     for c, name in enumerate(names):
         if faults := trial.predictor.response.shortcomings(figures.iloc[:, c]):
             said.append(f"{name} {words.listing(faults)}.")
-        if c not in broken:
+        if c not in broken and not np.isnan(figures.iloc[:, c].get("balanced_accuracy", 0)):
             verdict = "The error is not clearly worse than was promised"
             said.append(f"{verdict}: {_against_promise(trial, assurance, c)}")
     text = {_HEADINGS[name]: [_cell(name, v) for v in row] for name, row in figures.iterrows()}
@@ -82,4 +82,4 @@ def _against_promise(trial: Trial, assurance: Assurance, c: int) -> str:
 def _cell(name: str, value: float) -> str:
     if name == "n":
         return f"{value:,.0f}"
-    return f"{value:.1%}" if name in _SHARES else words.number(value)
+    return f"{value:.1%}" if name in _SHARES and not np.isnan(value) else words.number(value)

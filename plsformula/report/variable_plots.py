@@ -73,9 +73,21 @@ def _by_lag(dataset: Dataset, values: Floats, chosen: Bools, ax: Axes) -> Axes:
 
 
 def coefficients(run: AnyRun, response: Hashable, ax: Axes | None) -> Axes:
-    """Draw one response's standardised coefficients."""
-    coef, kept = run.std_coef(response), pd.Series(run.kept)
-    return profile(run.dataset, coef, kept, "Standardized coefficient", None, ax)
+    """Draw one response's standardised coefficients or, of several classes, the largest."""
+    coef, kept, own = run.std_coef(response), pd.Series(run.kept), run.dataset.response
+    label = "Standardized coefficient"
+    if own.pooled and own.levels and response is None:
+        every = run.fit.linear.std_coef
+        which = np.abs(every).argmax(axis=0)
+        coef[:], label = every[which, np.arange(len(coef))], f"{label}, the largest of any class"
+        if not run.dataset.axis:
+            coef.index = [
+                f"{n} ({own.names[c]})" if b else n
+                for (n, b), c in zip(coef.items(), which, strict=True)
+            ]
+    elif own.pooled:
+        label += f" for {own.names[own.position(response)]}"
+    return profile(run.dataset, coef, kept, label, None, ax)
 
 
 def vip_against_coefficient(

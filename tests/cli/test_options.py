@@ -31,7 +31,7 @@ def test_where_uses_the_rows_that_meet_it(condition, query, plant, run):
     assert done.stdout.startswith(
         str(pf.Lasso.from_formula(formula, plant, subset=rows).fit().summary())
     )
-    assert f"{rows.sum()} of 30 rows meet" in done.stderr
+    assert f"the rows where {condition}" in done.stderr
     assert f"Rows tested {rows.sum()}" in prose(done.stdout)
 
 
@@ -94,5 +94,5 @@ def test_the_drivers_are_written_whatever_the_method(method, plant, run):
     run("fit", "in.csv", "yield ~ .", "--drivers", "out.csv", *method)
     expected = pf.VariableSelection.from_formula("yield ~ .", plant).fit().drivers
     pd.testing.assert_frame_equal(
-        pd.read_csv("out.csv"), expected.assign(terms=expected["terms"].str.join("; "))
+        pd.read_csv("out.csv"), expected.assign(terms=expected["terms"].str.join("; ").tolist())
     )

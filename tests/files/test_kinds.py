@@ -24,7 +24,7 @@ NUMBERS = ["temp", "ph", "flow", "purity"]
 def read(path, response="purity", **options):
     with warnings.catch_warnings(action="ignore", category=pf.ReadingWarning):
         data = pf.read(SAVED / path, response, **options)
-    return data, " ".join(data.attrs["notes"])
+    return data, " ".join(data.attrs["reading_notes"])
 
 
 def run(*arguments):

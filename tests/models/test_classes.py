@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy.special import expit
+from scipy.stats import chi2, ttest_rel
 from sklearn import metrics
 
 import plsformula as pf
@@ -208,3 +210,88 @@ def test_the_command_line_fits_saves_and_predicts_classes(tmp_path):
     res = pf.VariableSelection.from_formula("y ~ .", data, adjust="age").fit()
     assert_allclose(found, res.predict(data, which="probability"))
     assert_frame_equal(pf.load(saved).confusion(data), res.confusion(data))
+
+
+def named(data, **model):
+    res = pf.VariableSelection.from_formula("y ~ .", data, **model).fit(["vip"], outer_cv=None)
+    return sorted(term for terms in res.drivers["terms"] for term in terms)
+
+
+def sensors(n, p, seed):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(rng.standard_normal((n, p))).add_prefix("x"), rng
+
+
+def test_well_separated_classes_are_not_taken_for_replicates():
+    x, rng = sensors(60, 150, 0)
+    codes = rng.permutation(np.arange(60) % 5)
+    data = (x + 2 * rng.standard_normal((5, 150))[codes]).assign(y=np.array([*"ABCDE"])[codes])
+    assert fit("pls", data).performance["balanced_accuracy"] == pytest.approx(1)
+    thrice = data.loc[data.index.repeat(3)].reset_index(drop=True)
+    thrice[x.columns] += 0.01 * rng.standard_normal((180, 150))
+    assert "replicates or copies of 60 samples" in prose(fit("pls", thrice).summary())
+
+
+def test_long_tails_and_a_rare_class_make_no_findings_of_noise():
+    drivers, q = [], []
+    for seed in range(6):
+        x, rng = sensors(300, 300, seed)
+        data = np.exp(1.5 * x).assign(y=rng.random(300) < 0.07)
+        drivers.append(bool(named(data)))
+        q.append(pf.PLS.from_formula("y ~ .", data).univariate()["q"].min() < 0.05)
+    assert sum(drivers) <= 1
+    assert sum(q) <= 1
+
+
+def test_a_skewed_follower_does_not_get_the_credit_for_the_logistic_bend():
+    x, rng = sensors(1500, 10, 0)
+    data = x.assign(
+        y=rng.logistic(size=1500) + 2.5 * x["x0"] > 4.5, x1=np.exp(0.7 * (x["x0"] + x["x1"]))
+    )
+    assert named(data) == ["x0"]
+    assert named(data, adjust="x0") == []
+    row = pf.PLS.from_formula("y ~ .", data, adjust="x0").univariate().loc["x1"]
+    peer = [smf.logit(f"I(1 * y) ~ {right}", data).fit(disp=0).llf for right in ("x0", "x0 + x1")]
+    assert row["logistic"]
+    assert row["p"] == pytest.approx(chi2.sf(2 * (peer[1] - peer[0]), 1))
+
+
+def test_every_marker_is_named_though_fewer_would_separate_the_classes():
+    x, _ = sensors(200, 30, 0)
+    x.iloc[::2, :4] += 2.5
+    assert named(x.assign(y=x.index % 2 == 0)) == ["x0", "x1", "x2", "x3"]
+
+
+def test_an_excursion_that_causes_failures_is_a_driver_and_no_fault():
+    x, rng = sensors(1000, 10, 0)
+    out = rng.random(1000) < 0.03
+    data = x.assign(x0=x["x0"] + 100 * out, y=rng.random(1000) < np.where(out, 0.9, 0.04))
+    assert named(data) == ["x0"]
+
+
+def test_drifting_sensors_make_a_series_though_rare_failures_hardly_show_it():
+    x, rng = sensors(500, 20, 0)
+    data = x.ewm(alpha=0.03, adjust=False).mean()[100:].assign(y=rng.random(400) < 0.07)
+    assert "5 contiguous blocks" in prose(fit("pls", data).summary())
+
+
+@pytest.mark.parametrize("model", [{}, {"groups": "subject"}])
+def test_pairs_are_compared_within_themselves(model):
+    x, rng = sensors(60, 30, 0)
+    data = 0.5 * x + 3 * rng.standard_normal((30, 30)).repeat(2, axis=0)
+    data["x0"] += 1.5 * (data.index % 2)
+    data = data.assign(y=["before", "later"] * 30, subject=[f"s{i // 2}" for i in range(60)])
+    assert named(data, **model) == ["x0"]
+    found = pf.PLS.from_formula("y ~ .", data, **model).univariate()
+    assert_allclose(found["p"], ttest_rel(data[x.columns][::2], data[x.columns][1::2]).pvalue)
+
+
+def test_gaps_that_depend_on_the_class_are_pointed_out():
+    data = classed(100)
+    data.loc[::9, "x2"] = np.nan
+    assert "depend on the class" not in prose(fit("pls", data).summary())
+    data.loc[data["y"] == "B", "x1"] = np.nan
+    count = (data["y"] == "B").sum()
+    assert f"depend on the class, in x1 ({count} of {count} B rows, 0 of" in prose(
+        fit("pls", data).summary()
+    )

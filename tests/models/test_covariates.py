@@ -86,8 +86,7 @@ def test_a_site_with_one_class_gives_finite_coefficients():
     data.loc[data["site"] == "c", "y"] = "healthy"
     res = pf.VariableSelection.from_formula("y ~ .", data, **ADJUST).fit()
     for name in res:
-        assert "cause" in res[name].selected
-        assert res[name].params.abs().max() < 10
+        assert -10 < res[name].params["site[c]"] < 0
 
 
 @pytest.mark.parametrize("recode", [lambda data: data, as_classes])

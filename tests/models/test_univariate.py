@@ -29,6 +29,8 @@ def test_two_classes_get_students_t_on_the_cells_that_are_there():
     geometric = np.exp(np.log(b).mean() - np.log(a).mean())
     assert_allclose(table(data, "y ~ log10(.)")["fold_change"], geometric)
     assert_allclose(table(data, "y ~ np.log2(x0)")["fold_change"], geometric["x0"])
+    assert_allclose(*(table(data, f"y ~ {f}")["fold_change"] for f in ("log1p(x0)", "log(x0 + 1)")))
+    assert table(data, "y ~ sqrt(x0)")["fold_change"].isna().all()
     assert table(classed().assign(x0=lambda d: d["x0"] - 1))["fold_change"].isna()["x0"]
 
 

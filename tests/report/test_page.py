@@ -2,11 +2,12 @@ import base64
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import plsformula as pf
 from tests.pages import RESAMPLES, Page
-from tests.tables import fit, noise, plain
+from tests.tables import fit, noise, plain, spectra
 
 
 def test_a_comparison_page(tmp_path):
@@ -15,15 +16,7 @@ def test_a_comparison_page(tmp_path):
     data.loc[3, "y"], data.loc[9, "c"] = np.nan, 9
     model = pf.VariableSelection.from_formula("y ~ .", data, missing="drop")
     page = Page(model.fit(rng=42), tmp_path)
-    headings = [
-        "Findings",
-        "methods compared",
-        "Plots",
-        "Collinear",
-        "Outlying",
-        "left out",
-        "repeat",
-    ]
+    headings = ["Each driver", "not seen", "methods compared", "Diagnostics", "equation", "repeat"]
     places = [page.headings.index(heading) for heading in headings]
     assert places == sorted(places)
     for expected in ("<b>x</b><script>", "b and copy", "1 of 80 rows dropped", "y ~ .", "Seed42"):
@@ -53,13 +46,14 @@ def test_a_page_on_noise_says_so(tmp_path):
     res = fit("pls", noise(40, 20, 1), ncomp=3).select("beta", n_select=10)
     assert res.performance["q2"] < 0
     page = Page(res, tmp_path)
-    assert page.paragraph("Which variables?").startswith("Which variables? None")
-    assert "explained" not in page.paragraph("How well")
+    assert page.paragraph("None of the 20 variables can be named")
+    assert "explained" not in page.paragraph("Poorly")
+    assert not re.search("firm|likely|How sure", page.text)
 
 
 def test_a_comparison_without_held_out_errors_has_a_page(tmp_path):
     res = pf.VariableSelection.from_formula("y ~ .", plain()).fit(["lasso"], outer_cv=None)
-    assert "Lasso, with" in Page(res, tmp_path).paragraph("How well")
+    assert "Lasso, with" in Page(res, tmp_path).paragraph("On rows")
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +69,8 @@ def compared(tmp_path_factory):
 
 def test_the_drivers_lead_and_the_halves_are_evidence_without_a_verdict(compared):
     res, page, _ = compared
-    assert page.paragraph("Which variables?").startswith("Which variables? a; b. 2 drivers")
+    assert page.paragraph("Among 11 variables, 2 drivers stand out")
+    assert page.drivers["sure"].to_dict() == {"a": "over 99%", "b": "over 99%"}
     assert not re.search("firm|doubtful", page.text)
     (halves,) = (
         rows
@@ -86,27 +81,84 @@ def test_the_drivers_lead_and_the_halves_are_evidence_without_a_verdict(compared
     assert {row[0]: row[1:] for row in halves[1:]} == shares.T.to_dict("list")
 
 
-def test_a_methods_page_gives_directions_and_firm_likely_or_doubtful(compared, tmp_path):
-    res = fit("pls", compared[2], ncomp=2, cv=3).select("beta", n_select=6)
-    page = Page(res, tmp_path)
-    shown = page.table("Chosen again in halves")
-    direction, verdicts = shown["When it is higher, the response is"], shown.iloc[:, 1]
-    assert set(direction.index) == set(res.selected)
-    assert list(direction[:2].items()) == [("a", "higher"), ("b", "lower")]
-    assert f"{len(direction)} of 11 were selected: a, b" in page.paragraph("Which variables?")
-    shares = res.stability(RESAMPLES)["frequency"][verdicts.index]
-    expected = np.select([shares >= 0.8, shares >= 0.5], ["firm", "likely"], "doubtful")
-    assert set(expected) == {"firm", "likely", "doubtful"}
-    assert list(verdicts) == [f"{s:.0%} ({word})" for s, word in zip(shares, expected, strict=True)]
-    for word, lead in (("firm", "at least 80% of the time"), ("doubtful", "so doubtful")):
-        listed = re.search(f"{lead}: (.*?)\\.", page.paragraph("How sure?"))[1]
-        assert re.split(", | and ", listed) == list(shares.index[expected == word])
+def test_a_single_methods_page_has_the_same_drivers_and_no_other_verdict(compared, tmp_path):
+    page = Page(fit("pls", compared[2], ncomp=2, cv=3).select("beta", n_select=6), tmp_path)
+    assert page.drivers.equals(compared[1].drivers)
+    assert not re.search("firm|likely|doubtful", page.text)
+
+
+def figures(text):
+    return [
+        float(number.replace(",", ""))
+        for number in re.findall(r"(?<= )\(?-?\d[\d,.]*", text.replace("(", ""))
+    ]
+
+
+def test_a_change_is_told_in_each_variables_own_units(tmp_path):
+    rng = np.random.default_rng(0)
+    temp, dose = rng.normal(80, 5, 300), np.exp(rng.normal(3, 1, 300))
+    line, flag = rng.choice([*"ABC"], 300), rng.random(300) < 0.5
+    logs = (
+        5
+        + 0.02 * temp
+        - 0.1 * np.log(dose)
+        + 0.3 * (line == "B")
+        - 0.1 * (line == "C")
+        + 0.2 * flag
+    )
+    data = pd.DataFrame({"temp": temp, "dose": dose, "line": line, "flag": flag})
+    data["y"] = np.exp(logs + rng.normal(0, 0.01, 300))
+    does = Page(fit("lasso", data, "log(y) ~ temp + log(dose) + line + flag"), tmp_path).drivers[
+        "does"
+    ]
+
+    def at_the_median(change):
+        return data["y"].median() * 2 * np.sinh(change / 2)
+
+    for name, column, slope in (("temp", temp, 0.02), ("log(dose)", np.log(dose), -0.1)):
+        low, high, size, least, most = figures(does[name])
+        quartiles = data[name.removeprefix("log").strip("()")].quantile([0.25, 0.75]).tolist()
+        assert [low, high] == pytest.approx(quartiles, rel=0.02)
+        assert ("raises y by" if slope > 0 else "lowers y by") in does[name]
+        spread = np.ptp(np.quantile(column, [0.25, 0.75]))
+        assert least <= size <= most
+        assert size == pytest.approx(at_the_median(abs(slope) * spread), rel=0.03)
+    assert does["line"].startswith("line B instead of C raises y by")
+    assert figures(does["line"]) == pytest.approx([at_the_median(0.4)], rel=0.03)
+    assert does["flag"].startswith("flag from 0 to 1 raises y by")
+    assert figures(does["flag"])[2] == pytest.approx(at_the_median(0.2), rel=0.03)
+
+
+def test_a_series_a_spectrum_and_a_bend_get_their_pictures(tmp_path):
+    data = noise(150, 3, 0).cumsum()
+    data = data.assign(y=data["x0"] + 0.2 * data["y"], day=pd.date_range("2024-01-01", periods=150))
+    page = Page(fit("lasso", data), tmp_path)
+    assert "x0 over time" in page.text
+    assert page.paragraph("Drift.")
+    assert (
+        "on the mean spectrum"
+        in Page(fit("pls", spectra().drop(columns="temp"), "y ~ snv(.)"), tmp_path).text
+    )
+    bent = plain(100).assign(y=lambda d: d.a**2 + 0.1 * d.c)
+    does = Page(fit("pls", bent, "y ~ bs(a, df=4) + b"), tmp_path).drivers["does"]
+    assert does.iloc[0].startswith("bs(a, df=4) moves y by about")
+
+
+def test_what_could_overturn_it_comes_before_the_evidence(tmp_path):
+    data = plain(60)
+    data.loc[5, "y"], data.loc[9, "y"] = np.nan, 500
+    (tmp_path / "t.csv").write_text("Plant 7\n" + data.to_csv(index=False))
+    with pytest.warns(pf.ReadingWarning):
+        read = pf.read(tmp_path / "t.csv")
+    top = Page(fit("lasso", read), tmp_path).text.partition("Each driver")[0]
+    for said in ("1 of 60 rows dropped", "Skipped line 1", "Line 12 is far from the rest"):
+        assert said in top
 
 
 def test_the_page_quotes_the_best_methods_held_out_figures(compared):
     res, page, data = compared
     title = {"beta": "PLS-BETA", "stepwise": "Stepwise"}[res.best]
-    text, errors = page.paragraph("How well"), res.performance.loc[res.best]
+    text, errors = page.paragraph("On rows"), res.performance.loc[res.best]
     assert f"{title}, with {errors['n_selected']:.0f} variables" in text
     percent, rmse, sd = map(float, re.findall(r"\d+\.?\d*", text.partition("explained")[2]))
     assert percent == pytest.approx(100 * errors["q2"], abs=0.1)
@@ -114,13 +166,18 @@ def test_the_page_quotes_the_best_methods_held_out_figures(compared):
     assert f"{title}: predictions of held-out rows" in page.text
 
 
-def test_a_class_is_called_likelier_or_less_likely(tmp_path):
-    data = plain(80).assign(b=lambda d: -d.b, y=lambda d: np.where(d.y > 0, "pass", "fail"))
+def test_of_two_classes_the_page_speaks_of_the_rarer(tmp_path):
+    data = plain(200).assign(b=lambda d: -d.b, y=lambda d: np.where(d.y > -3, "pass", "fail"))
     res = fit("pls", data, ncomp=2).select("beta", n_select=2)
     page = Page(res, tmp_path)
-    column = "When it is higher, pass is"
-    assert page.table(column)[column].to_dict() == {"a": "likelier", "b": "less likely"}
-    assert f"a balanced accuracy of {res.performance['balanced_accuracy']:.0%}" in page.text
+    assert "lowers the chance of fail by" in page.drivers["does"]["a"]
+    assert "raises the chance of fail by" in page.drivers["does"]["b"]
+    assert f"{res.performance['balanced_accuracy']:.0%} of each class" in page.text
+    assert (
+        page.table("as fail").iloc[:2, :2].astype(int).to_numpy().tolist()
+        == res.confusion().to_numpy().tolist()
+    )
+    assert "ROC of held-out rows" in page.text
 
 
 def test_the_tables_of_clusters_and_of_outlying_rows(tmp_path):

@@ -1,0 +1,75 @@
+"""Drivers of a two-valued response, checked by logistic regression.
+
+They are found by fitting a straight line to 0 and 1. That overrates a skewed column in two ways:
+one rare row with a far value passes for a trend, and the bend in a real cause's effect is
+credited to a column that only follows it. The likelihood does neither.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit, ndtri_exp
+
+from plsformula.core import logistic
+from plsformula.core.adjustment import basis_of
+from plsformula.core.arrays import Floats
+from plsformula.core.findings import LEAST_PROBABILITY
+from plsformula.core.logistic_stepwise import log_p_values
+from plsformula.core.terms import Terms
+from plsformula.methods.drivers import Finding
+from plsformula.methods.whitening import Whitened
+
+#: The line overrates a term if the likelihood ratio is less than this share of its own statistic.
+_OVERRATED = 0.85
+#: With less deviance left than this, and than half, the other drivers nearly separate the classes,
+#: and the likelihood has nothing more to tell.
+_TELLING = 50.0
+#: What a coefficient costs in log odds, beside the search. With it, ceilings match the posterior.
+_COST = 1.5
+_ALTERNATIVES = 3
+
+
+class Confirmation:
+    """Ceilings on the probability that terms matter, from the `rows` that findings were made on."""
+
+    def __init__(self, rows: Whitened, terms: Terms) -> None:
+        self._rows, self._terms, self._y = rows, terms, (rows.y > rows.y.min()) * 1.0
+        self._fits: dict[frozenset[int], tuple[float, float, int]] = {}
+
+    def confirmed(self, findings: list[Finding], fdr: float) -> list[Finding]:
+        """Lower the overrated probabilities, and drop the weakest findings until the rest hold."""
+        while findings:
+            capped = [
+                replace(own, probability=min(own.probability, self.ceiling(own.terms, findings)))
+                for own in findings
+            ]
+            chances = np.array([finding.probability for finding in capped])
+            if chances.min() >= LEAST_PROBABILITY and np.mean(1 - chances) <= fdr + 1e-12:
+                return capped
+            findings = [own for i, own in enumerate(findings) if i != chances.argmin()]
+        return []
+
+    def ceiling(self, terms: list[int], findings: list[Finding]) -> float:
+        """Return the most that the probability of some terms can be, given the other findings."""
+        others = frozenset(own.terms[0] for own in findings if own.terms != terms)
+        deviance, log_squares, rank = self._fit(others)
+        if deviance < min(_TELLING, self._fit(frozenset())[0] / 2):
+            return 1.0
+        fits = np.array([self._fit(others | {term}) for term in terms[:_ALTERNATIVES]])
+        ratio, by_line, df = (np.array([deviance, log_squares, rank]) - fits)[fits[:, 0].argmin()]
+        if ratio >= _OVERRATED * by_line or not df:
+            return 1.0
+        z = ndtri_exp(log_p_values(np.array(max(ratio, 0.0)), np.array(-df)) - math.log(2))
+        return float(expit(z**2 / 2 - math.log(len(self._terms) / (1 + len(others))) - _COST))
+
+    def _fit(self, terms: frozenset[int]) -> tuple[float, float, int]:
+        """Return the deviance, n times the log of the line's sum of squares, and the rank."""
+        if terms not in self._fits:
+            y, columns = self._y, self._rows.x[np.isin(self._terms.owner, [*terms])]
+            held = self._rows.covariates
+            basis: Floats = basis_of(columns if held is None else np.vstack([held, columns]))
+            x = np.vstack([np.full(len(y), len(y) ** -0.5), basis])
+            squares = max(float(((y - x @ y @ x) ** 2).sum()), 1e-12)
+            self._fits[terms] = logistic.maximise(x, y).deviance, len(y) * math.log(squares), len(x)
+        return self._fits[terms]
