@@ -14,7 +14,7 @@ def photograph(result):
     """Save the top of a result's report, as Chromium shows it."""
     with tempfile.TemporaryDirectory() as folder:
         result.save_report(report := Path(folder, "report.html"))
-        options = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1120,1000"]
+        options = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1120,960"]
         picture = f"--screenshot={FOLDER / 'report.png'}"
         subprocess.run(["chromium", *options, picture, report.as_uri()], check=True)
 

@@ -90,7 +90,8 @@ class Effect:
     def change(self) -> Floats:
         """What that change does to the coded response, and the ends of its 95% interval.
 
-        If the finding has no slope, it is the size of the change, and has no interval.
+        If the finding has no slope, it is the size of the change, whose interval is in proportion
+        to that of the finding's size.
         """
         (low, high), found = self.span, self.finding
         if self.has_slope:
@@ -100,7 +101,9 @@ class Effect:
             ends = [found.contribution[self.values == code].mean() for code in (low, high)]
         else:
             ends = list(np.quantile(found.contribution, [0.1, 0.9]))
-        return np.array([ends[1] - ends[0], np.nan, np.nan])
+        return (
+            np.array([found.effect, found.lower, found.upper]) * (ends[1] - ends[0]) / found.effect
+        )
 
     @cached_property
     def own_change(self) -> Floats:
@@ -120,4 +123,7 @@ class Effect:
 def effects_of(drivers: Drivers) -> list[Effect]:
     """Return every finding's effect, the surest first and of those the largest."""
     found = [Effect(drivers, response, finding) for response, finding in drivers.findings]
-    return sorted(found, key=lambda e: (-round(e.finding.probability, 2), -abs(e.finding.effect)))
+    sd = drivers.dataset.matrices.y.std(axis=1)
+    return sorted(
+        found, key=lambda e: (-round(e.finding.probability, 2), -abs(e.change[0]) / sd[e.response])
+    )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -90,7 +91,7 @@ class Encoder:
             alike = (
                 level for level in common if re.findall(r"\d", level) == re.findall(r"\d", lone)
             )
-            if twins := get_close_matches(lone, list(alike), 1, _NEARLY):
+            if twins := get_close_matches(normalize("NFKC", lone), list(alike), 1, _NEARLY):
                 row = cells.row_name(table.frame.index, rows[np.argmax(codes == code)])
                 said.append(
                     f"{self.label.strip()} is {lone!r} only in {row}, and that counts as a level "

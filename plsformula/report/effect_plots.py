@@ -28,7 +28,7 @@ def overview(told: Sequence[Told], ax: Axes) -> Axes:
     )
     for row, own in enumerate(told):
         size, low, high = own.change
-        colour = (BLUE if size > 0 else RED) if own.interval or own.effect.levels else GREY
+        colour = (BLUE if size > 0 else RED) if own.is_directed else GREY
         ax.barh(row, size, 0.6, color=colour, alpha=0.75)
         ax.hlines(row, low, high, color="black", linewidth=1)
     classes = (f"{dataset.response.names[own.effect.response]}: " * many for own in told)
@@ -94,7 +94,7 @@ def against_response(told: Told, ax: Axes) -> Axes:
         if effect.levels:
             present, codes = np.unique(x, return_inverse=True)
             ax.hlines(group_means(y[None], codes)[0], present - 0.3, present + 0.3, color=RED)
-        elif told.interval:
+        elif told.is_directed:
             line = np.linspace(np.nanmin(effect.values), np.nanmax(effect.values), 30)
             fitted = effect.allowed_for.mean() + effect.finding.slope * (
                 line - np.nanmean(effect.values)

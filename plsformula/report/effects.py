@@ -64,6 +64,11 @@ class Told:
         return -change[[0, 2, 1]] if self.flipped and self.effect.has_slope else change
 
     @property
+    def is_directed(self) -> bool:
+        """Whether the change moves the response one way."""
+        return bool(self.effect.levels) or drivers.has_direction(self.effect.finding)
+
+    @property
     def step(self) -> str:
         """The realistic change in the driver."""
         effect, (low, high) = self.effect, self.effect.span
@@ -92,7 +97,7 @@ class Told:
         """What that does."""
         size = self.change[0]
         unit = " points" * bool(self.effect.drivers.dataset.response.levels)
-        if not (self.effect.levels or drivers.has_direction(self.effect.finding)):
+        if not self.is_directed:
             amount = f" by about {_plain(abs(size), 2)}{unit}, but" * (not self.effect.has_slope)
             return f"moves {self.subject}{amount} in no one direction"
         return (
@@ -103,7 +108,7 @@ class Told:
     def interval(self) -> str:
         """The 95% interval of that, if it has one."""
         size, *ends = self.change
-        if not drivers.has_direction(self.effect.finding):
+        if not self.is_directed:
             return ""
         low, high = np.sort(np.multiply(ends, np.sign(size)))
         decimals = len(_plain(abs(size), 2).partition(".")[2])

@@ -101,8 +101,9 @@ def _filled(search: Drivers) -> list[str]:
     named = dataset.derived.inputs(dataset.design.inputs(leads))
     gaps = {name: count for name, count in dataset.imputed.items() if str(name) in named}
     name, most = next(iter((gaps or dataset.imputed).items()))
+    total = sum(dataset.imputed.values())
+    which = f"{most:,} of them" if most < total else "all"
     return [
-        f"{words.count(sum(dataset.imputed.values()), 'missing value')} had to be estimated. "
-        f"{'Of the drivers, ' * bool(gaps)}{str(name).strip()} lacks the most: "
-        f"{words.count(most, 'value')} in {dataset.matrices.n:,} rows."
+        f"{words.count(total, 'missing value')} had to be estimated, {which} in "
+        f"{'the driver ' * bool(gaps)}{str(name).strip()}."
     ]

@@ -124,7 +124,7 @@ def test_a_change_is_told_in_each_variables_own_units(tmp_path):
         assert least <= size <= most
         assert size == pytest.approx(at_the_median(abs(slope) * spread), rel=0.03)
     assert does["line"].startswith("line B instead of C raises y by")
-    assert figures(does["line"]) == pytest.approx([at_the_median(0.4)], rel=0.03)
+    assert figures(does["line"])[0] == pytest.approx(at_the_median(0.4), rel=0.03)
     assert does["flag"].startswith("flag from 0 to 1 raises y by")
     assert figures(does["flag"])[2] == pytest.approx(at_the_median(0.2), rel=0.03)
 
