@@ -4,14 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
 from plsformula.analysis.drivers import Drivers
-from plsformula.core.arrays import Floats
+from plsformula.core.arrays import Floats, Ints
 from plsformula.core.excerpt import group_means
 from plsformula.methods.drivers import Finding
-
-_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0}
-_QUARTILES = [0.25, 0.75]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +21,35 @@ class Effect:
     finding: Finding
 
     @property
-    def rows(self) -> np.ndarray:
+    def rows(self) -> Ints:
         """Those rows' positions, in time order if there is one."""
         return self.drivers.answers[self.response].rows
+
+    @cached_property
+    def kind(self) -> str:
+        """How the first term acts.
+
+        That is as a "slope"; by its "levels"; as a "bend" in a column that is a term too; as the
+        "product" of two such columns; or else as some "curve".
+        """
+        terms, first = self.drivers.dataset.matrices.terms, self.finding.terms[0]
+        if self.levels:
+            return "levels"
+        if len(self._parts) and (terms.sizes[[first, *self._parts]] == 1).all():
+            return {1: "bend" if first in terms.powers[:, 0] else "curve", 2: "product"}.get(
+                len(self._parts), "curve"
+            )
+        return "curve" if len(self._parts) or np.isnan(self.finding.slope) else "slope"
+
+    @property
+    def term(self) -> int:
+        """The term that is changed: the first, or what that is a bend or a product of."""
+        return int(self._parts[-1]) if self.kind in ("bend", "product") else self.finding.terms[0]
+
+    @property
+    def partner(self) -> int:
+        """For a product, the term whose effect depends on `term`."""
+        return int(self._parts[0])
 
     @cached_property
     def levels(self) -> list[str] | None:
@@ -33,29 +57,17 @@ class Effect:
         parts = self.drivers.dataset.design.parts.get(self.finding.terms[0], [])
         return parts[0].encoder.levels if len(parts) == 1 and parts[0].contrast is None else None
 
+    def values_of(self, term: int) -> Floats:
+        """Return a term in those rows, with NaN in gaps. A factor's levels are numbered."""
+        data = self.drivers.dataset.matrices
+        columns = data.x[np.ix_(data.terms.owner == term, self.rows)]
+        return np.asarray(columns[0] if len(columns) == 1 else columns.argmax(0) + 0 * columns[0])
+
     @cached_property
     def values(self) -> Floats:
-        """The first term in those rows, with NaN in gaps. A spline has its contribution instead."""
-        if len(self._columns) == 1:
-            return np.asarray(self._columns[0])
-        if self.levels:
-            return np.asarray(self._columns.argmax(axis=0) + 0 * self._columns[0])
-        return self.finding.contribution
-
-    @property
-    def is_curve(self) -> bool:
-        """Whether the first term has several columns and no levels, as a spline has."""
-        return len(self._columns) > 1 and not self.levels
-
-    @property
-    def base(self) -> float | None:
-        """The base of the logarithm that the formula took of the first term, if it took one."""
-        return _BASES.get(self.drivers.dataset.function_of(self.finding.terms[0]))
-
-    @property
-    def in_own_units(self) -> Floats:
-        """The `values`, with any logarithm undone."""
-        return self.base**self.values if self.base else self.values
+        """What the response is drawn against: the `term` or, if that would not do, what it adds."""
+        own = self.kind in ("slope", "levels", "bend")
+        return self.values_of(self.term) if own else self.finding.contribution
 
     @property
     def allowed_for(self) -> Floats:
@@ -64,46 +76,48 @@ class Effect:
         return self.drivers.answers[self.response].unexplained + own
 
     @cached_property
-    def span(self) -> tuple[float, float]:
-        """A realistic change in `values`: between their quartiles, or else their usual settings.
+    def shape(self) -> Polynomial:
+        """What the finding adds to the response, as a line or a parabola in `values`."""
+        known = ~np.isnan(self.values)
+        if self.kind == "slope":
+            return Polynomial([-self.values[known].mean(), 1.0]) * self.finding.slope
+        return Polynomial.fit(self.values[known], self.finding.contribution[known], 2)
+
+    def span_of(self, term: int) -> tuple[float, float]:
+        """Return a realistic change in a term: between its quartiles, or its usual settings.
 
         For a factor it is from the level with the lowest response to that with the highest.
         """
-        known = ~np.isnan(self.values)
-        values = self.values[known]
+        known = ~np.isnan(values := self.values_of(term))
         if self.levels and len(self.levels) > 2:
-            present, codes = np.unique(values, return_inverse=True)
+            present, codes = np.unique(values[known], return_inverse=True)
             means = group_means(self.finding.contribution[None, known], codes)[0]
             return present[means.argmin()], present[means.argmax()]
-        for shares in (_QUARTILES, [0.1, 0.9], [0, 1]):
-            low, high = np.quantile(values, shares, method="nearest")
+        for shares in ([0.25, 0.75], [0.1, 0.9], [0, 1]):
+            low, high = np.quantile(values[known], shares, method="nearest")
             if high > low:
                 break
         return float(low), float(high)
-
-    @property
-    def has_slope(self) -> bool:
-        """Whether one number says how the response follows the first term."""
-        return not np.isnan(self.finding.slope)
 
     @cached_property
     def change(self) -> Floats:
         """What that change does to the coded response, and the ends of its 95% interval.
 
-        If the finding has no slope, it is the size of the change, whose interval is in proportion
-        to that of the finding's size.
+        A bend's is that of either end against the middle, and a product's is what it adds to the
+        partner's effect. A curve's is its size. Intervals are in proportion to the finding's own.
         """
-        (low, high), found = self.span, self.finding
-        if self.has_slope:
-            scale = found.slope * (high - low) / found.effect
-            return np.array([found.effect, found.lower, found.upper]) * scale
-        if self.levels:
-            ends = [found.contribution[self.values == code].mean() for code in (low, high)]
+        found, (low, high) = self.finding, self.span_of(self.term)
+        if self.kind == "slope":
+            size = found.slope * (high - low)
+        elif self.kind == "levels":
+            size = np.diff([found.contribution[self.values == c].mean() for c in (low, high)])[0]
+        elif self.kind == "bend":
+            size = (self.shape(low) + self.shape(high)) / 2 - self.shape((low + high) / 2)
+        elif self.kind == "product" and not np.isnan(found.slope):
+            size = found.slope * (high - low) * np.ptp(self.span_of(self.partner))
         else:
-            ends = list(np.quantile(found.contribution, [0.1, 0.9]))
-        return (
-            np.array([found.effect, found.lower, found.upper]) * (ends[1] - ends[0]) / found.effect
-        )
+            size = np.ptp(np.quantile(found.contribution, [0.1, 0.9]))
+        return np.array([found.effect, found.lower, found.upper]) * size / found.effect
 
     @cached_property
     def own_change(self) -> Floats:
@@ -115,9 +129,11 @@ class Effect:
         return inverse(middle + self.change / 2) - inverse(middle - self.change / 2)
 
     @cached_property
-    def _columns(self) -> Floats:
-        data = self.drivers.dataset.matrices
-        return data.x[np.ix_(data.terms.owner == self.finding.terms[0], self.rows)]
+    def _parts(self) -> Ints:
+        """The terms that the first is built on. What they explain was taken out of it."""
+        terms = self.drivers.dataset.matrices.terms
+        pairs = np.vstack([terms.margins, terms.powers])
+        return np.asarray(pairs[pairs[:, 0] == self.finding.terms[0], 1])
 
 
 def effects_of(drivers: Drivers) -> list[Effect]:

@@ -10,7 +10,6 @@ from plsformula.core.association import tests_of
 from plsformula.core.classes import is_categorical
 from plsformula.design.dataset import Dataset
 
-_BASES = {"log": np.e, "log1p": np.e, "log2": 2.0, "log10": 10.0}
 _CHUNK_CELLS = 1 << 21
 
 
@@ -63,7 +62,8 @@ def _batches(dataset: Dataset) -> Iterator[tuple[Ints, Floats, Bools]]:
 def _fold_change(dataset: Dataset, first: Floats, difference: Floats) -> Floats:
     """Return the ratio of two positive means or, for a logarithm, of the geometric means."""
     functions = [dataset.function_of(term) for term in range(len(first))]
-    bases, second = np.array([_BASES.get(name, np.nan) for name in functions]), first + difference
+    bases = [np.e if f == "log1p" else dataset.base_of(t) for t, f in enumerate(functions)]
+    base, second = np.array(bases, dtype=float), first + difference
     with np.errstate(all="ignore"):
         ratios = np.where((first > 0) & (second > 0), second / first, np.nan)
-        return np.where(np.array(functions) == "", ratios, bases**difference + 0 * bases)
+        return np.where(np.array(functions) == "", ratios, base**difference + 0 * base)

@@ -179,7 +179,8 @@ def fit(
     table = reader.read(file, left, named)
     data, names = table.values, [*table.values.columns]
     reader = replace(reader, sheet=new_sheet, drop_lines=())
-    others = {path: _read_new(reader, path, names) for path in (test, predict) if path}
+    tested = _read_new(reader, test, names) if test else None
+    new = _read_new(replace(reader, every_row=True), predict, names) if predict else None
     # A formula sees the variables of whoever builds the model, so it is built in an empty scope.
     options: dict[str, Any] = {"missing": missing, "groups": groups, "adjust": adjust}
     options["subset"] = _meeting(where, table) if where else None
@@ -187,31 +188,32 @@ def fit(
     model = eval("_build_()", {"_build_": build})
     result = fitting.run(model, list(method), settings, folds, seed, jobs)
     summary, outputs = str(result.summary()), {}
-    remarks = [f"{path}: {n}" for path, own in [(file, table), *others.items()] for n in own.notes]
+    tables = [(file, table), (test, tested), (predict, new)]
+    remarks = [f"{path}: {note}" for path, own in tables if own for note in own.notes]
     lead = result if len(method) == 1 else result[result.best]
-    if len(method) != 1 and (others or save):
+    if len(method) != 1 and (test or predict or save):
         remarks.append(f"The model used is the best, {lead.run.title}.")
     if save:
         outputs[save] = result.to_json(source=file.name)
-    if test:
+    rows = tested.values if tested else None
+    if test and rows is not None:
         with naming(test):
-            rows = others[test].values
             rows = (
                 rows[rows_where(where, rows)[0]]
                 if where and _has_columns(where, data, rows)
                 else rows
             )
             summary += f"\n\n{result.test_summary(rows)}"
-    if predict and predictions:
+    if new and predict and predictions:
         predictor = lead.run.predictor
-        outputs[predictions], count = scoring.score(lead, predictor, others[predict], predict)
+        outputs[predictions], count = scoring.score(lead, predictor, new, predict)
         remarks.append(count)
     if csv:
         outputs[csv] = to_csv(result.summary_frame().rename_axis("variable"))
     if drivers:
         outputs[drivers] = to_csv(fitting.driver_table(result), index=False)
     if html:
-        outputs[html] = _page(result, jobs, table.notes)
+        outputs[html] = _page(result, jobs, table.notes, rows)
     _finish(summary, outputs, remarks)
 
 
@@ -230,7 +232,7 @@ def predict(model: Path, file: Path, out: Path | None, **reading: Any) -> None:
     saved = load(model)
     predictor = saved.predictor
     names = predictor.inputs(predictor.support | predictor.helpers)
-    table = Reader(**reading).read(file, saved.inputs, names, others=False)
+    table = Reader(**reading, every_row=True).read(file, saved.inputs, names, others=False)
     text, count = scoring.score(saved, predictor, table, file)
     _finish(count, {out: text}, [f"{file}: {note}" for note in table.notes])
 
@@ -289,9 +291,9 @@ def _has_columns(condition: str, training: pd.DataFrame, new: pd.DataFrame) -> b
     return all(name in new for name in names_in(condition) if name in training)
 
 
-def _page(result: BaseResults, jobs: int, notes: list[str]) -> str:
+def _page(result: BaseResults, jobs: int, notes: list[str], test: Any = None) -> str:
     command = _command(click.get_current_context())
-    return result.report_html(n_jobs=jobs, reading_notes=notes, command=command)
+    return result.report_html(n_jobs=jobs, reading_notes=notes, command=command, test=test)
 
 
 def _command(context: click.Context) -> str:

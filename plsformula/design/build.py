@@ -242,7 +242,9 @@ def _usable_terms(
     for name, kind in kinds.items():
         if name not in formula.named and name not in responses:
             if kind not in (Kind.NUMBERS, Kind.CATEGORIES):
-                unusable[name] = kind.value
+                unusable[name] = (
+                    kind.value if kind is Kind.EMPTY else unusable.get(name, kind.value)
+                )
         elif kind is Kind.EMPTY:
             raise DataError(
                 f"Column {name!r} is empty, so no rows are left. Fill or remove it. If it holds a "

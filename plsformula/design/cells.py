@@ -28,6 +28,10 @@ _DATE_LIKE = re.compile(
     r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d).*"
 )
 _DOTTED_TIME = re.compile(r"(\S+ )?([01]?\d|2[0-3])\.[0-5]\d\.[0-5]\d([.,]\d+)?")
+_DAYLESS = re.compile(r"\d+:\d\d(:\d\d)?")
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*(?: |(?=°))([^\d\s]\S{0,7})")
+#: So few values like 1:20 are the levels of a factor. So many numbers with one unit are readings.
+_FEW_TIMES, _MANY_READINGS = 6, 10
 
 
 class Kind(Enum):
@@ -73,16 +77,26 @@ def classify(column: pd.Series) -> Kind:
     values = pd.Series([value for value, _ in tally], dtype=object)
     counts = np.array([count for _, count in tally])
     total = counts.sum()
-    if column.dtype.kind in "mM" or _are_dates(values, counts):
+    few_times = len(counts) <= min(_FEW_TIMES, total / 3) and lacks_days(values)
+    few_times = few_times and any(re.match(r"\d:", str(value)) for value in values)
+    if column.dtype.kind in "mM" or (_are_dates(values, counts) and not few_times):
         return Kind.DATES
     if not isinstance(column.dtype, pd.CategoricalDtype):
         numeric = ~np.isnan(_parse(values))
         numeric |= [isinstance(v, str) and bool(_NUMBER_LIKE.fullmatch(v)) for v in values]
+        units = Counter(m[1] for v in values[:100] if (m := _WITH_UNIT.fullmatch(str(v))))
+        if max(units.values(), default=0) >= max(_MANY_READINGS, 0.9 * len(values[:100])):
+            return Kind.NUMBERS
         if counts[numeric].sum() >= total / 2 or numeric.sum() > 2 * (~numeric).sum():
             return Kind.NUMBERS
     if len(counts) == total > 2 or len(counts) > max(total / 2, _MANY_LEVELS):
         return Kind.IDENTIFIERS
     return Kind.CATEGORIES
+
+
+def lacks_days(column: pd.Series) -> bool:
+    """Tell whether cells are like 2:10, which may be a time of day, a duration or a ratio."""
+    return all(_DAYLESS.fullmatch(str(cell).strip()) for cell in column.dropna().iloc[:50])
 
 
 def numbers(column: pd.Series) -> Floats:
@@ -97,7 +111,7 @@ def numbers(column: pd.Series) -> Floats:
         others = f" (and in {len(bad) - 1} more)" if len(bad) > 1 else ""
         remedy = (
             "Check the decimal mark, thousands separator and units that the file was read with"
-            if _NUMBER_LIKE.fullmatch(str(value))
+            if _NUMBER_LIKE.fullmatch(str(value)) or _WITH_UNIT.fullmatch(str(value))
             else "Replace it with a number, or mark it as missing when you read the file "
             f"(na_values=[{value!r}] in pandas, --na on the command line)"
         )

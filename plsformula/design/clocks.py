@@ -44,6 +44,12 @@ def quick_kind(column: pd.Series) -> Kind:
     return cells.classify(column.iloc[spread_over(len(column), _JUDGED_CELLS)])
 
 
+def as_times(column: pd.Series) -> pd.Series:
+    """Read a column of dates, so that it can be compared with one."""
+    times = _times(column).set_axis(column.index).mask(cells.is_missing(column))
+    return times.dt.tz_localize(None) if times.dtype.kind == "M" else times
+
+
 def ranks(times: pd.Series) -> Ints:
     """Rank dates, with -1 for any that are missing at the start."""
     return np.asarray(pd.factorize(times, sort=True)[0], dtype=np.int64)

@@ -1,6 +1,7 @@
 """The record of a table as a model sees it."""
 
 import ast
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,6 +22,8 @@ from plsformula.design.response import Response
 from plsformula.design.source import to_pandas
 from plsformula.errors import OptionError, suggest
 from plsformula.methods.redundancy import Redundancy
+
+_BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +135,10 @@ class Dataset:
         """Return the lag that a term is, if it is one."""
         lagged = self.matrices.terms.lags[term] >= 0
         return self.derived.lags[str(self.design.recipes[term][0])] if lagged else None
+
+    def base_of(self, term: int) -> float | None:
+        """Return the base of the logarithm that a term is, if the formula made it one."""
+        return _BASES.get(self.function_of(term))
 
     def function_of(self, term: int) -> str:
         """Name the last function that made a term: "" for a column as it is, "?" for arithmetic."""

@@ -210,10 +210,13 @@ class Response:
         text = f"explained {np.floor(1000 * errors['q2']) / 10:g}% of the variation"
         if self.pooled:
             return f"{text}, pooled over the responses."
-        name = str(self.names[0]).strip()
+        name, sizes = str(self.names[0]).strip(), np.array([errors["rmse"], sd])
+        error, spread = (words.number(size, 3) for size in sizes)
+        if (way_back := self.untransformed(0)) and way_back[1](np.zeros(1))[0] == 1:  # A logarithm.
+            error, spread = (f"a factor of {words.number(f, 3)}" for f in way_back[1](sizes))
         return (
-            f"{text} in {name}. It was typically off by {words.number(errors['rmse'], 3)}, where "
-            f"guessing the average would be off by {words.number(sd, 3)}."
+            f"{text} in {name}. It was typically off by {error}, where guessing the average would "
+            f"be off by {spread}."
         )
 
 

@@ -46,7 +46,9 @@ def find(
     times, labels = clocks_and_labels(table)
     clocks = {name: ranks(own) for name, own in times.items()}
     ticks: dict[str | None, Ints] = {  # Ties go by the other clocks, as a date's do by the hour.
-        name: np.argsort(np.lexsort([*clocks.values(), own]))[rows] for name, own in clocks.items()
+        name: np.argsort(np.lexsort([*clocks.values(), own]))[rows]
+        for name, own in clocks.items()
+        if not ((found := table.find(name)) and cells.lacks_days(table.column(found)))
     }
     streams = [codes[rows] for codes in labels.values()]
     texts = (name for name in columns_of(plain) if kinds.get(name) is Kind.CATEGORIES)

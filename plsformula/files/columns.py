@@ -16,7 +16,9 @@ from plsformula.files.values import PLACEHOLDERS, is_number, meaning
 _SAMPLED = 200
 #: What loggers write for "no reading": nines, and the ends of 16-bit numbers.
 _SENTINEL = re.compile(r"-99|-?999+(\.9+)?|-999\.25|-3276[78]|32767|65535|-?[\d.]+e\+3\d")
-_DATE_WORD = re.compile(r"(?i)(?<![a-z])(date|datum|(date|time) ?(time|stamp))(?![a-z])|^time$")
+_DATE_WORD = re.compile(
+    r"(?i)(?<![a-z])(?<!to.)(date|datum|(date|time) ?(time|stamp))(?![a-z])|^time$"
+)
 #: For a count of days or seconds: its range, the steps in a day, and what pandas calls it.
 _COUNTS = (
     (20_000, 75_000, 1, {"unit": "D", "origin": "1899-12-30"}),
@@ -76,7 +78,7 @@ class Column:
         real = (
             np.mean([text not in PLACEHOLDERS for text in texts] or [False]) * self.has_other.sum()
         )
-        return bool(self.has_number.sum() > real)
+        return bool(self.has_number.sum() >= real)
 
     def cell(self, row: int) -> Any:
         """Return one cell, or None if it is missing."""
@@ -99,6 +101,8 @@ class Column:
         kind = pd.api.types.infer_dtype(cells)
         if kind in ("date", "datetime"):
             return pd.to_datetime(cells, errors="coerce")
+        if kind == "timedelta":
+            return pd.to_timedelta(cells)
         return pd.array(cells, "boolean") if kind == "boolean" else cells
 
 

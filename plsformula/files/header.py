@@ -13,6 +13,8 @@ from plsformula.files.grid import Grid, Row, filled
 from plsformula.files.values import fold, is_number, meaning
 
 _LAST_ROWS = 50
+#: Sideways, so many columns may stand left of the names.
+_MOST_NOTES = 2
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ def place_of(rows: list[Row], key: Collection[str]) -> int | None:
         i for i, (_, cells) in enumerate(rows) if folded and not folded.isdisjoint(map(fold, cells))
     ]
     return max(found, key=lambda i: len(filled(rows[i][1])), default=None)
+
+
+def column_of(rows: list[Row], key: Collection[str]) -> int:
+    """Return the place of the first cell that has one of the names, or else 0."""
+    folded = set(map(fold, key)) - {""}
+    return next((j for _, cells in rows for j, cell in enumerate(cells) if fold(cell) in folded), 0)
 
 
 def first_full(grid: Grid, numeric: bool = False) -> int:
@@ -71,7 +79,10 @@ def find(grid: Grid, key: Collection[str]) -> Header:
         return Header(joined, first, [line for line, _ in titles[:-1]], titles[-1][0])
     if len(below) > 1 and not _has_numbers(below[0]):
         lower = _names(below[0])
-        if joined := _joined(lower, names, "{lower} {upper}", spread=False):
+        groups = names.copy()
+        for j in range(1, min(len(names), len(lower))):  # A group's name stands over its first.
+            groups[j] = groups[j] or groups[j - 1] * bool(lower[j] and lower[j - 1])
+        if joined := _joined(lower, groups, "{lower} {upper}", spread=False):
             return Header(joined, rows[place + 2][0], [line for line, _ in titles], first)
     return Header(names, first, [line for line, _ in titles])
 
@@ -82,9 +93,16 @@ def lies_sideways(grid: Grid, key: Collection[str]) -> bool:
     if place is None:
         return False
     line, cells = grid.head[place]
-    start = next(j for j, cell in enumerate(cells) if cell != "")
+    start, folded = column_of([grid.head[place]], key), set(map(fold, key))
     along = filled(cells[start + 1 :])
-    if fold(cells[start]) not in set(map(fold, key)) or len(along) < 3:
+    in_column = folded & {
+        fold(row[start])
+        for _, row in grid.head
+        if filled(row[start + 1 :]) and _has_numbers(row[start + 1 :])
+    }
+    if len(in_column) > max(len(folded & set(map(fold, cells))), 1):
+        return True
+    if len(filled(cells[:start])) > _MOST_NOTES or len(along) < 3:
         return False
     down = filled([row[start] for _, row in grid.head[place + 1 :] if len(row) > start])
     labels = [cell for cell in along if not is_number(cell)]

@@ -49,12 +49,14 @@ class Layout:
     transpose: bool | None = None
     sheet: str | None = None
     drop_lines: Collection[int] = ()
+    #: Whether to keep rows that look like statistics or limits, as rows to predict may.
+    every_row: bool = False
 
     def table_of(self, grid: Grid, key: Collection[str], needed: Collection[str] | None) -> Table:
         """Return the table under the names in `key`. Only the `needed` columns must be clear."""
         unsure = self.transpose is None and not self.no_header
         if self.transpose or (unsure and header.lies_sideways(grid, key)):
-            return self._sideways(grid)
+            return self._sideways(grid, key)
         top = header.without_names(grid) if self.no_header else header.find(grid, key)
         if top.first > grid.head[-1][0]:
             raise DataError("There are no rows of data below the header.")
@@ -62,9 +64,9 @@ class Layout:
         places = [j for j, name in enumerate(top.names) if needed is None or fold(name) in wanted]
         lines, columns, decimal = self._columns(grid, top.first, len(top.names), places)
         if unsure and header.place_of(grid.head, key) is None and _heads_a_row(columns[0], key):
-            return self._sideways(grid)
+            return self._sideways(grid, key)
         names = top.names + [""] * (len(columns) - len(top.names))
-        body = Body(names, columns, lines)
+        body = Body(names, columns, lines, self.every_row)
         least = max(j for j, name in enumerate(top.names) if name or not j) + 1
         ragged = ~(columns[least - 1].has_number | columns[least - 1].has_other)
         for column in columns[len(top.names) :]:
@@ -81,11 +83,12 @@ class Layout:
 
         return Table(values, typed, notes, grid.separator, decimal, grid.sheet)
 
-    def _sideways(self, grid: Grid) -> Table:
-        """Read a table whose samples are in columns, with the names down the first."""
+    def _sideways(self, grid: Grid, key: Collection[str]) -> Table:
+        """Read a table whose samples are in columns, with the names down one of the first."""
         start = header.first_full(grid)
         head, width = grid.head[start:], len(grid.head[start][1])
-        left = min(cells.index(filled(cells)[0]) for _, cells in head)
+        first = min(cells.index(filled(cells)[0]) for _, cells in head)
+        left = max(header.column_of(head, key), first)
         # The first rows with labels are read singly, so that the columns below parse as numbers.
         labelled = [
             not all(map(is_number, filled(cells[left + 1 :][:20]))) for _, cells in head[:-1]
@@ -107,11 +110,14 @@ class Layout:
             " ".join(level_name("" if name is None else name).split()) for name, _ in found.values()
         ]
         columns, places = [own for _, own in found.values()], left + 2 + np.arange(count)
-        body = Body(names, columns, places)
+        body = Body(names, columns, places, self.every_row)
         notes = _skips(dict.fromkeys((line for line, _ in grid.head[:start]), "above the table"))
         notes += [note.replace(" line", " column", 1) for note in _skips(body.skipped)]
+        notes += [f"Skipped what stands left of column {left + 1}, which has the names."] * (
+            left > first
+        )
         if not self.transpose:
-            notes.insert(0, "The response heads a row, so the samples were taken to be in columns.")
+            notes.insert(0, "The names head the rows, so the samples were taken to be in columns.")
         index = pd.Index(places[body.kept], name="column")
         values, kept = self._values(grid, names, columns, body.kept, index, notes)
 
@@ -176,7 +182,14 @@ class Layout:
                         f"{name} is empty. If it holds formulas, they were never calculated: open "
                         "the workbook and save it."
                     )
-                values = values if (dates := as_dates(name, values)) is None else dates
+                if (dates := as_dates(name, values)) is not None:
+                    notes.append(f"Read {name} as dates, such as {dates.dropna()[0]:%Y-%m-%d}.")
+                    values = dates
+            elif values.dtype.kind == "m":
+                notes.append(f"Read {name}, a duration, in minutes.")
+                values = np.asarray(values / pd.Timedelta(minutes=1))
+            elif _may_mean_na(grid, j, values):
+                notes.append(f"Read NA as missing in {name}. If it is a label there, respell it.")
             found[j] = values
         notes += [
             f"Read {code:.12g} as missing, since it is far from the other values, in "
@@ -195,6 +208,13 @@ class Layout:
             raise OptionError(
                 f"--drop-lines names {max(self.drop_lines)}, but the last line is {last}."
             )
+
+
+def _may_mean_na(grid: Grid, place: int, values: Any) -> bool:
+    """Tell whether NA stands among other labels of two capitals, as it may for North America."""
+    labels = (str(label) for label in values[:200] if pd.notna(label))
+    seen = any(cells[place : place + 1] == ["NA"] for _, cells in grid.head)
+    return seen and all(len(label) == 2 and label.isupper() for label in labels)
 
 
 def _turned(

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from plsformula import words
 from plsformula.core.arrays import Bools, Floats, Ints
@@ -25,6 +26,8 @@ _COLUMNS, _LABELS, _MOST_ROWS = 30, 300, 50_000
 class Body:
     """The `columns` under some `names`, in the rows at these `lines`.
 
+    With `every_row`, none that has numbers is skipped.
+
     Attributes
     ----------
     kept : bool array
@@ -33,7 +36,9 @@ class Body:
         Why each other line that is not empty was skipped.
     """
 
-    def __init__(self, names: Sequence[str], columns: Sequence[Column], lines: Ints) -> None:
+    def __init__(
+        self, names: Sequence[str], columns: Sequence[Column], lines: Ints, every_row: bool
+    ) -> None:
         self._names, self._columns, self._lines = names, columns, lines
         self._numeric = [c for name, c in zip(names, columns, strict=True) if name and c.is_numeric]
         self._worded = [column for column in columns if column.others is not None]
@@ -43,18 +48,20 @@ class Body:
         self.kept: Bools = self._counts > 0
         for column in self._worded:
             self.kept |= column.has_other | column.has_number
+        self._every_row = every_row
         self.skipped: dict[int, str] = {}
         if self._numeric:
             self._skip_headers()
             self._skip_units()
             self._skip_remarks()
+        if self._numeric and not every_row:
             self._skip_statistics()
             self._skip_limits()
 
     def doubts(self) -> list[str]:
         """Name the rows at either end that were kept, though they are labelled unlike the rest."""
         rows = np.union1d(*self._odd_ends())
-        if not len(rows):
+        if not len(rows) or self._every_row or None in next(iter(self._patterns.values())):
             return []
         lines = self._lines[rows].tolist()
         labels = words.listing(repr(self._label(row)) for row in rows)
@@ -113,6 +120,11 @@ class Body:
         why = "the numbers are other rows' sum, mean or the like"
         if self.kept.sum() <= _MOST_ROWS:
             rows = np.flatnonzero(self.kept & (self._counts > 0))
+            if self._first.others is not None:
+                shapes = pd.Series([_shape(self._first.cell(row)) for row in rows.tolist()])
+                odd = (shapes != shapes.mode()[0]).to_numpy()
+                self._skip(rows[statistics.of_blocks(self._table(rows, 8), odd)], why)
+            rows = np.flatnonzero(self.kept & (self._counts > 0))
             self._skip(rows[statistics.subtotals(self._table(rows, 8))], why)
         rows = np.flatnonzero(self.kept & (self._counts > 0))
         odd = np.array([self._label(row) is not None for row in rows[-_EDGE:]])
@@ -121,7 +133,7 @@ class Body:
             self._skip(rows[len(rows) - statistics.closing(self._table(rows, few), odd) :], why)
 
     def _skip_limits(self) -> None:
-        """Skip oddly labelled rows at either end, if most of their numbers are far out."""
+        """Skip oddly labelled rows at either end, if they lie far out or to both sides."""
         ends = np.union1d(*self._odd_ends())
         rest = np.setdiff1d(np.flatnonzero(self.kept), ends) if len(ends) else ends
         if len(rest) < 5:
@@ -131,6 +143,16 @@ class Body:
         far = (own < 2 * low - high) | (own > 2 * high - low)
         why = "labelled unlike the rest, with numbers far beyond theirs"
         self._skip(ends[2 * far.sum(axis=1) > (~np.isnan(own)).sum(axis=1)], why)
+        low, high = np.nanquantile(others, [0.25, 0.75], axis=0)
+        known = ~np.isnan(own)
+        under, over = (
+            (((side | ~known).all(axis=1)) & (known.sum(axis=1) > 2)).any()
+            for side in (own <= low, own >= high)
+        )
+        if under and over:
+            self._skip(
+                ends[self.kept[ends]], "labelled unlike the rest, and limits on either side of them"
+            )
 
     def _odd_ends(self) -> tuple[Ints, Ints]:
         """Return the first rows, and the last, that are labelled unlike the rest."""
@@ -164,6 +186,10 @@ class Body:
         )
 
     @cached_property
+    def _first(self) -> Column:
+        return next(c for c in self._columns if c.has_number.any() or c.has_other.any())
+
+    @cached_property
     def _patterns(self) -> dict[Column, set[Any]]:
         """For the first column and those of text: the labels and shapes that most of its rows have.
 
@@ -171,8 +197,7 @@ class Body:
         """
         rows = np.flatnonzero(self._counts > 0)
         rows, found = rows[spread_over(len(rows), _LABELS)], {}
-        first = next(c for c in self._columns if c.has_number.any() or c.has_other.any())
-        for column in dict.fromkeys([first, *(c for c in self._worded if not c.is_numeric)]):
+        for column in dict.fromkeys([self._first, *(c for c in self._worded if not c.is_numeric)]):
             cells = [column.cell(row) for row in rows.tolist()]
             keys = [shape if "0" in (shape := _shape(cell)) else cell for cell in cells]
             usual = {key for key, count in Counter(keys).items() if count > 1 or len(keys) == 1}

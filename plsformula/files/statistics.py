@@ -1,6 +1,7 @@
 """Rows whose numbers are other rows' sum, mean or spread."""
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,18 @@ from plsformula.core.arrays import Bools, Floats, Ints
 _CHANCE = 1e-3
 #: A column with so few values may be a design's factor, whose mean a real row can have.
 _LEVELS = 5
-_TRIED = 20
+_TRIED, _MOST_BLOCKS, _MOST_IN_A_RUN = 20, 500, 10
+
+
+class _Match(NamedTuple):
+    """The `share` of a row's numbers that one statistic explains.
+
+    It is `sure` if that is no accident, and `telling` if more than a design's centre point gives.
+    """
+
+    share: float
+    sure: bool
+    telling: bool
 
 
 def closing(table: Floats, odd: Bools) -> int:
@@ -21,12 +33,26 @@ def closing(table: Floats, odd: Bools) -> int:
     """
     for count in range(min(len(odd), len(table) - 3), 0, -1):
         data, rows, own = table[:-count], table[-count:], odd[-count:]
-        if _best_match(data, rows[0])[0] < (0.5 if own[0] else 1):
+        if _best_match(data, rows[0], data).share < (0.5 if own[0] else 1):
             continue
-        shares, sure = zip(*(_best_match(data, row) for row in rows), strict=True)
-        if (np.array(shares) >= np.where(own, 0.5, 1)).all() and (any(sure) or own.all()):
+        share, sure, telling = np.transpose([_best_match(data, row, data) for row in rows])
+        if (share >= np.where(own, 0.5, 1)).all() and (sure.any() or (own.all() and telling.any())):
             return count
     return 0
+
+
+def of_blocks(table: Floats, odd: Bools) -> Ints:
+    """Return the `odd` rows that sum up the block of other rows just above them, or just below."""
+    runs = np.split(np.arange(len(table)), np.flatnonzero(np.diff(odd)) + 1)
+    found, others = [], table[~odd]
+    for i, run in enumerate(runs if len(runs) <= _MOST_BLOCKS else []):
+        for block in (runs[k] for k in (i - 1, i + 1) if odd[run[0]] and 0 <= k < len(runs)):
+            if len(block) > 1 and len(run) <= _MOST_IN_A_RUN:
+                share, sure, _ = np.transpose(
+                    [_best_match(table[block], table[r], others) for r in run]
+                )
+                found += run[share == 1].tolist() * bool((sure * (share == 1)).any())
+    return np.unique(np.array(found, dtype=np.int64))
 
 
 def subtotals(table: Floats) -> Ints:
@@ -50,22 +76,27 @@ def subtotals(table: Floats) -> Ints:
     return np.array(found, dtype=np.int64)
 
 
-def _best_match(data: Floats, row: Floats) -> tuple[float, bool]:
-    """Return the share of a row's numbers that one statistic explains, and whether surely."""
+def _best_match(data: Floats, row: Floats, usual: Floats) -> _Match:
+    """Match a row with the statistics of some `data`. `usual` rows show what chance can do."""
     known = ~np.isnan(row)
     if not known.any():
-        return 0.0, False
-    data, row = data[:, known], row[known]
+        return _Match(0.0, False, False)
+    data, row, usual = data[:, known], row[known], usual[:, known]
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         n, mean, sd = (~np.isnan(data)).sum(axis=0), np.nanmean(data, 0), np.nanstd(data, 0, ddof=1)
         plain = [n * mean, mean, sd, sd * np.sqrt(1 - 1 / n), sd**2, sd / np.sqrt(n)]
         plain += [sd / mean, 100 * sd / mean]
         low, middle, high = np.nanquantile(data, [0, 0.5, 1], axis=0)
         hits = np.abs(np.array([*plain, low, middle, high, high - low, n]) - row) <= _tolerance(row)
-    hits[0] |= hits[1]  # A row of totals may have the means of what cannot be added.
-    best = int(hits.sum(axis=1).argmax())
-    sure = best < len(plain) and _chance(data[:, hits[best]], row[hits[best]]) < _CHANCE
-    return float(hits[best].mean()), bool(sure)
+    hits[2 : len(plain)] &= row != 0  # Any small spread would round to it.
+    hits[0] |= (
+        hits[1] & hits[0].any()
+    )  # A row of totals may have the means of what cannot be added.
+    best = 1 if hits[1].sum() == hits.sum(axis=1).max() else int(hits.sum(axis=1).argmax())
+    own = hits[best]
+    sure = best < len(plain) and _chance(usual[:, own], row[own]) < _CHANCE
+    graded = sum(len(np.unique(column[:1000])) > _LEVELS for column in usual[:, own].T)
+    return _Match(float(own.mean()), bool(sure), best != 1 or graded > 1)
 
 
 def _tolerance(values: Floats) -> Floats:

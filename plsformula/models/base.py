@@ -119,6 +119,7 @@ class BaseResults:
         *,
         n_resamples: int = REPORT_RESAMPLES,
         n_jobs: int | None = None,
+        test: Any = None,
     ) -> None:
         """Write one self-contained HTML page with the drivers, and then the evidence and settings.
 
@@ -130,8 +131,10 @@ class BaseResults:
             Resamples for `stability`, for the table of how steady each method's choices are.
         n_jobs : int, optional
             Workers for joblib.
+        test : DataFrame, optional
+            Rows to test the model on, as for `evaluate`.
         """
-        write_whole({path: self.report_html(n_resamples, n_jobs)})
+        write_whole({path: self.report_html(n_resamples, n_jobs, test=test)})
 
     def report_html(
         self,
@@ -139,6 +142,7 @@ class BaseResults:
         n_jobs: int | None = None,
         reading_notes: Sequence[str] = (),
         command: str | None = None,
+        test: Any = None,
     ) -> str:
         """Return the page that `save_report` writes, with any notes on the file and the command."""
         from plsformula.report.page import Page  # It loads matplotlib.
@@ -146,7 +150,7 @@ class BaseResults:
         pls = self._compared.pls if self._compared else full_pls(self._runs[0])
         stability = resampling.stability(self._runs, n_resamples, 0, n_jobs)
         page = Page(self._describe(), self._compared, pls, self.search, stability, n_resamples)
-        return page.render(reading_notes, command)
+        return page.render(reading_notes, command, test)
 
     def _describe(self) -> list[Description]:
         return [method_of(run).describe(run) for run in self._runs]

@@ -35,4 +35,4 @@ def roc(response: Response, y: Floats, said: Forecast, ax: Axes | None) -> Axes:
 
 def rarer(totals: np.ndarray) -> int:
     """Return the one of two classes that a reader watches for: the rarer, or else the second."""
-    return int(totals[1] <= 1.25 * totals[0])
+    return int(totals[1] <= totals[0])

@@ -18,7 +18,7 @@ from plsformula.report.summary import TextTable
 #: Above this Monte Carlo error, the reader is told that probabilities are rough.
 _ROUGH = 0.075
 #: Functions whose results keep their columns' names.
-_BY_NAME = ("log", "log10", "sqrt", "snv", "msc", "savgol")
+BY_NAME = ("log", "log10", "sqrt", "snv", "msc", "savgol")
 
 
 def question(dataset: Dataset) -> str:
@@ -40,6 +40,7 @@ def opening(drivers: Drivers, max_rows: int | None) -> tuple[list[str], list[Tex
         *runners_up(drivers),
         *drift,
         *about_rows(drivers),
+        *about_precision(drivers),
     ]
     return said, _table(drivers, max_rows)
 
@@ -84,6 +85,14 @@ def about_lags(drivers: Drivers) -> list[str]:
     ] * bool(cut)
 
 
+def about_precision(drivers: Drivers) -> list[str]:
+    """Say if the probabilities are rough."""
+    error = max(answer.error for answer in drivers.answers)
+    return [f"A single term's probability may be off by {min(2 * error, 1):.1f}."] * (
+        error > _ROUGH
+    )
+
+
 def runners_up(drivers: Drivers, write: Callable[[float], str] = "{:.2f}".format) -> list[str]:
     """Name the terms that are likelier than not, but that the promise leaves no room for."""
     chances = np.max([answer.inclusion for answer in drivers.answers], axis=0)
@@ -120,8 +129,6 @@ def about_rows(drivers: Drivers) -> list[str]:
         said.append(
             f"Cells too far out to be readings were not used, in {words.listing(cells, 4)}."
         )
-    if (error := max(answer.error for answer in drivers.answers)) > _ROUGH:
-        said.append(f"A single term's probability may be off by {min(2 * error, 1):.1f}.")
     return said
 
 
@@ -134,7 +141,7 @@ def _table(drivers: Drivers, max_rows: int | None) -> list[TextTable]:
         first = bands.tag(dataset, found.terms[0]) if lagged else first
         alone = found.count == 1 if lagged else str(first).strip() == name(drivers, found)
         unit = "unit" if alone or len(str(first)) > 14 else first
-        if (function := dataset.function_of(found.terms[0])) in _BY_NAME and "(" not in str(first):
+        if (function := dataset.function_of(found.terms[0])) in BY_NAME and "(" not in str(first):
             unit = f"{function} unit"
         slope = f"{words.number(found.slope, 3)} per {str(unit).strip()}"
         digits = 2 if abs(found.effect) >= 0.1 else 3

@@ -22,17 +22,25 @@ def overview(told: Sequence[Told], ax: Axes) -> Axes:
     if len(dataset.response.variables) > 1:
         return drivers.plot(told[0].effect.drivers, ax)
     many = dataset.response.pooled
-    unit = ", in points" * bool(dataset.response.levels)
-    ax = axes.prepare(
-        ax, f"Change in {'the chance of the class' if many else told[0].subject}{unit}", ""
+    label = (
+        "Change in chance, in points"
+        if dataset.response.levels
+        else f"Change in {axes.short(told[0].subject)}"
     )
+    ax = axes.prepare(ax, label, "")
     for row, own in enumerate(told):
         size, low, high = own.change
         colour = (BLUE if size > 0 else RED) if own.is_directed else GREY
         ax.barh(row, size, 0.6, color=colour, alpha=0.75)
         ax.hlines(row, low, high, color="black", linewidth=1)
     classes = (f"{dataset.response.names[own.effect.response]}: " * many for own in told)
-    axes.name_rows(ax, [label + own.name for label, own in zip(classes, told, strict=True)])
+    axes.name_rows(
+        ax,
+        [
+            c + (own.first if own.opposite else own.name)
+            for c, own in zip(classes, told, strict=True)
+        ],
+    )
     ax.axvline(0, color="black", linewidth=0.6)
     return ax
 
@@ -49,7 +57,7 @@ def on_spectrum(dataset: Dataset, told: Sequence[Told], ax: Axes) -> Axes:
         places = at.reindex(dataset.terms[own.effect.finding.terms]).dropna().sort_values()
         way = (
             ("Raises it" if own.change[0] > 0 else "Lowers it")
-            if own.interval
+            if own.is_directed
             else "No one direction"
         )
         colour = {"Raises it": BLUE, "Lowers it": RED}.get(way, GREY)
@@ -79,8 +87,8 @@ def against_response(told: Told, ax: Axes) -> Axes:
     """Draw the response, with the other drivers taken out, against one driver."""
     effect, dataset = told.effect, told.effect.drivers.dataset
     known = ~np.isnan(effect.values)
-    x, y = effect.in_own_units[known], _in_own_units(told, effect.allowed_for[known])
-    label = f"What {told.first} adds" if effect.is_curve else told.first
+    x, y = _driver_values(told)[known], _in_own_units(told, effect.allowed_for[known])
+    label, base = _driver_label(told), _base(told)
     ax = axes.prepare(ax, axes.short(label), axes.short(_capital(told.subject)))
     if dataset.response.levels:
         _by_bin(ax, effect.values[known], x, y, bool(effect.levels))
@@ -94,21 +102,17 @@ def against_response(told: Told, ax: Axes) -> Axes:
         if effect.levels:
             present, codes = np.unique(x, return_inverse=True)
             ax.hlines(group_means(y[None], codes)[0], present - 0.3, present + 0.3, color=RED)
-        elif told.is_directed:
+        elif told.is_directed and effect.kind != "product":
             line = np.linspace(np.nanmin(effect.values), np.nanmax(effect.values), 30)
-            fitted = effect.allowed_for.mean() + effect.finding.slope * (
-                line - np.nanmean(effect.values)
-            )
-            ax.plot(
-                effect.base**line if effect.base else line, _in_own_units(told, fitted), color=RED
-            )
+            fitted = effect.allowed_for.mean() + effect.shape(line)
+            ax.plot(base**line if base else line, _in_own_units(told, fitted), color=RED)
     if effect.levels:
         ax.set_xticks(
             range(len(effect.levels)),
             list(map(axes.short, effect.levels)),
             rotation=90 * (len(effect.levels) > 5),
         )
-    elif effect.base and x.max() > 20 * x.min():
+    elif base and x.max() > 20 * x.min():
         ax.set_xscale("log")
         ax.minorticks_off()
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if x.max() < 1000 * x.min() else (1,)))
@@ -130,7 +134,7 @@ def against_time(told: Told, ax: Axes) -> Axes:
     lower = ax.figure.add_subplot(grid[1], sharex=upper)
     subject = dataset.response.variables[0] if dataset.response.levels else told.subject
     for own, values, name, colour in (
-        (upper, effect.in_own_units, told.first, COLOURS[0]),
+        (upper, _driver_values(told), _driver_label(told), COLOURS[0]),
         (
             lower,
             response,
@@ -155,6 +159,20 @@ def against_time(told: Told, ax: Axes) -> Axes:
     )
     lower.set_xlabel("" if structure.clock else str(dataset.index.name or "row").capitalize())
     return ax
+
+
+def _base(told: Told) -> float | None:
+    """Return the base of any logarithm to undo before the driver is drawn."""
+    effect = told.effect
+    return effect.drivers.dataset.base_of(effect.term) if effect.kind in ("slope", "bend") else None
+
+
+def _driver_values(told: Told) -> Floats:
+    return base**told.effect.values if (base := _base(told)) else told.effect.values
+
+
+def _driver_label(told: Told) -> str:
+    return f"What {told.name} adds" if told.effect.kind in ("curve", "product") else told.first
 
 
 def _in_own_units(told: Told, values: Floats) -> Floats:

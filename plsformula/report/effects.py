@@ -1,5 +1,6 @@
 """A driver and its effect, in a manager's words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,12 +26,15 @@ class Told:
 
     @property
     def first(self) -> str:
-        """The term that the figures are of."""
-        dataset, term = self.effect.drivers.dataset, self.effect.finding.terms[0]
-        parts = dataset.design.parts.get(term, [])
-        if self.effect.base and parts:  # Its values are shown with the logarithm undone.
-            return str(dataset.terms[term]).partition("(")[2][:-1].strip()
-        return bands.tag(dataset, term).strip()
+        """The variable that is changed."""
+        return self._variable(self.effect.term)
+
+    @property
+    def opposite(self) -> str:
+        """Which of the terms that are named with it go the other way."""
+        dataset = self.effect.drivers.dataset
+        names = dict.fromkeys(bands.tag(dataset, term) for term in self.effect.finding.opposite)
+        return f"For {words.listing(names, 3)} it is the opposite." * bool(names)
 
     @property
     def sure(self) -> str:
@@ -61,48 +65,41 @@ class Told:
         if not self.effect.drivers.dataset.response.levels:
             return self.effect.own_change
         change = np.clip(100 * self.effect.change, -100, 100)
-        return -change[[0, 2, 1]] if self.flipped and self.effect.has_slope else change
+        return -change if self.flipped and self.effect.kind != "curve" else change
 
     @property
     def is_directed(self) -> bool:
         """Whether the change moves the response one way."""
-        return bool(self.effect.levels) or drivers.has_direction(self.effect.finding)
+        kind = self.effect.kind
+        return kind == "levels" or (kind != "curve" and drivers.has_direction(self.effect.finding))
 
     @property
     def step(self) -> str:
         """The realistic change in the driver."""
-        effect, (low, high) = self.effect, self.effect.span
+        effect, (low, high) = self.effect, self.effect.span_of(self.effect.term)
         if effect.levels:
-            ends = [effect.levels[int(code)] for code in (low, high)]
-            old, new = ends[:: -1 if self.flipped and not effect.has_slope else 1]
-            return f"{self.first} {new} instead of {old}"
-        if effect.is_curve:
+            return f"{self.first} {effect.levels[int(high)]} instead of {effect.levels[int(low)]}"
+        if effect.kind == "curve":
             return self.first
-        if effect.base:
-            low, high = effect.base**low, effect.base**high
-        elif effect.drivers.dataset.function_of(effect.finding.terms[0]) in (
-            "snv",
-            "msc",
-            "savgol",
-            "sqrt",
-        ):
-            return f"{self.first} from low to high"
-        if float(low).is_integer() and float(high).is_integer() and abs(high) < 1e9:
-            return f"{self.first} from {low:,.0f} to {high:,.0f}"
-        digits = int(np.clip(2 + np.log10(max(abs(low), abs(high)) / (high - low)), 2, 9)) + 1
-        return f"{self.first} from {_plain(low, digits)} to {_plain(high, digits)}"
+        if effect.kind == "bend":
+            start, middle, end = self._values(effect.term, [low, (low + high) / 2, high])
+            return f"{self.first} at {start} or {end} instead of {middle}"
+        return "{} from {} to {}".format(self.first, *self._values(effect.term, [low, high]))
 
     @property
     def outcome(self) -> str:
         """What that does."""
-        size = self.change[0]
-        unit = " points" * bool(self.effect.drivers.dataset.response.levels)
+        effect, subject, size = self.effect, self.subject, self.change[0]
+        amount = _plain(abs(size), 2) + " points" * bool(effect.drivers.dataset.response.levels)
         if not self.is_directed:
-            amount = f" by about {_plain(abs(size), 2)}{unit}, but" * (not self.effect.has_slope)
-            return f"moves {self.subject}{amount} in no one direction"
-        return (
-            f"{'raises' if size > 0 else 'lowers'} {self.subject} by {_plain(abs(size), 2)}{unit}"
-        )
+            about = f" by about {amount}, but" * bool(
+                np.isnan(effect.finding.slope) or effect.kind == "curve"
+            )
+            return f"moves {subject}{about} in no one direction"
+        if effect.kind == "product":
+            ends = " to ".join(self._values(effect.partner, effect.span_of(effect.partner)))
+            subject = f"the effect of {self._variable(effect.partner)} ({ends}) on {subject}"
+        return f"{'raises' if size > 0 else 'lowers'} {subject} by {amount}"
 
     @property
     def interval(self) -> str:
@@ -110,10 +107,30 @@ class Told:
         size, *ends = self.change
         if not self.is_directed:
             return ""
-        low, high = np.sort(np.multiply(ends, np.sign(size)))
-        decimals = len(_plain(abs(size), 2).partition(".")[2])
-        low, high = (_plain(round(end, decimals) + 0.0, 2) for end in (low, high))
-        return f"({low} to {high})"
+        low, high = np.sort(np.multiply(ends, np.sign(size))).round(
+            2 - int(np.floor(np.log10(abs(size) or 1)))
+        )
+        if low < 0:
+            return f"(at most {_plain(high, 2)}, or perhaps a little the other way)"
+        return f"({_plain(low + 0.0, 2)} to {_plain(high, 2)})"
+
+    def _variable(self, term: int) -> str:
+        dataset = self.effect.drivers.dataset
+        if dataset.base_of(term) and term in dataset.design.parts:  # It is shown without the log.
+            return str(dataset.terms[term]).partition("(")[2][:-1].strip()
+        return bands.tag(dataset, term).strip()
+
+    def _values(self, term: int, rising: Sequence[float]) -> list[str]:
+        """Write some values of a term, in its column's own units if it has any."""
+        dataset, values = self.effect.drivers.dataset, np.array(rising)
+        if base := dataset.base_of(term):
+            values = base**values
+        elif dataset.function_of(term) in drivers.BY_NAME:
+            return ["low", *["the middle"] * (len(values) - 2), "high"]
+        if not (values % 1).any() and np.abs(values).max() < 1e9:
+            return [f"{value:,.0f}" for value in values]
+        digits = int(np.clip(2 + np.log10(np.abs(values).max() / np.ptp(values)), 2, 9)) + 1
+        return [_plain(value, digits) for value in values]
 
 
 def percent(probability: float) -> str:

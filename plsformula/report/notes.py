@@ -62,12 +62,7 @@ def about_columns(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
             f"{words.count(sum(dataset.imputed.values()), 'missing cell')} filled {how} each "
             f"training set, in {_blame(dataset.imputed, most)}."
         )
-    reasons = defaultdict(list)
-    for name, reason in dataset.left_out.items():
-        reasons[reason].append(name)
-    for reason, names in reasons.items():
-        subject = "it" if len(names) == 1 else "each"
-        notes.append(f"Left out, because {subject} {reason}: {words.listing(names, most)}.")
+    notes += about_left_out(dataset, most)
     spanned = dataset.columns[(linear.adjusted().x_sd == 0) & (linear.x_sd > 0)]
     if len(spanned):
         notes.append(
@@ -84,6 +79,18 @@ def about_columns(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
         listed = words.listing(dataset.columns[counters], most)
         notes.append(f"{listed} just counts the rows. If it is a label, remove it in the formula.")
     return notes
+
+
+def about_left_out(dataset: Dataset, most: int = 5) -> list[str]:
+    """Name the columns that ``.`` passed over."""
+    reasons = defaultdict(list)
+    for name, reason in dataset.left_out.items():
+        reasons[reason].append(name)
+    return [
+        f"Left out, because {'it' if len(names) == 1 else 'each'} {reason}: "
+        f"{words.listing(names, most)}."
+        for reason, names in reasons.items()
+    ]
 
 
 def _blame(counts: Mapping[Hashable, int], most: int) -> str:

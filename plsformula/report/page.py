@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.effects import effects_of
 from plsformula.analysis.pls import PLSRun
 from plsformula.analysis.run import AnyRun
+from plsformula.analysis.trial import Trial
 from plsformula.report import (
     axes,
     bands,
@@ -27,6 +29,7 @@ from plsformula.report import (
     page_findings,
     row_plots,
     single,
+    trial,
     variable_plots,
 )
 from plsformula.report.description import Description, Plot
@@ -58,8 +61,8 @@ class Page:
     stability: pd.DataFrame
     n_resamples: int
 
-    def render(self, reading_notes: Sequence[str], command: str | None) -> str:
-        """Return the HTML. The command line adds what it did to the file, and how it was run."""
+    def render(self, reading_notes: Sequence[str], command: str | None, test: Any) -> str:
+        """Return the HTML, with any notes on the file, the command, and rows to test on."""
         record, lead, dataset, search = (
             self.compared,
             self.methods[0],
@@ -74,6 +77,8 @@ class Page:
             lead = next(own for own in self.methods if own.run is best)
         told = [] if search.obstacle else list(map(Told, effects_of(search)))
         reading = [*dataset.reading_notes, *reading_notes]
+        tried = None if test is None else Trial.of(lead.run.predictor, test)
+        did, wrong = trial.verdicts(tried, lead.run.assurance) if tried else ([], [])
         return render(
             title=drivers.question(dataset),
             subtitle=words.count(dataset.matrices.n, "row"),
@@ -82,8 +87,8 @@ class Page:
             more=words.rest(len(told) - _LISTED, "driver"),
             numbered=self._is_spectrum,
             overview=self._overview(told[:_LISTED]) if told else None,
-            prediction=page_findings.prediction(lead.run, bool(told)),
-            cautions=page_findings.cautions(lead.run, search, reading),
+            prediction=page_findings.prediction(lead.run, bool(told)) + did,
+            cautions=page_findings.cautions(lead.run, search, reading, wrong),
             each_driver=self._each_driver(told[:_DRAWN]),
             serial=search.folding.rows.serial,
             confusion=classes.held_out(lead.run)[1],

@@ -18,10 +18,13 @@ def answer(search: Drivers, told: Sequence[Told]) -> tuple[str, list[str]]:
     """Return the answer in one sentence, and what must be said with it."""
     dataset = search.dataset
     subject = words.listing(dataset.response.variables)
-    total = words.count(len(dataset.terms), "variable")
+    lags = dataset.matrices.terms.lags
+    total = words.count(
+        int((lags < 0).sum()) + len(dataset.matrices.terms.lags_by_column()), "variable"
+    )
     if search.obstacle:
         return "Drivers were not sought.", [search.obstacle]
-    said = drivers.runners_up(search, percent)
+    said = drivers.runners_up(search, percent) + drivers.about_precision(search)
     if held := dataset.covariates:
         said.insert(0, f"Everything here allows for {words.listing(held.term_names)}.")
     if not told:
@@ -64,8 +67,10 @@ def prediction(run: AnyRun, found: bool) -> list[str]:
     return said
 
 
-def cautions(run: AnyRun, search: Drivers, reading: Sequence[str]) -> list[tuple[str, str]]:
-    """List, each with a heading, what could overturn the conclusion."""
+def cautions(
+    run: AnyRun, search: Drivers, reading: Sequence[str], test: Sequence[str]
+) -> list[tuple[str, str]]:
+    """List by heading what could overturn the conclusion. `test` is what a test set showed."""
     dataset, rows = run.dataset, search.folding.rows
     sought = not search.obstacle
     drift = [
@@ -73,8 +78,10 @@ def cautions(run: AnyRun, search: Drivers, reading: Sequence[str]) -> list[tuple
         "was tested on whole stretches of time that it had not seen."
     ] * rows.serial
     found = {
+        "The test": test,
         "Check the data": dataset.slips,
         "Left out or changed": [*notes.about_rows(dataset), *reading],
+        "Columns not used": notes.about_left_out(dataset),
         "Rows set aside": drivers.about_rows(search) if sought else [],
         "Odd rows": notes.about_faults(dataset, [run.held_out], search),
         "Filled gaps": _filled(search),
@@ -85,8 +92,8 @@ def cautions(run: AnyRun, search: Drivers, reading: Sequence[str]) -> list[tuple
         * (rows.n_units < _FEW_ROWS),
     }
     listed = [(heading, " ".join(said)) for heading, said in found.items() if said]
-    clean = "Every row was used, with no sign of drift, replicates or faults."
-    listed = listed or [("Nothing in the rows", clean)]
+    clean = "Every row and column was used, with no sign of drift, replicates or faults."
+    listed = listed or [("Nothing in the data", clean)]
     cause = "These are links in past data. Only a trial can show that a change would work."
     return listed + [("Cause", cause)] * bool(sought and search.findings)
 

@@ -47,6 +47,21 @@ def concerns(trial: Trial, assurance: Assurance) -> list[str]:
     return said
 
 
+def verdicts(trial: Trial, assurance: Assurance) -> tuple[list[str], list[str]]:
+    """Return for a page how each response did, and then all that was wrong."""
+    response, figures = trial.predictor.response, pd.DataFrame(trial.figures(assurance))
+    did = [
+        f"On {words.count(int(tested.sum()), 'separate test row')}, "
+        f"{_against_promise(trial, assurance, c)}"
+        for c, tested in enumerate(trial.tested)
+    ]
+    faults = {
+        name: response.shortcomings(figures.iloc[:, c]) for c, name in enumerate(response.variables)
+    }
+    wrong = [f"{name} {words.listing(own)}." for name, own in faults.items() if own]
+    return did, concerns(trial, assurance) + wrong
+
+
 def summarise(trial: Trial, assurance: Assurance) -> Summary:
     """Set the test's figures beside the promise."""
     names, broken = trial.predictor.response.variables, trial.broken(assurance)

@@ -68,7 +68,8 @@ def reasons(predictor: Predictor, assurance: Assurance, rows: NewRows) -> list[s
 def tally(frame: pd.DataFrame) -> str:
     """Count the unusual rows in a table of predictions, by their first reason."""
     said = frame["reason"][frame["unusual"]]
-    text = f"{len(said):,} of {words.count(len(frame), 'row')} {'is' if len(said) == 1 else 'are'}"
+    verb = "is" if 1 in (len(said), len(frame)) else "are"
+    text = f"{len(said):,} of {words.count(len(frame), 'row')} {verb}"
     kinds = said.groupby(said.str.partition(":")[0], sort=False) if len(said) else ()
     examples = [
         f"\n  {len(same):,} like {words.row_names(same.index, np.arange(1))}: {same.iloc[0]}"

@@ -1,5 +1,7 @@
 """--where, --drop-lines, --set and --drivers."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -19,6 +21,8 @@ def saved(plant, run):
         ('LINE = "North" or temp > 80', "line == 'North' or temp > 80"),
         ("`feed rate` > 1200 & !(dp < -1)", "`feed rate` > 1200 and dp >= -1"),
         ("line %in% c('North', 'Öst 1')", "line != 'South'"),
+        ("75 < temp <= 84", "75 < temp <= 84"),
+        ("line in ('North', 'South')", "line != 'Öst 1'"),
         ("day >= '2024-01-10'", "day >= '2024-01-10'"),
     ],
 )
@@ -39,6 +43,7 @@ def test_where_uses_the_rows_that_meet_it(condition, query, plant, run):
     ("options", "message"),
     [
         (["--where", "line != 'south'"], "No cell there holds 'south'"),
+        (["--where", "day > '01/02/2024'"], "write 2024-02-01"),
         (["--where", "temp > 1000"], "No row meets"),
         (["--where", "line == North"], "no column 'North'"),
         (["--where", "temp + 1"], "not true or false"),
@@ -53,6 +58,22 @@ def test_mistakes(options, message, run):
     done = run("fit", "in.csv", "yield ~ .", *options)
     assert (done.exit_code, done.stdout) == (2, "")
     assert message in done.stderr
+
+
+def test_dates_are_compared_as_dates_however_they_are_spelt(plant, run):
+    plant.assign(day=pd.to_datetime(plant["day"]).dt.strftime("%d/%m/%Y")).to_csv(
+        "in.csv", index=False
+    )
+    done = run("fit", "in.csv", "yield ~ temp", "--where", "day >= '2024-01-20'")
+    assert "No. Observations: 13" in prose(done.stdout)
+
+
+def test_a_failed_test_is_on_the_reports_first_screen(plant, run):
+    plant.assign(temp=plant["temp"] + 30).to_csv("bad.csv", index=False)
+    run("fit", "in.csv", "yield ~ .", "--test", "bad.csv", "--html", "r.html", "--method", "lasso")
+    top = Path("r.html").read_text("utf-8").partition("Each driver")[0]
+    assert "clearly worse than was promised" in top
+    assert "holds dates or times: day" in top
 
 
 def test_a_cell_is_never_evaluated(plant, run, tmp_path):

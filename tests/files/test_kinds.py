@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -265,3 +266,75 @@ def test_a_long_file_is_judged_beyond_its_first_rows(from_text):
         from_text(text + "r9\t5\nr10\t5\t1\n")
     with pytest.raises(pf.DataError, match="Line 3002 has 4 cells"):
         from_text(text + "r9\t5\t1\t2\n")
+
+
+def test_a_pivot_tables_subtotals_above_and_statistics_below_each_block(from_text):
+    def stats(part, names):
+        return part[NUMBERS].agg(names).round(2).to_csv(header=False)
+
+    head, blocks = "sample,temp,ph,flow,purity\n", (PLAIN[:7], PLAIN[7:])
+    rows = [part.to_csv(index=False, header=False) for part in blocks]
+    above = "".join(stats(part, ["sum"]) + text for part, text in zip(blocks, rows, strict=True))
+    below = "".join(
+        text + stats(part, ["mean", "std", "max"]) for part, text in zip(blocks, rows, strict=True)
+    )
+    for text in (
+        above + stats(PLAIN, ["sum"]),
+        below,
+        stats(PLAIN, ["mean", "min"]) + "".join(rows),
+    ):
+        assert_plain(from_text(head + text)[0])
+
+
+def test_specification_limits_within_the_range_are_skipped(from_text):
+    limits = "\nLSL,76,6.5,33,86\nTarget,80,7,40,92\nUSL,84,7.5,44,95\n"
+    data, notes = from_text(PLAIN.to_csv(index=False).replace("\n", limits, 1))
+    assert_plain(data)
+    assert "lines 2, 3 and 4" in notes
+
+
+def test_sideways_with_a_numbering_and_groups_over_blanks(from_text):
+    sideways = PLAIN.set_index("sample").T.reset_index(names="sample").rename_axis("No").to_csv()
+    assert_plain(from_text(sideways)[0])
+    text = "sample,Inlet,,,purity\n,temp,ph,flow,\n" + PLAIN.to_csv(index=False, header=False)
+    assert from_text(text)[0].columns[1:].tolist() == [
+        "Inlet temp",
+        "Inlet ph",
+        "Inlet flow",
+        "purity",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "case,flow\nlow 1,38\nlow 2,39\nhigh 1,41\nhigh 2,42\nBase,40\n",
+        "temp,flow\ndegC,m3/h\n80,40\n",
+        "temp,80\nph,7\nflow,40\n",
+    ],
+)
+def test_every_row_to_predict_comes_back(text, tmp_path):
+    pf.PLS.from_formula("purity ~ flow" + " + temp" * ("temp" in text), PLAIN).fit(1).save(
+        tmp_path / "m.json"
+    )
+    (tmp_path / "new.csv").write_text(text)
+    run("predict", tmp_path / "m.json", tmp_path / "new.csv")
+    assert pd.read_csv(tmp_path / "new-predictions.csv")["flow"].iloc[-1] == 40
+
+
+def test_durations_ratios_and_readings_with_units_are_not_lost(tmp_path):
+    rng = np.random.default_rng(0)
+    minutes, ratio = rng.integers(20, 200, 60), rng.choice(["1:10", "1:20", "1:30"], 60)
+    data = pd.DataFrame(rng.normal(size=(60, 3)), columns=["purity", "a", "b"])
+    data = data.assign(hold=pd.to_timedelta(minutes, "min"), ratio=ratio)
+    data["purity"] += minutes / 20 + 4 * (ratio == "1:20")
+    book = openpyxl.Workbook()
+    for row in (data.columns, *data.itertuples(index=False)):
+        book.active.append(list(row))
+    book.save(tmp_path / "t.xlsx")
+    res = pf.VariableSelection.from_formula("purity ~ .", read(tmp_path / "t.xlsx")[0]).fit()
+    assert sorted(res.drivers["terms"]) == [["hold"], ["ratio"]]
+    typed = data.assign(hold=[f"{m // 60}:{m % 60:02}" for m in minutes])
+    assert "time series" not in str(pf.PLS.from_formula("purity ~ .", typed).fit().summary())
+    with pytest.raises(pf.DataError, match=r"'a' should hold numbers, but has '.* °C'.*units"):
+        pf.PLS.from_formula("purity ~ a + b", data.assign(a=data["a"].map("{:.2f} °C".format)))

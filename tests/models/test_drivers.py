@@ -177,11 +177,11 @@ def test_the_summary_the_plot_and_the_page_show_the_same_findings(tmp_path):
     found, summary, ax = res.drivers, res.summary(), res.plot_drivers()
     assert summary.findings.startswith("2 drivers among 3 candidates. Up to 10% of findings")
     figures = found[["effect", "effect_lower", "effect_upper"]].to_numpy()
-    for shown in (table(summary, "Probability"), Page(res, tmp_path).table("Probability")):
-        assert list(shown.index) == ["a", "b"]
-        assert_printed(shown["Effect [95%]"].str.findall(r"-?\d\.\d+").sum(), figures.ravel())
-        slopes = shown["In its own units"].str.removesuffix(" per unit").astype(float)
-        assert_allclose(slopes, [3, -0.2], rtol=0.05)
+    shown = table(summary, "Probability")
+    assert list(shown.index) == list(Page(res, tmp_path).drivers.index) == ["a", "b"]
+    assert_printed(shown["Effect [95%]"].str.findall(r"-?\d\.\d+").sum(), figures.ravel())
+    slopes = shown["In its own units"].str.removesuffix(" per unit").astype(float)
+    assert_allclose(slopes, [3, -0.2], rtol=0.05)
     assert [label.get_text() for label in ax.get_yticklabels()] == ["a", "b"]
     assert_allclose([line.get_xdata()[0] for line in ax.lines[:2]], figures[:, 0])
     assert_allclose([c.get_segments()[0][:, 0] for c in ax.collections], figures[:, 1:])

@@ -1,5 +1,6 @@
 import base64
 import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -142,6 +143,23 @@ def test_a_series_a_spectrum_and_a_bend_get_their_pictures(tmp_path):
     bent = plain(100).assign(y=lambda d: d.a**2 + 0.1 * d.c)
     does = Page(fit("pls", bent, "y ~ bs(a, df=4) + b"), tmp_path).drivers["does"]
     assert does.iloc[0].startswith("bs(a, df=4) moves y by about")
+
+
+def test_a_bend_an_interaction_and_an_opposite_twin_are_told_in_their_variables(tmp_path):
+    grid = product([160, 170, 180], [25, 35], range(6))
+    data = pd.DataFrame(grid, columns=["temp", "time", "run"]).drop(columns="run")
+    u, v = (data["temp"] - 170) / 10, (data["time"] - 30) / 5
+    data["y"] = 80 + 3 * u + v - 3 * u**2 + 2.5 * u * v + 0.1 * noise(36, 1, 0)["y"]
+    does = Page(fit("lasso", data, "y ~ temp * time + I(temp^2)"), tmp_path).drivers["does"]
+    assert does["I(temp^2)"].startswith("temp at 160 or 180 instead of 170 lowers y by 3.0")
+    assert does["temp:time"].startswith(
+        "time from 25 to 35 raises the effect of temp (160 to 180) on y by 10"
+    )
+    twins = plain(60).assign(inverse=lambda d: 1 / (d.a + 300))
+    does = Page(fit("lasso", twins), tmp_path).drivers["does"]
+    assert re.search(
+        r"^a .* raises .*For inverse it is|^inverse .* lowers .*For a it is", does.iloc[0]
+    )
 
 
 def test_what_could_overturn_it_comes_before_the_evidence(tmp_path):
