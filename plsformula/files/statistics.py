@@ -1,28 +1,32 @@
 """Rows whose numbers are other rows' sum, mean or spread."""
 
+import math
 import warnings
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from plsformula.core.arrays import Bools, Floats, Ints
 
 #: A match is no accident if a row of data would come as close this seldom.
 _CHANCE = 1e-3
+#: The same for rows that are also labelled unlike the rest.
+_CHANCE_IF_ODD = 1e-2
 #: A column with so few values may be a design's factor, whose mean a real row can have.
 _LEVELS = 5
 _TRIED, _MOST_BLOCKS, _MOST_IN_A_RUN = 20, 500, 10
 
 
 class _Match(NamedTuple):
-    """The `share` of a row's numbers that one statistic explains.
+    """The `share` of a row's numbers that one statistic explains, and the `chance` of that.
 
-    It is `sure` if that is no accident, and `telling` if more than a design's centre point gives.
+    The statistic is `computed` unless a row of data could hold it, as it can an extreme or a count.
     """
 
     share: float
-    sure: bool
-    telling: bool
+    chance: float
+    computed: bool
 
 
 def closing(table: Floats, odd: Bools) -> int:
@@ -35,8 +39,10 @@ def closing(table: Floats, odd: Bools) -> int:
         data, rows, own = table[:-count], table[-count:], odd[-count:]
         if _best_match(data, rows[0], data).share < (0.5 if own[0] else 1):
             continue
-        share, sure, telling = np.transpose([_best_match(data, row, data) for row in rows])
-        if (share >= np.where(own, 0.5, 1)).all() and (sure.any() or (own.all() and telling.any())):
+        share, chance, computed = np.transpose([_best_match(data, row, data) for row in rows])
+        sure = chance[computed == 1].prod() < _CHANCE
+        likely = own.all() and chance.prod() < _CHANCE_IF_ODD
+        if (share >= np.where(own, 0.5, 1)).all() and (sure or likely):
             return count
     return 0
 
@@ -48,10 +54,11 @@ def of_blocks(table: Floats, odd: Bools) -> Ints:
     for i, run in enumerate(runs if len(runs) <= _MOST_BLOCKS else []):
         for block in (runs[k] for k in (i - 1, i + 1) if odd[run[0]] and 0 <= k < len(runs)):
             if len(block) > 1 and len(run) <= _MOST_IN_A_RUN:
-                share, sure, _ = np.transpose(
+                share, chance, computed = np.transpose(
                     [_best_match(table[block], table[r], others) for r in run]
                 )
-                found += run[share == 1].tolist() * bool((sure * (share == 1)).any())
+                if (chance[(share == 1) & (computed == 1)] < _CHANCE / odd.sum()).any():
+                    found += run[share == 1].tolist()
     return np.unique(np.array(found, dtype=np.int64))
 
 
@@ -67,7 +74,8 @@ def subtotals(table: Floats) -> Ints:
         for row in (
             start + 2 + np.flatnonzero((close | ~known[later]).all(axis=2).any(axis=0))[:_TRIED]
         ):
-            if _chance(np.delete(table, row, axis=0), table[row]) < _CHANCE / len(table):
+            central = close[1, row - start - 2]
+            if _chance(np.delete(table, row, axis=0), table[row], central) < _CHANCE / len(table):
                 found.append(row)
                 start = row + 1
                 break
@@ -80,7 +88,7 @@ def _best_match(data: Floats, row: Floats, usual: Floats) -> _Match:
     """Match a row with the statistics of some `data`. `usual` rows show what chance can do."""
     known = ~np.isnan(row)
     if not known.any():
-        return _Match(0.0, False, False)
+        return _Match(0.0, 1.0, False)
     data, row, usual = data[:, known], row[known], usual[:, known]
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         n, mean, sd = (~np.isnan(data)).sum(axis=0), np.nanmean(data, 0), np.nanstd(data, 0, ddof=1)
@@ -89,14 +97,14 @@ def _best_match(data: Floats, row: Floats, usual: Floats) -> _Match:
         low, middle, high = np.nanquantile(data, [0, 0.5, 1], axis=0)
         hits = np.abs(np.array([*plain, low, middle, high, high - low, n]) - row) <= _tolerance(row)
     hits[2 : len(plain)] &= row != 0  # Any small spread would round to it.
-    hits[0] |= (
-        hits[1] & hits[0].any()
-    )  # A row of totals may have the means of what cannot be added.
+    # A row of totals may have the means of what cannot be added.
+    hits[0] |= hits[1] & hits[0].any()
     best = 1 if hits[1].sum() == hits.sum(axis=1).max() else int(hits.sum(axis=1).argmax())
     own = hits[best]
-    sure = best < len(plain) and _chance(usual[:, own], row[own]) < _CHANCE
-    graded = sum(len(np.unique(column[:1000])) > _LEVELS for column in usual[:, own].T)
-    return _Match(float(own.mean()), bool(sure), best != 1 or graded > 1)
+    central = np.abs(row - mean) <= _tolerance(row)
+    ways = math.comb(len(own), own.sum())
+    chance = min(ways * _chance(usual[:, own], row[own], central[own]), 1)
+    return _Match(float(own.mean()), chance, best < len(plain))
 
 
 def _tolerance(values: Floats) -> Floats:
@@ -107,15 +115,19 @@ def _tolerance(values: Floats) -> Floats:
     return np.asarray(0.7 * unit + 1e-12 * np.abs(values))
 
 
-def _chance(data: Floats, row: Floats) -> float:
-    """Return how often a row of data would hit these numbers as closely."""
-    chance = 1.0
-    for column, value, tolerance in zip(data.T, row, _tolerance(row), strict=True):
-        column = column[~np.isnan(column)]
-        if np.isnan(value) or len(np.unique(column[:1000])) <= _LEVELS:
+def _chance(data: Floats, row: Floats, central: Bools) -> float:
+    """Return how often a row of data would hit these numbers, of which the `central` are means."""
+    chance, tolerance = 1.0, _tolerance(row)
+    # A column that follows an earlier one adds only what that one leaves open.
+    squares = pd.DataFrame(data[:1000]).corr(min_periods=_LEVELS).fillna(0).to_numpy() ** 2
+    own = np.sqrt(np.maximum(1 - np.tril(squares, -1).max(axis=1, initial=0), 1e-12))
+    for j in np.flatnonzero(~np.isnan(row)):
+        column = data[~np.isnan(data[:, j]), j]
+        if not len(column) or (central[j] and len(np.unique(column[:1000])) <= _LEVELS):
             continue
         low, middle, high = np.quantile(column, [0.25, 0.5, 0.75])
         width = (high - low) / 2  # A Cauchy density, since real columns have long tails.
-        density = width / np.pi / (width**2 + (value - middle) ** 2) if width else np.inf
-        chance *= min(max(2 * tolerance * density, np.mean(np.abs(column - value) <= tolerance)), 1)
+        density = width / np.pi / (width**2 + (row[j] - middle) ** 2) if width else np.inf
+        seen = np.mean(np.abs(column - row[j]) <= tolerance[j])
+        chance *= min(max(2 * tolerance[j] * density, seen) / own[j], 1)
     return chance

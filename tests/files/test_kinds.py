@@ -187,6 +187,17 @@ def test_a_designs_centre_points_are_data(from_text):
     assert len(from_text(text)[0]) == 9
 
 
+def test_twin_sensors_and_rare_labels_make_no_subtotals(tmp_path):
+    # If one sensor equals the mean of the rows above by chance, then so do its twins.
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        readings = rng.normal(50, 5, (60, 1)) + rng.normal(0, 0.1, (60, 3))
+        table = pd.DataFrame(readings.round(1), columns=["purity", "a", "b"]).sort_values("purity")
+        table.insert(0, "grade", rng.choice(["good", "average", "lot 2"], 60))
+        table.to_csv(tmp_path / "twins.csv", index=False)
+        assert len(read(tmp_path / "twins.csv")[0]) == 60
+
+
 def test_subtotals_and_section_titles_within_the_table(from_text):
     parts = []
     for k, part in enumerate((PLAIN[:7], PLAIN[7:])):
