@@ -59,6 +59,7 @@ def equation(predictor: Predictor, sheet: Iterable[Hashable] | None, digits: int
         terms = (
             f" {'-' if b < 0 else '+'} {' * '.join([f'{abs(b):.{digits}g}', *parts])}"
             for b, parts in zip(coef[predictor.columns[used]], factors, strict=True)
+            if b
         )
         line = f"{intercept:.{digits}g}{''.join(terms)}"
         if odds and response.pooled:
