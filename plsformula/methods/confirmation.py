@@ -53,15 +53,36 @@ class Confirmation:
     def ceiling(self, terms: list[int], findings: list[Finding]) -> float:
         """Return the most that the probability of some terms can be, given the other findings."""
         others = frozenset(own.terms[0] for own in findings if own.terms != terms)
-        deviance, log_squares, rank = self._fit(others)
-        if deviance < min(_TELLING, self._fit(frozenset())[0] / 2):
+        if self._separate(others):
+            others = self._supported(others)
+        if self._separate(others):
             return 1.0
+        deviance, log_squares, rank = self._fit(others)
         fits = np.array([self._fit(others | {term}) for term in terms[:_ALTERNATIVES]])
         ratio, by_line, df = (np.array([deviance, log_squares, rank]) - fits)[fits[:, 0].argmin()]
         if ratio >= _OVERRATED * by_line or not df:
             return 1.0
-        z = ndtri_exp(log_p_values(np.array(max(ratio, 0.0)), np.array(-df)) - math.log(2))
-        return float(expit(z**2 / 2 - math.log(len(self._terms) / (1 + len(others))) - _COST))
+        return float(expit(self._log_odds(ratio, -df, len(others))))
+
+    def _log_odds(self, ratio: float, df: float, before: int) -> float:
+        """Weigh a term's likelihood ratio against the search for it, after so many `before` it."""
+        log_p = log_p_values(np.array(max(ratio, 0.0)), np.array(max(df, 1)))
+        z = float(ndtri_exp(log_p - math.log(2)))
+        return z**2 / 2 - math.log(len(self._terms) / (1 + before)) - _COST
+
+    def _separate(self, terms: frozenset[int]) -> bool:
+        return self._fit(terms)[0] < min(_TELLING, self._fit(frozenset())[0] / 2)
+
+    def _supported(self, terms: frozenset[int]) -> frozenset[int]:
+        """Keep the strongest terms, as far as they repay the search for them.
+
+        Enough idle columns separate any classes: each needs a far value in just one rare row.
+        """
+        order = sorted(terms, key=lambda term: self._fit(frozenset([term]))[0])
+        fits = np.array([self._fit(frozenset(order[:k])) for k in range(len(order) + 1)])
+        steps = enumerate(np.diff(fits, axis=0))
+        odds = np.cumsum([0, *(self._log_odds(-change, df, k) for k, (change, _, df) in steps)])
+        return frozenset(order[: odds.argmax()])
 
     def _fit(self, terms: frozenset[int]) -> tuple[float, float, int]:
         """Return the deviance, n times the log of the line's sum of squares, and the rank."""

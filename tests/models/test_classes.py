@@ -256,6 +256,13 @@ def test_a_skewed_follower_does_not_get_the_credit_for_the_logistic_bend():
     assert row["p"] == pytest.approx(chi2.sf(2 * (peer[1] - peer[0]), 1))
 
 
+@pytest.mark.parametrize("seed", [31, 101])
+def test_idle_skewed_columns_are_not_named_for_separating_a_rare_class_together(seed):
+    rng = np.random.default_rng(seed)
+    x = pd.DataFrame(np.exp(1.5 * rng.standard_normal((3300, 600)))).add_prefix("x")
+    assert named(x.assign(y=np.where(rng.random(3300) < 0.07, "fail", "pass"))[:300]) == []
+
+
 def test_every_marker_is_named_though_fewer_would_separate_the_classes():
     x, _ = sensors(200, 30, 0)
     x.iloc[::2, :4] += 2.5
