@@ -12,7 +12,7 @@ from plsformula.core.arrays import Floats, Ints, reciprocal
 from plsformula.core.spikeslab import Posterior
 from plsformula.design.dataset import Dataset
 from plsformula.errors import DataError
-from plsformula.methods.confirmation import Confirmation
+from plsformula.methods.confirmation import confirmation
 from plsformula.methods.delays import Candidates
 from plsformula.methods.drivers import Finding, find_drivers
 from plsformula.methods.sample import Sample
@@ -76,13 +76,13 @@ class Drivers:
             posterior = sampled or self.engine.sample(rows, data.terms)
             found = find_drivers(rows, posterior, among, self.fdr)
             inclusion, nothing = posterior.inclusion[: among.own].copy(), posterior.nothing
-            if len(np.unique(rows.y)) == 2:
-                check = Confirmation(rows, data.terms)
-                found, named = check.confirmed(found, self.fdr), bool(found)
-                for term in np.flatnonzero(inclusion > 0.5).tolist():
-                    others = [own for own in found if term not in own.terms]
-                    inclusion[term] = min(inclusion[term], check.ceiling([term], others))
-                nothing = max(nothing, 1 - inclusion.max()) if named else nothing
+            check = confirmation(rows, data.terms)
+            named, found = bool(found), check.confirmed(found, self.fdr)
+            for term in np.flatnonzero(inclusion > 0.5).tolist():
+                others = [own for own in found if term not in own.terms]
+                inclusion[term] = min(inclusion[term], check.ceiling([term], others))
+            if named and not found:
+                nothing = max(nothing, 1 - inclusion.max())
             answers.append(
                 Answer(
                     found,

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.fft import irfft, rfft
 from scipy.special import chdtrc, fdtrc
 
+from plsformula.core import tails
 from plsformula.core.adjustment import basis_of
 from plsformula.core.arrays import RANK_TOLERANCE, Bools, Floats, reciprocal
 from plsformula.core.classes import is_categorical
@@ -16,9 +17,9 @@ from plsformula.core.rows import Rows
 
 #: Autocorrelations count up to this share of a series' length (Pyper and Peterman, 1998).
 _LONGEST_LAG = 0.2
-#: For classes, logistic regression checks a p-value below this, of a column with this kurtosis that
-#: explains less than this share. It overrules a statistic of which it finds less than this share.
-_CHECKED, _KURTOSIS, _SEPARATING, _OVERRATED = 0.05, 6.0, 0.4, 0.85
+#: A long-tailed column's p-value is checked below this. For classes, logistic regression does it,
+#: unless the column explains this share of them.
+_CHECKED, _SEPARATING = 0.05, 0.4
 
 
 class Tests(NamedTuple):
@@ -68,15 +69,20 @@ def tests_of(x: Floats, y: Floats, covariates: Floats, rows: Rows, used: Bools) 
     correlation = np.sqrt(trace / s) * np.where(slope < 0, -1, 1)
     testable = (length.reshape(len(x), -1).max(axis=1) > 0) & (freedom > 0)
     n = own.shape[1]
-    doubted = testable & (p < _CHECKED) & (trace / s < _SEPARATING) & classes & (not paired)
-    doubted &= n * (own**4).sum(axis=1).reshape(len(x), -1).max(axis=1) > _KURTOSIS
+    doubted = testable & (p < _CHECKED) & (not paired)
+    doubted &= n * (own**4).sum(axis=1).reshape(len(x), -1).max(axis=1) > tails.LONG
     by_likelihood = np.zeros(len(x))
     for k in np.flatnonzero(doubted):
-        ratio = _deviance(y, held) - _deviance(
-            y, np.vstack([held, own[k : k + 1] if single else own])
-        )
-        if ratio < -_OVERRATED * n * s * np.log1p(-trace[k] / s):
-            p[k], by_likelihood[k] = max(p[k], chdtrc(a * b, max(ratio, 0) / inflation[k])), 1
+        ratio = None
+        if classes and trace[k] / s < _SEPARATING:
+            term = own[k : k + 1] if single else own
+            likelihood = _deviance(y, held) - _deviance(y, np.vstack([held, term]))
+            if likelihood < -tails.OVERRATED * n * s * np.log1p(-trace[k] / s):
+                ratio, by_likelihood[k] = max(likelihood, 0), 1
+        elif not classes and len(y) == 1:
+            ratio = tails.lowered_ratio(flat[k : k + 1] if single else flat, y[0], covariates)
+        if ratio is not None:
+            p[k] = max(p[k], chdtrc(a * b, ratio / inflation[k]))
     return Tests(*np.where(testable, [correlation, p, slope, by_likelihood], np.nan))
 
 

@@ -1,17 +1,17 @@
-"""Drivers of a two-valued response, checked by logistic regression.
+"""Drivers checked where least squares overrates them.
 
-They are found by fitting a straight line to 0 and 1. That overrates a skewed column in two ways:
-one rare row with a far value passes for a trend, and the bend in a real cause's effect is
-credited to a column that only follows it. The likelihood does neither.
+With long tails, one rare row with a far value passes for a trend. And a line fitted to 0 and 1
+credits the bend in a real cause's effect to a column that only follows it.
 """
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, ndtri_exp
 
-from plsformula.core import logistic
+from plsformula.core import logistic, tails
 from plsformula.core.adjustment import basis_of
 from plsformula.core.arrays import Floats
 from plsformula.core.findings import LEAST_PROBABILITY
@@ -20,8 +20,6 @@ from plsformula.core.terms import Terms
 from plsformula.methods.drivers import Finding
 from plsformula.methods.whitening import Whitened
 
-#: The line overrates a term if the likelihood ratio is less than this share of its own statistic.
-_OVERRATED = 0.85
 #: With less deviance left than this, and than half, the other drivers nearly separate the classes,
 #: and the likelihood has nothing more to tell.
 _TELLING = 50.0
@@ -30,12 +28,11 @@ _COST = 1.5
 _ALTERNATIVES = 3
 
 
-class Confirmation:
+class Confirmation(ABC):
     """Ceilings on the probability that terms matter, from the `rows` that findings were made on."""
 
     def __init__(self, rows: Whitened, terms: Terms) -> None:
-        self._rows, self._terms, self._y = rows, terms, (rows.y > rows.y.min()) * 1.0
-        self._fits: dict[frozenset[int], tuple[float, float, int]] = {}
+        self._rows, self._terms = rows, terms
 
     def confirmed(self, findings: list[Finding], fdr: float) -> list[Finding]:
         """Lower the overrated probabilities, and drop the weakest findings until the rest hold."""
@@ -53,22 +50,62 @@ class Confirmation:
     def ceiling(self, terms: list[int], findings: list[Finding]) -> float:
         """Return the most that the probability of some terms can be, given the other findings."""
         others = frozenset(own.terms[0] for own in findings if own.terms != terms)
-        if self._separate(others):
-            others = self._supported(others)
-        if self._separate(others):
-            return 1.0
-        deviance, log_squares, rank = self._fit(others)
-        fits = np.array([self._fit(others | {term}) for term in terms[:_ALTERNATIVES]])
-        ratio, by_line, df = (np.array([deviance, log_squares, rank]) - fits)[fits[:, 0].argmin()]
-        if ratio >= _OVERRATED * by_line or not df:
-            return 1.0
-        return float(expit(self._log_odds(ratio, -df, len(others))))
+        return self._ceiling(terms[:_ALTERNATIVES], others)
+
+    @abstractmethod
+    def _ceiling(self, terms: list[int], others: frozenset[int]) -> float: ...
+
+    def _columns(self, terms: frozenset[int]) -> Floats:
+        """Return those of the covariates and of some terms."""
+        columns, held = self._rows.x[np.isin(self._terms.owner, [*terms])], self._rows.covariates
+        return columns if held is None else np.vstack([held, columns])
 
     def _log_odds(self, ratio: float, df: float, before: int) -> float:
         """Weigh a term's likelihood ratio against the search for it, after so many `before` it."""
         log_p = log_p_values(np.array(max(ratio, 0.0)), np.array(max(df, 1)))
         z = float(ndtri_exp(log_p - math.log(2)))
         return z**2 / 2 - math.log(len(self._terms) / (1 + before)) - _COST
+
+
+def confirmation(rows: Whitened, terms: Terms) -> Confirmation:
+    """Choose the check that suits the response."""
+    return (_ByLikelihood if len(np.unique(rows.y)) == 2 else _ByShuffling)(rows, terms)
+
+
+class _ByShuffling(Confirmation):
+    """For a number, by how often shuffled residuals would fit a long-tailed term as well."""
+
+    def _ceiling(self, terms: list[int], others: frozenset[int]) -> float:
+        x, y, owner = self._rows.x, self._rows.y, self._terms.owner
+        if not any(map(tails.is_long_tailed, x[owner == terms[0]])):
+            return 1.0
+        given, odds = self._columns(others), []
+        for term in terms:
+            if (ratio := tails.lowered_ratio(x[owner == term], y, given)) is None:
+                return 1.0
+            odds.append(self._log_odds(ratio, self._terms.sizes[term], len(others)))
+        return float(expit(max(odds)))
+
+
+class _ByLikelihood(Confirmation):
+    """For two values, by logistic regression."""
+
+    def __init__(self, rows: Whitened, terms: Terms) -> None:
+        super().__init__(rows, terms)
+        self._y = (rows.y > rows.y.min()) * 1.0
+        self._fits: dict[frozenset[int], tuple[float, float, int]] = {}
+
+    def _ceiling(self, terms: list[int], others: frozenset[int]) -> float:
+        if self._separate(others):
+            others = self._supported(others)
+        if self._separate(others):
+            return 1.0
+        deviance, log_squares, rank = self._fit(others)
+        fits = np.array([self._fit(others | {term}) for term in terms])
+        ratio, by_line, df = (np.array([deviance, log_squares, rank]) - fits)[fits[:, 0].argmin()]
+        if ratio >= tails.OVERRATED * by_line or not df:
+            return 1.0
+        return float(expit(self._log_odds(ratio, -df, len(others))))
 
     def _separate(self, terms: frozenset[int]) -> bool:
         return self._fit(terms)[0] < min(_TELLING, self._fit(frozenset())[0] / 2)
@@ -87,9 +124,7 @@ class Confirmation:
     def _fit(self, terms: frozenset[int]) -> tuple[float, float, int]:
         """Return the deviance, n times the log of the line's sum of squares, and the rank."""
         if terms not in self._fits:
-            y, columns = self._y, self._rows.x[np.isin(self._terms.owner, [*terms])]
-            held = self._rows.covariates
-            basis: Floats = basis_of(columns if held is None else np.vstack([held, columns]))
+            y, basis = self._y, basis_of(self._columns(terms))
             x = np.vstack([np.full(len(y), len(y) ** -0.5), basis])
             squares = max(float(((y - x @ y @ x) ** 2).sum()), 1e-12)
             self._fits[terms] = logistic.maximise(x, y).deviance, len(y) * math.log(squares), len(x)
