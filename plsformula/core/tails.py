@@ -20,7 +20,7 @@ _BIN = 0.05
 def is_long_tailed(values: Floats) -> bool:
     """Tell whether a few far values hold much of a column's variance."""
     squares = (values - values.mean()) ** 2
-    return bool(np.mean(squares**2) > LONG * np.mean(squares) ** 2)
+    return bool(np.mean((squares / (squares.mean() or 1.0)) ** 2) > LONG)
 
 
 def lowered_ratio(x: Floats, y: Floats, given: Floats) -> float | None:
