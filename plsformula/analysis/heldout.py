@@ -155,7 +155,7 @@ def hold_out(
     adjusted = sample.matrices.covariates is not None
     jobs = {_GUESS: Baseline(), **procedures} if adjusted else procedures
     job = partial(_run_fold, jobs, sample.matrices, sample.plan, structure, splits)
-    folds = run_jobs(job, range(len(splits)), n_jobs, "Held-out errors")
+    folds = run_jobs(job, range(len(splits)), n_jobs, "Held-out errors", sample.matrices.x.size)
     said = {name: Forecast.concatenate([fold[name] for fold in folds]) for name in jobs}
     means = np.column_stack([y[:, splits.train(k)].mean(axis=1) for k in range(len(splits))])
     numbers = np.arange(len(splits)).repeat(list(map(len, splits.tests)))

@@ -150,7 +150,8 @@ def simulate(
     """Return each procedure's mean scores, and the mean G of PLS-VIP by cutoff."""
     check_count("replications", replications, 2)
     job = partial(_replicate, procedures, pls.dataset.matrices, pls.folding, planting)
-    runs = run_jobs(job, draw_seeds(pls.folding.seed, replications).tolist(), n_jobs, "Simulating")
+    seeds = draw_seeds(pls.folding.seed, replications).tolist()
+    runs = run_jobs(job, seeds, n_jobs, "Simulating", pls.dataset.matrices.x.size)
     scores, curves = (np.array(part) for part in zip(*runs, strict=True))
     columns = ["g", "sensitivity", "specificity", "n_selected"]
     performance = pd.DataFrame(scores.mean(axis=0), list(procedures), columns)

@@ -94,7 +94,8 @@ def stability(runs: Sequence[AnyRun], count: int, rng: Any, n_jobs: int | None) 
     """Return the share of halves in which each run chooses each term, and the range of any VIPs."""
     check_count("n_resamples", count, 2)
     job, seeds = Resampler.of(runs).select_in_half, draw_seeds(rng, count).tolist()
-    chosen, vips = zip(*run_jobs(job, seeds, n_jobs, "Resampling"), strict=True)
+    cells = runs[0].dataset.matrices.x.size // 2
+    chosen, vips = zip(*run_jobs(job, seeds, n_jobs, "Resampling", cells), strict=True)
     frame = pd.DataFrame(np.mean(chosen, axis=0).T, runs[0].dataset.terms, [r.name for r in runs])
     if vips[0] is not None:
         frame["vip_lower"], frame["vip_upper"] = np.quantile(vips, [0.025, 0.975], axis=0)
@@ -105,7 +106,9 @@ def permutation(runs: Sequence[AnyRun], count: int, rng: Any, n_jobs: int | None
     """Return each run's cross-validated Q2: on the real response, and then on permuted ones."""
     check_count("n_permutations", count, 1)
     seeds = [None, *draw_seeds(rng, count).tolist()]
-    q2 = run_jobs(Resampler.of(runs).q2, seeds, n_jobs, "Permuting")
+    q2 = run_jobs(
+        Resampler.of(runs).q2, seeds, n_jobs, "Permuting", runs[0].dataset.matrices.x.size
+    )
     return pd.DataFrame(q2, columns=[run.name for run in runs])
 
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plsformula.core.arrays import Floats, Ints
-from plsformula.core.kernels.basis import empty_basis
-from plsformula.core.kernels.lars import Events, Work, follow, scatter
+from plsformula.core.arrays import STRIDE, Floats, Ints
+from plsformula.core.kernels.basis import empty_basis, enlarged
+from plsformula.core.kernels.lars import Events, Knots, Place, Work, follow, scatter
+from plsformula.core.progress import checkpoint
 
 _MAX_EVENTS_PER_COLUMN = 1000
 
@@ -47,28 +48,58 @@ class LassoPath:
         return np.asarray((1 - share) * self.coefs[below] + share * self.coefs[above])
 
 
-def lasso_path(
-    x: Floats, y: Floats, n: int, lowest: float = 0.0, most: int | None = None
-) -> LassoPath:
-    """Follow the path for unit-length columns `x` (p, m) and a response `y` (m,) of `n` rows.
+class LassoTracer:
+    """Follows the path for unit-length columns `x` (p, m) and a response `y` (m,) of `n` rows.
 
-    It stops at the first knot at or below `lowest`, or where more than `most` would be active.
+    It can stop, and go on later. Meanwhile it does not hold `x`, which may be as large as the data.
     """
-    full_rank = min(*x.shape, n - 1)
-    rank = full_rank if most is None else min(most, full_rank)
-    room = 3 * rank + 8
-    while room <= _MAX_EVENTS_PER_COLUMN * (rank + 1):
-        values, owners = np.zeros((room, rank)), np.zeros((room, rank), dtype=np.int64)
-        lambdas, events = np.zeros(room), Events(*np.zeros((3, room), dtype=np.int64))
-        basis = empty_basis(rank, x.shape[1])
-        work = Work(*np.zeros((5, rank + 1)), *np.zeros((2, len(y))), *np.ones((2, len(x))))
-        limits = float(lowest), full_rank
-        knots, count = follow(x, y, *limits, basis, values, owners, lambdas, events, work)
-        if knots > 0:
-            events = Events(*(field[:count] for field in events))
-            columns = np.unique(events.column)
-            coefs = np.zeros((knots, len(columns)))
-            scatter(values, owners, np.searchsorted(columns, np.arange(len(x))), coefs)
-            return LassoPath(columns, coefs, lambdas[:knots], events)
-        room *= 4
-    raise ArithmeticError("The Lasso path did not end. Please report this, with the data.")
+
+    def __init__(self, p: int, y: Floats, n: int) -> None:
+        self._y, self._rank = y.copy(), min(p, len(y), n - 1)
+        self._basis = empty_basis(0, len(y))
+        self._work = Work(*np.zeros((5, self._rank + 1)), *np.zeros((2, len(y))), *np.ones((2, p)))
+        self._place = Place(0, 0, 0.0, 0.0)
+        self._stretches: list[tuple[Knots, Events]] = []
+
+    def follow(self, x: Floats, lowest: float = 0.0, most: int | None = None) -> LassoPath:
+        """Go on to the first knot at or below `lowest`, or until over `most` would be active."""
+        capacity = self._rank if most is None else min(most, self._rank)
+        self._basis = enlarged(self._basis, capacity)
+        room = min(3 * capacity + 8, 4 + STRIDE // (x.shape[1] * (len(x) + 4 * capacity)))
+        stopped = bool(self._stretches) and self._place.lambda_ <= lowest
+        while not stopped:
+            checkpoint()
+            if len(self._stretches) * room > _MAX_EVENTS_PER_COLUMN * (self._rank + 1):
+                raise ArithmeticError(
+                    "The Lasso path did not end. Please report this, with the data."
+                )
+            stopped = self._advance(x, lowest, capacity, room)
+        return self._path(len(x))
+
+    def _advance(self, x: Floats, lowest: float, capacity: int, room: int) -> bool:
+        """Take up to `room` events, and tell whether the path has come to a stop."""
+        shape = room, len(self._basis.q) - 1
+        knots = Knots(np.zeros(room), np.zeros(shape), np.zeros(shape, dtype=np.int64))
+        events, before = Events(*np.zeros((3, room), dtype=np.int64)), self._place.knots
+        limits = float(lowest), capacity, self._rank
+        self._place, count, stopped = follow(
+            x, self._y, *limits, self._place, self._basis, self._work, knots, events
+        )
+        knots = Knots._make(field[: self._place.knots - before] for field in knots)
+        self._stretches.append((knots, Events._make(field[:count] for field in events)))
+        return stopped
+
+    def _path(self, p: int) -> LassoPath:
+        knots, events = zip(*self._stretches, strict=True)
+        joined = Events(*np.hstack(events))
+        columns = np.unique(joined.column)
+        coefs, start = np.zeros((self._place.knots, len(columns))), 0
+        places = np.searchsorted(columns, np.arange(p))
+        for own in knots:
+            scatter(own, places, coefs[start : (start := start + len(own.lambdas))])
+        return LassoPath(columns, coefs, np.concatenate([own.lambdas for own in knots]), joined)
+
+
+def lasso_path(x: Floats, y: Floats, n: int, lowest: float = 0.0) -> LassoPath:
+    """Follow the path to the first knot at or below `lowest`. See `LassoTracer`."""
+    return LassoTracer(len(x), y, n).follow(x, lowest)

@@ -12,7 +12,8 @@ from plsformula.core.findings import probability
 from plsformula.core.forest import grow_forest
 from plsformula.core.kernels.sampler import Draws, Moves, Prior, run_stages
 from plsformula.core.kernels.swept import Forest, Problem, empty_model
-from plsformula.core.parallel import collect
+from plsformula.core.parallel import in_threads
+from plsformula.core.progress import checkpoint, collect
 from plsformula.core.terms import Terms
 
 CHAINS = 4
@@ -25,6 +26,8 @@ TARGET_ERROR = 0.05
 #: has this share of the typical size in its draw, or is this many standard deviations from 0.
 _SLIGHT, CLEAR = 0.7, 5.0
 
+#: The products of all pairs of columns are kept while they are at most this many.
+_KEPT_PRODUCTS = 1 << 23
 _KEPT_DRAWS = 3200
 _STAGES = 200
 _PAIR_SHARE = 0.35
@@ -101,7 +104,8 @@ def make_problem(x: Floats, y: Floats, n: int, terms: Terms, varies: Bools) -> t
     nodes, first, sizes = np.unique(terms.owner[columns], return_index=True, return_counts=True)
     forest = grow_forest(x, columns[first], np.flatnonzero(sizes == 1), n)
     starts = np.append(first, len(columns))
-    return Problem(x, y / np.linalg.norm(y), n, columns, starts, forest), nodes
+    y, gram = y / np.linalg.norm(y), x @ x.T if len(x) ** 2 <= _KEPT_PRODUCTS else np.zeros((0, 0))
+    return Problem(x, y, x @ y, gram, n, columns, starts, forest), nodes
 
 
 def make_prior(forest: Forest) -> tuple[Prior, Floats]:
@@ -163,8 +167,13 @@ class Chain:
         values = rng.standard_normal(nodes.shape)
         coef = np.zeros(len(problem.x))
         draws = Draws(nodes, settings, coef, nodes.copy(), values, np.zeros(nodes.shape))
-        spare = np.zeros(len(self._prior.links))
-        run_stages(problem, self._prior, moves, self._nodes, self._setting, *models, draws, spare)
+        spare, stage, start = np.zeros(len(self._prior.links)), 0, (self._nodes, self._setting)
+        while stage < stages:
+            checkpoint()
+            stage, exchanged = run_stages(
+                problem, self._prior, moves, *start, *models, draws, spare, stage
+            )
+            models = models[::-1] if exchanged else models
         self._nodes, values[nodes < 0] = nodes[-1].copy(), 0.0
         return draws
 
@@ -190,7 +199,8 @@ def sample_posterior(
     copies = [np.flatnonzero(original == i) for i in np.flatnonzero(np.bincount(original) > 1)]
 
     def advance(stages: int = _STAGES) -> list[Draws]:
-        return [_each_once(chain.advance(stages, flips, weights)) for chain in chains]
+        runs = in_threads(lambda chain: chain.advance(stages, flips, weights), chains, CHAINS)
+        return list(map(_each_once, runs))
 
     for _ in range(_WARM_UPS):  # Learn which terms are in doubt, to propose them more often.
         share = _shares([advance(_STAGES // 2)], len(nodes)).mean(axis=0)
@@ -234,6 +244,12 @@ def sample_posterior(
         persistence=float(persistence[settings["link"]].mean()),
         similarity=float(prior.shapes.similarity[settings["slab_shape"]].mean()),
     )
+
+
+def compile_sampler() -> None:
+    """Sample a tiny posterior, which leaves the sampler's machine code in the cache."""
+    x = np.eye(3, 4)
+    sample_posterior(x, np.ones(4), 5, Terms.plain(3), np.ones(3, dtype=bool), 0, 1.0)
 
 
 def _stack(parts: list[np.ndarray], padding: int) -> np.ndarray:

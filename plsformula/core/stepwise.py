@@ -1,12 +1,14 @@
 """Stepwise regression on whole terms, by partial F-tests or an information criterion."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.core.arrays import STRIDE, Bools, Floats, Ints
 from plsformula.core.kernels.basis import empty_basis
-from plsformula.core.kernels.stepwise import Rules, Scope, State, Steps, search
+from plsformula.core.kernels.stepwise import Outcome, Rules, Scope, State, Steps, search
+from plsformula.core.progress import checkpoint
 from plsformula.core.terms import Terms
 
 _STEPS_PER_TERM = 20
@@ -14,38 +16,67 @@ _STEPS_PER_TERM = 20
 
 @dataclass(frozen=True, eq=False)
 class StepwisePath:
-    """The final model and the way to it.
-
-    `holds_below` is the smallest p-value of a term that left or was refused. Any level from the
-    one used up to this gives the same path.
-    """
+    """The final model and the way to it."""
 
     active: Bools  # (terms,)
     columns: Ints  # (k,): the unit-length columns in the fit, in ascending order.
     coef: Floats  # (k,)
     steps: Steps
-    holds_below: float
 
 
-def stepwise_path(
-    x: Floats, y: Floats, n: int, terms: Terms, forced: Bools, rules: Rules
-) -> StepwisePath:
-    """Search from the `forced` terms or, if the rules are backward only, from all terms."""
-    p, m = x.shape
-    columns = np.flatnonzero(~terms.reference)
-    starts = np.searchsorted(terms.owner[columns], np.arange(len(terms) + 1))
-    scope = Scope(x, y, n, columns, starts, terms.owner, terms.margins, forced, rules)
-    size = min(len(columns), m, n - 1)
-    active = forced.copy() if rules.forward else np.ones(len(terms), dtype=bool)
-    state, trial = (
-        State(chosen, empty_basis(size, m), np.zeros(m), *np.zeros((2, size)), *np.zeros((2, k)))
-        for chosen, k in ((active, p), (active.copy(), 0))
-    )
-    room = _STEPS_PER_TERM * min(len(terms), n) + len(terms) * (not rules.forward)
-    term, rank_change, df_resid = np.zeros((3, room), dtype=np.int64)
-    steps = Steps(term, rank_change, np.zeros(room), np.zeros(room), df_resid)
-    scratch = np.zeros(len(terms), dtype=bool), np.zeros(room + 1, dtype=np.uint64)
-    k, count, refused = search(scope, state, trial, steps, *scratch)
-    steps = Steps._make(field[:count] for field in steps)
-    order = np.argsort(state.basis.members[:k])
-    return StepwisePath(active, state.basis.members[order], state.coef[order], steps, refused)
+class StepwiseSearch:
+    """Searches among unit-length columns `x` (p, m) of `n` rows, with some terms `forced` in.
+
+    A search at a higher level goes on from the last one, if it would have taken the same steps.
+    """
+
+    def __init__(self, x: Floats, y: Floats, n: int, terms: Terms, forced: Bools) -> None:
+        columns = np.flatnonzero(~terms.reference)
+        starts = np.searchsorted(terms.owner[columns], np.arange(len(terms) + 1))
+        unset = Rules(math.inf, math.inf, 0.0, False, False)
+        self._scope = Scope(x, y, n, columns, starts, terms.owner, terms.margins, forced, unset)
+        self._stride = 1 + STRIDE // (x.shape[1] * (len(x) + 8 * min(x.shape)))
+        self._outcome = Outcome(0, 0, False, -math.inf, -math.inf)
+
+    def path(self, rules: Rules) -> StepwisePath:
+        """Search from the forced terms or, if the rules are backward only, from all terms."""
+        last, self._scope = self._scope.rules, self._scope._replace(rules=rules)
+        looser = rules[2:] == last[2:] and rules.enter >= last.enter and rules.leave >= last.leave
+        if not (looser and math.log(rules.leave) < self._outcome.removed):
+            self._start()
+        elif rules.enter == 1 or math.log(rules.enter) > self._outcome.refused:
+            self._outcome = self._outcome._replace(ended=False)
+        room = len(self._steps.term)
+        while not self._outcome.ended and self._outcome.taken < room:
+            self._advance(min(self._outcome.taken + self._stride, room))
+        state, k, count = self._state, self._outcome.rank, self._outcome.taken
+        steps = Steps._make(field[:count].copy() for field in self._steps)
+        order = np.argsort(state.basis.members[:k])
+        return StepwisePath(
+            state.active.copy(), state.basis.members[order], state.coef[order], steps
+        )
+
+    def _start(self) -> None:
+        """Begin with the forced terms and, for a backward search, then all the others."""
+        x, y, n, columns, _, _, _, forced, rules = self._scope
+        m, size, count = len(y), min(len(columns), len(y), n - 1), len(forced)
+
+        def empty(*totals: Floats) -> State:
+            fit = np.zeros(m), *np.zeros((2, size))
+            return State(np.zeros(count, dtype=bool), empty_basis(size, m), *fit, *totals)
+
+        self._state, self._trial = empty(np.vecdot(x, x), x @ y), empty(*np.zeros((2, 0)))
+        room = _STEPS_PER_TERM * min(count, n) + count * (not rules.forward)
+        term, rank_change, df_resid = np.zeros((3, room), dtype=np.int64)
+        self._steps = Steps(term, rank_change, np.zeros(room), np.zeros(room), df_resid)
+        self._scratch = np.zeros(count, dtype=bool), np.zeros(room + 1, dtype=np.uint64)
+        self._outcome = Outcome(0, 0, False, math.inf, math.inf)
+        first = np.argsort(~forced, kind="stable")[: forced.sum() if rules.forward else None]
+        for start in range(0, len(first), self._stride):
+            self._state.active[first[start : start + self._stride]] = True
+            self._advance(0)
+
+    def _advance(self, until: int) -> None:
+        checkpoint()
+        parts = self._state, self._trial, self._steps, *self._scratch
+        self._outcome = search(self._scope, *parts, self._outcome, until)

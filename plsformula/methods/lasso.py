@@ -1,12 +1,13 @@
 """The Lasso, with its penalty or its bound tuned."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpstrf
 
 from plsformula.core.arrays import Floats
-from plsformula.core.lars import LassoPath, lasso_path
+from plsformula.core.lars import LassoPath, LassoTracer, lasso_path
 from plsformula.core.scaling import Fold, Scaled
 from plsformula.errors import OptionError, check_choice, check_number
 from plsformula.methods import logistic_lasso
@@ -20,10 +21,13 @@ PENALTY_SHARES = np.logspace(0, -13, 13 * 25 + 1)
 FRACTIONS = np.linspace(0, 1, 100)
 #: The most that one step may add to the standardised coefficients' L1 norm.
 _COARSE_STEP = 0.5
-#: The folds' paths are first followed until this many columns are active.
-_FIRST_SIZE = 100
-#: A path that is needed beyond this share of its rank is followed to its end.
+#: The folds' paths are first followed until this many columns are active, and then so many
+#: times as far.
+_FIRST_SIZE, _GROWTH = 100, 1.5
+#: Paths are followed to their end at once if that first size is over this share of their rank.
 _WORTH_STOPPING = 0.6
+#: So many folds go on from where they stopped. Any others start again, to save memory.
+_KEPT_TRACERS = 10
 #: A curve whose errors stay within this share of its last one has levelled off.
 _LEVEL = 1e-4
 
@@ -92,7 +96,7 @@ class LassoProcedure:
             chosen = curve.choose(self.rule)
             lambda_ = curve.values[chosen]
         elif sample.plan is not None:
-            curve = _penalty_curve(sample, np.array([float(lambda_)]))
+            curve = _penalty_curve(sample, np.array([float(lambda_)]), {})
         train = sample.whole()
         own = np.array([lambda_ * penalty_scale(train.n, sample.matrices.n)])
         path = lasso_path(train.x, train.y[0], train.freedom, own[0])
@@ -132,45 +136,57 @@ def _search_penalties(sample: Sample) -> Curve:
     largest /= penalty_scale(train.n, sample.matrices.n)
     penalties = largest * PENALTY_SHARES if largest else np.zeros(1)
     rank, size = min(len(train.x), rows - 1), _FIRST_SIZE
-    noise = _noise_variance(train) if size < _WORTH_STOPPING * rank else 0.0
+    stops = size < _WORTH_STOPPING * rank
+    noise = _noise_variance(train) if stops else 0.0
     del train  # In a wide table it is as large as the data.
-    while size < _WORTH_STOPPING * rank:
-        curve = _penalty_curve(sample, penalties, size)
+    tracers: dict[int, LassoTracer] = {}
+    while stops and size < rank:
+        curve = _penalty_curve(sample, penalties, tracers, size)
         errors = curve.rmse**2
         # Each idle column adds about 1 / rows to the squared error. Ask for a tenth of that.
         overfits = errors[-1] > errors.min() * (1 + size / rows / 10)
         nothing_hidden = noise * rows / (rows - size) > errors.min()
         if len(errors) == len(penalties) or (overfits and nothing_hidden):
             return _without_level_end(curve)
-        size *= 2
-    return _without_level_end(_penalty_curve(sample, penalties))
+        size = int(_GROWTH * size)
+    return _without_level_end(_penalty_curve(sample, penalties, tracers))
 
 
-def _penalty_curve(sample: Sample, penalties: Floats, most: int | None = None) -> Curve:
+def _penalty_curve(
+    sample: Sample, penalties: Floats, tracers: dict[int, LassoTracer], most: int | None = None
+) -> Curve:
     """Score the penalties that every fold's path reaches with at `most` so many columns."""
-    scores = sample.map_folds(partial(_score_penalties, penalties, most, sample.matrices.n))
+
+    def evaluate(fold: Fold, k: int) -> Floats:
+        train, own = fold.train, penalties * penalty_scale(fold.train.n, sample.matrices.n)
+        tracer = tracers.pop(k, None) or LassoTracer(len(train.x), train.y[0], train.freedom)
+        path = tracer.follow(train.x, own[-1], most)
+        if path.lambdas[-1] > own[0]:
+            path = tracer.follow(train.x, own[0])
+        if most is not None and k < _KEPT_TRACERS:
+            tracers[k] = tracer
+        return fold.score(path.columns, path.at_lambda(own[own >= path.lambdas[-1]])[:, None])
+
+    scores = sample.map_folds(evaluate, range(len(sample.splits)))
     count = min(score.shape[1] for score in scores)
     return Curve.pool(sample, "lambda_", penalties[:count], [score[:, :count] for score in scores])
 
 
-def _score_penalties(penalties: Floats, most: int | None, all_rows: int, fold: Fold) -> Floats:
-    train, own = fold.train, penalties * penalty_scale(fold.train.n, all_rows)
-    path = lasso_path(train.x, train.y[0], train.freedom, own[-1], most)
-    if path.lambdas[-1] > own[0]:
-        path = lasso_path(train.x, train.y[0], train.freedom, own[0])
-    return fold.score(path.columns, path.at_lambda(own[own >= path.lambdas[-1]])[:, None])
-
-
 def _noise_variance(train: Scaled) -> float:
-    """Return the residual variance on the principal components, of at most 3/4 of the rows.
+    """Return the residual variance on the columns' main directions, at most 3/4 as many as rows.
 
     The Lasso reaches contrasts between near-copies only at tiny penalties, perhaps after idle
-    columns have made its error rise. This sees them at once.
+    columns have made its error rise. This sees them at once. The directions are the first of a
+    pivoted Cholesky factor, which takes a fifth of the time of principal components.
     """
-    used = min(len(train.x), 3 * (train.freedom - 1) // 4)
-    directions = np.linalg.eigh(train.x.T @ train.x)[1]
-    left = train.y[0] @ directions[:, : len(directions) - used]
-    return float(left @ left / max(train.freedom - 1 - used, 1))
+    factor, pivots, rank, _ = dpstrf((train.x.T @ train.x).T, lower=True, overwrite_a=True)
+    used, y = min(rank, len(train.x), 3 * (train.freedom - 1) // 4), train.y[0, pivots - 1]
+    # In those directions the other rows follow from the first `used`, by these slopes.
+    first, others = factor[:used, :used], factor[used:, :used]
+    slopes = solve_triangular(first, others.T, trans="T", lower=True, check_finite=False)
+    left = y[used:] - y[:used] @ slopes
+    squares = left @ np.linalg.solve(np.eye(len(left)) + slopes.T @ slopes, left)
+    return float(squares / max(train.freedom - 1 - used, 1))
 
 
 def _without_level_end(curve: Curve) -> Curve:

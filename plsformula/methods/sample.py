@@ -14,7 +14,7 @@ from plsformula.core.classes import codes_of
 from plsformula.core.folds import DEFAULT_COUNT, Plan, Splits
 from plsformula.core.imputation import Imputer
 from plsformula.core.linear import Linear
-from plsformula.core.parallel import collect
+from plsformula.core.progress import collect
 from plsformula.core.rows import Rows
 from plsformula.core.scaling import ClassFold, Fold, Scaled
 from plsformula.errors import OptionError

@@ -13,7 +13,7 @@ from plsformula.core.classes import shares_of
 from plsformula.core.forecast import Odds
 from plsformula.core.logistic_stepwise import LogisticPath, LogisticSearch
 from plsformula.core.scaling import ClassFold, Fold, Scaled
-from plsformula.core.stepwise import Rules, StepwisePath, stepwise_path
+from plsformula.core.stepwise import Rules, StepwisePath, StepwiseSearch
 from plsformula.core.terms import Terms
 from plsformula.errors import DataError, OptionError, check_choice, check_number
 from plsformula.methods.base import Fit
@@ -22,9 +22,11 @@ from plsformula.methods.tuning import RULES, ClassCurve, Curve
 
 #: The levels of Chong and Jun (2005).
 PAPER_LEVELS = (0.05, 0.10, 0.15, 0.20)
-#: For classes, a level that would let in a few idle terms is the last if it is clearly worse than
-#: the best. One that would let in many is the last if it is worse at all.
+#: A level that would let in many idle terms is the last if it is worse than the best. For classes,
+#: so is one that would let in a few, if it is clearly worse.
 _FEW_IDLE, _MANY_IDLE = 1.5, 5
+#: For a number, the levels that would let in up to this many are always tried.
+_CHEAP_IDLE = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,24 +102,10 @@ class StepwiseProcedure:
         """Tune and fit on the sample."""
         if sample.matrices.categorical:
             return self._fit_classes(sample.unreduced)
-        terms = sample.matrices.terms
-        levels = list(self.levels(len(terms)))
-
-        def evaluate(fold: Fold) -> Floats:
-            scores: list[Floats] = []
-            for path in self._search(fold.train, terms, levels):
-                score = fold.score(path.columns, path.coef[None, None])
-                gains = not scores or score[1].item() < scores[0][1].item()
-                if self.alpha is None and not gains and _saturates(path, fold.train):
-                    del levels[len(scores) :]  # The other folds need not try these either.
-                    break
-                scores.append(score)
-            return np.concatenate(scores, axis=1)
-
-        curve, chosen = None, 0
+        terms, curve, chosen = sample.matrices.terms, None, 0
+        levels = self.levels(len(terms))
         if self.tunes or sample.plan is not None:
-            scores = [score[:, : len(levels)] for score in sample.map_folds(evaluate)]
-            curve = Curve.pool(sample, "alpha", np.array(levels), scores)
+            curve = self._curve(sample, levels)
             chosen = curve.choose(self.rule)
         train = sample.whole()
         (path,) = self._search(train, terms, [levels[chosen]])
@@ -140,6 +128,31 @@ class StepwiseProcedure:
             forward=self.direction != "backward",
             backward=self.direction != "forward",
         )
+
+    def _curve(self, sample: Sample, levels: Sequence[float]) -> Curve:
+        """Try rising levels. The costly ones among the defaults are tried while the error falls."""
+        terms, levels = sample.matrices.terms, list(levels)
+        scores: list[list[Floats]] = [[] for _ in range(len(sample.splits))]
+        costly = (self.alpha is None and level * len(terms) > _CHEAP_IDLE for level in levels[1:])
+        count = len(levels) - sum(costly)
+
+        def extend(fold: Fold, own: list[Floats]) -> None:
+            for path in self._search(fold.train, terms, levels[len(own) : count]):
+                score = fold.score(path.columns, path.coef[None, None])
+                gains = not own or score[1].item() < own[0][1].item()
+                if self.alpha is None and not gains and _saturates(path, fold.train):
+                    del levels[len(own) :]  # The other folds need not try these either.
+                    break
+                own.append(score)
+
+        while True:
+            sample.map_folds(extend, scores)
+            tried = np.array(levels[:count])
+            joined = [np.concatenate(own[: len(tried)], axis=1) for own in scores]
+            curve = Curve.pool(sample, "alpha", tried, joined)
+            if count >= len(levels) or curve.loss[-1] > curve.loss.min():
+                return curve
+            count += 1
 
     def _fit_classes(self, sample: Sample) -> StepwiseFit:
         terms, curve, chosen = sample.matrices.terms, None, 0
@@ -175,12 +188,10 @@ class StepwiseProcedure:
     def _search(
         self, train: Scaled, terms: Terms, levels: Sequence[float]
     ) -> Iterator[StepwisePath]:
-        forced, path = self.forced(terms), None
-        self._check_room(train, terms, forced)
-        for level in levels:
-            if path is None or level >= path.holds_below:
-                path = search_with_covariates(train, terms, forced, self.rules(level, train.n))
-            yield path
+        self._check_room(train, terms, forced := self.forced(terms))
+        return search_with_covariates(
+            train, terms, forced, [self.rules(a, train.n) for a in levels]
+        )
 
     def _check_room(self, train: Scaled, terms: Terms, forced: Bools) -> None:
         backward = self.direction == "backward"
@@ -199,20 +210,21 @@ class StepwiseProcedure:
 
 
 def search_with_covariates(
-    train: Scaled, terms: Terms, forced: Bools, rules: Rules
-) -> StepwisePath:
-    """Search with any covariates as one more forced term, and return the candidates' part."""
+    train: Scaled, terms: Terms, forced: Bools, rules: Sequence[Rules]
+) -> Iterator[StepwisePath]:
+    """Search by each of some rules, with any covariates as one more forced term.
+
+    Yield the candidates' part of each path.
+    """
     if not len(train.covariates):
-        return stepwise_path(train.x, train.y[0], train.n, terms, forced, rules)
-    x, held = (
-        np.vstack([train.x, train.covariates]),
-        Terms.of_sizes(np.array([len(train.covariates)])),
-    )
-    path = stepwise_path(
-        x, train.y[0], train.n, terms.followed_by(held), np.append(forced, True), rules
-    )
-    own = path.columns < len(train.x)
-    return replace(path, active=path.active[:-1], columns=path.columns[own], coef=path.coef[own])
+        yield from map(StepwiseSearch(train.x, train.y[0], train.n, terms, forced).path, rules)
+        return
+    x = np.vstack([train.x, train.covariates])
+    joined = terms.followed_by(Terms.of_sizes(np.array([len(train.covariates)])))
+    search = StepwiseSearch(x, train.y[0], train.n, joined, np.append(forced, True))
+    for path in map(search.path, rules):
+        own = path.columns < len(train.x)
+        yield replace(path, active=path.active[:-1], columns=path.columns[own], coef=path.coef[own])
 
 
 def default_levels(terms: int) -> list[float]:

@@ -141,7 +141,7 @@ def _quick_fit(data: Matrices, scaled: Scaled) -> tuple[Floats, Ints]:
     level = 0.5 / max(len(data.terms), 5)
     terms = replace(data.terms, margins=data.terms.margins[:0])
     rules, forced = Rules(level, level, 0.0, True, True), np.zeros(len(terms), dtype=bool)
-    path = search_with_covariates(scaled, terms, forced, rules)
+    (path,) = search_with_covariates(scaled, terms, forced, [rules])
     linear = scaled.linear(path.columns, path.coef[None])
     return data.predicted_by(linear)[0], path.columns
 

@@ -11,7 +11,7 @@ from plsformula.core.arrays import RANK_TOLERANCE, Bools, Floats, Ints
 from plsformula.core.blocks import Matrices
 from plsformula.core.classes import codes_of, log_losses, probabilities
 from plsformula.core.folds import Splits
-from plsformula.core.parallel import collect
+from plsformula.core.progress import collect
 from plsformula.errors import OptionError
 from plsformula.r import session
 from plsformula.r.agreement import TOLERANCE, Agreement, Check, difference

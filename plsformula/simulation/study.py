@@ -75,7 +75,9 @@ def run_study(
     checked = [Case(**_given(row)) for row in frame.to_dict("records")]
     names, seed = method_names([*_PAPER_METHODS, *np.atleast_1d(methods).tolist()]), as_seed(rng)
     job = partial(_run_case, replications, seed, names, dict(selectors or {}), tuning)
-    means = pd.DataFrame(run_jobs(job, list(enumerate(checked)), n_jobs, "Cases"))
+    # A user's own selector need not be safe in threads.
+    cells = 0 if selectors else max(case.n * case.p for case in checked)
+    means = pd.DataFrame(run_jobs(job, list(enumerate(checked)), n_jobs, "Cases", cells))
     return Study(pd.DataFrame(map(vars, checked)).join(means), replications, seed)
 
 

@@ -10,9 +10,7 @@ from sklearn.model_selection import KFold
 from statsmodels.datasets import longley
 
 import plsformula as pf
-from plsformula.analysis import lasso as lasso_run
-from plsformula.core.lars import lasso_path
-from plsformula.methods import lasso as lasso_method
+from plsformula.core.lars import LassoTracer, lasso_path
 from tests.core.sparse import sparse, true_rmse
 from tests.tables import SEEDS, correlated, d8, fit, ols
 
@@ -81,7 +79,7 @@ def test_a_stopped_path_is_the_start_of_the_whole_one(seed, share, most):
     y = np.array(data.y - data.y.mean())
     whole = lasso_path(x, y, 25)
     lowest = share * whole.lambdas[0]
-    by_penalty, by_size = lasso_path(x, y, 25, lowest), lasso_path(x, y, 25, most=most)
+    by_penalty, by_size = lasso_path(x, y, 25, lowest), LassoTracer(40, y, 25).follow(x, most=most)
     assert len(by_penalty.lambdas) == (whole.lambdas > lowest).sum() + 1
     assert by_size.events.action.sum() == min(most, 24)
     for part in (by_penalty, by_size):
@@ -166,15 +164,14 @@ def test_folds_shrink_as_much_as_all_the_rows_do():
 
 
 def test_paths_stop_early_and_the_whole_path_waits_until_it_is_asked_for(monkeypatch):
-    sizes = []
+    sizes, follow = [], LassoTracer.follow
 
-    def watched(*args, **options):
-        path = lasso_path(*args, **options)
+    def watched(*args):
+        path = follow(*args)
         sizes.append(path.events.action.sum())
         return path
 
-    for module in (lasso_method, lasso_run):
-        monkeypatch.setattr(module, "lasso_path", watched)
+    monkeypatch.setattr(LassoTracer, "follow", watched)
     x, y = sparse(300, 300, 3, 1, 0)
     res = pf.Lasso(y, x).fit()
     assert f"lambda {res.lambda_:.3g}" in repr(res)

@@ -28,6 +28,16 @@ def empty_basis(capacity: int, m: int) -> Basis:
     return Basis(np.zeros((size, m)), np.zeros((size, size)), np.zeros(size, dtype=np.int64))
 
 
+def enlarged(basis: Basis, capacity: int) -> Basis:
+    """Return the same basis, with room for at least `capacity` columns."""
+    size = len(basis.q)
+    if capacity < size:
+        return basis
+    new = empty_basis(capacity, basis.q.shape[1])
+    new.q[:size], new.v[:size, :size], new.members[:size] = basis
+    return new
+
+
 @helper
 def append(basis: Basis, k: int, x: Floats, column: int) -> bool:
     """Make a unit-length column member `k`, unless the basis already spans it."""
@@ -75,25 +85,19 @@ def project(q: Floats, k: int, target: Floats, resid: Floats, overlaps: Floats) 
     """Split `target` into `overlaps` with the basis and `resid`, whose length is returned."""
     assign(1.0, target, resid)
     clear(overlaps[:k])
-    refine(q, k, resid, overlaps)
-    return refine(q, k, resid, overlaps)
-
-
-@helper
-def refine(q: Floats, k: int, resid: Floats, overlaps: Floats) -> float:
-    """Move what `resid` still shares with the basis into `overlaps`, and return its length."""
-    for a in range(k):
-        overlap = dot(q[a], resid)
-        add(-overlap, q[a], resid)
-        overlaps[a] += overlap
+    for _ in range(2):  # The second pass takes out what rounding left in the first.
+        for a in range(k):
+            overlap = dot(q[a], resid)
+            add(-overlap, q[a], resid)
+            overlaps[a] += overlap
     return norm(resid)
 
 
 @helper
-def expand(v: Floats, k: int, overlaps: Floats, out: Floats) -> None:
-    """Turn coordinates in the basis into coefficients of its members."""
-    clear(out[:k])
-    for a in range(k):
+def expand(v: Floats, done: int, k: int, overlaps: Floats, out: Floats) -> None:
+    """Turn coordinates in the basis into the members' coefficients. The first are `done`."""
+    clear(out[done:k])
+    for a in range(done, k):
         add(overlaps[a], v[a, :k], out)
 
 

@@ -28,9 +28,9 @@ def kernel(function: _F) -> _F:
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
     function.__qualname__ += "_" + digest.hexdigest()[:12]
     try:
-        return cast(_F, numba.njit(function, cache=True, **_OPTIONS))
+        return cast(_F, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        return cast(_F, numba.njit(function, **_OPTIONS))
+        return cast(_F, numba.njit(function, nogil=True, **_OPTIONS))
 
 
 def helper(function: _F, **options: Any) -> _F:

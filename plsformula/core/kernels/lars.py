@@ -2,7 +2,8 @@
 
 With the active set and its signs s fixed, the solution is ``ols - lambda * slope`` and the
 residual is ``e + lambda * u``, where ols and e are the least-squares fit and residual. Each
-segment is solved afresh in that form, so rounding does not build up along the path.
+segment is solved in that form, and not as a step from the last, so rounding does not build up along
+the path. A column that enters only adds its own direction's part to those four.
 
 Events are taken one at a time. Where several tie, the lowest column goes first and lambda stays
 where it is until none is due: that is Murty's least-index rule, which cannot cycle.
@@ -25,7 +26,6 @@ from plsformula.core.kernels.basis import (
     expand,
     polish,
     project,
-    refine,
     remove,
 )
 from plsformula.core.kernels.compiler import ZERO, helper, kernel
@@ -43,6 +43,23 @@ class Events(NamedTuple):
     knot: Ints
     column: Ints
     action: Ints
+
+
+class Knots(NamedTuple):
+    """At each of the `lambdas`, the nonzero `values` of the coefficients of their `owners`."""
+
+    lambdas: Floats
+    values: Floats
+    owners: Ints
+
+
+class Place(NamedTuple):
+    """How far a path has come: its `active` columns, its `knots`, and the last one's lambda."""
+
+    active: int
+    knots: int
+    lambda_: float
+    travelled: float
 
 
 class Work(NamedTuple):
@@ -69,38 +86,43 @@ def follow(
     x: Floats,
     y: Floats,
     lowest: float,
+    capacity: int,
     full_rank: int,
+    start: Place,
     basis: Basis,
-    values: Floats,
-    owners: Ints,
-    lambdas: Floats,
-    events: Events,
     work: Work,
-) -> tuple[int, int]:
-    """Fill in the knots and events and return their numbers, or no knots if room runs out."""
-    p, capacity = len(x), len(basis.q) - 1
+    out: Knots,
+    events: Events,
+) -> tuple[Place, int, bool]:
+    """Fill in knots and events. Return the place, the events' number, and whether it is a stop."""
     q, v, members = basis
     signs, z, g, ols, slope, e, u, level, due = work
-    travelled, k, knots, count = 0.0, ZERO, 0, 0
-    y_size = left = project(q, k, y, e, z)
-    current = 2 * y_size
-    while max(knots, count) < len(lambdas) - 1:  # A column that is kept out adds a knot alone.
-        clear(u)
-        for a in range(k):
+    k, knots, current, travelled = start
+    y_size, left, checked = norm(y), 0.0, 0.0
+    current = current if knots else 2 * y_size
+    count, summed, stopped = 0, ZERO, False
+    for _ in range(len(out.lambdas)):
+        if summed == 0:
+            checked = left = project(q, k, y, e, z)
+            clear(u)
+        for a in range(summed, k):
             g[a] = dot(v[a, :k], signs)
             add(g[a], q[a], u)
-        expand(v, k, z, ols)
-        expand(v, k, g, slope)
+        expand(v, summed, k, z, ols)
+        expand(v, summed, k, g, slope)
+        summed = k
         if norm(ols[:k]) > _HUGE * y_size:
             polish(basis, k, x, y, ols)
             polish(basis, k, x, u, slope)
+            summed = ZERO
         best = 0.0
         for i in range(k):
-            due[members[i]] = 0.0
             wrong = -signs[i] * ols[i]
-            if wrong > 0 and wrong > _ROUNDING * y_size * column_norm(v, k, i):
-                due[members[i]] = wrong / max(-signs[i] * slope[i], wrong / current)
-                best = max(best, due[members[i]])
+            at = wrong / max(-signs[i] * slope[i], wrong / current) if wrong > 0 else 0.0
+            rivals = at > best * (1 - 2 * _TIE)
+            is_due = rivals and wrong > _ROUNDING * y_size * column_norm(v, k, i)
+            due[members[i]] = at if is_due else 0.0
+            best = max(best, due[members[i]])
         exact = left <= _ROUNDING * y_size or k == full_rank
         best = _entries(x, work, 0.0 if exact else left, current, best, travelled)
         column = 0
@@ -114,28 +136,27 @@ def follow(
                 # Rounding can give a wrong sign. That is off by 2 * lambda, and 0 by the value.
                 least = _ROUNDING * y_size + (2 * best if signs[i] * value < 0 else 0.0)
                 if not leaves and abs(value) > least:
-                    values[knots, i], owners[knots, i] = value, members[i]
-            lambdas[knots] = best
+                    out.values[knots - start.knots, i] = value
+                    out.owners[knots - start.knots, i] = members[i]
+            out.lambdas[knots - start.knots] = best
             knots += 1
-            if best <= lowest:
-                return knots, count
             travelled += left * (1 / best - 1 / current)
             current = best
 
         position = locate(members, k, column)
+        stopped = current <= lowest or (position == k >= capacity and capacity < full_rank)
+        if stopped:
+            break
         if position < k:
             remove(basis, k, position)
-            k -= 1
+            k, summed = k - 1, ZERO
             signs[position] = signs[k]
-            left = project(q, k, y, e, z)
-            for j in range(p):
+            for j in range(len(x)):
                 if level[j] == -np.inf:
                     level[j] = 1.0
             for i in range(k):
                 level[members[i]] = -np.inf
             action = -1
-        elif k == capacity < full_rank:
-            return knots, count
         else:
             level[column] = -np.inf  # Active, or spanned by the active columns until one leaves.
             if not append(basis, k, x, column):
@@ -143,13 +164,14 @@ def follow(
                 continue
             pull = dot(x[column], e)
             reached = pull / current + dot(x[column], u)
-            signs[k], z[k] = (max(reached, 1.0) if pull > 0 else min(reached, -1.0)), 0.0
-            k += 1
-            left = refine(q, k, e, z)
-            action = 1
+            signs[k], z[k] = (max(reached, 1.0) if pull > 0 else min(reached, -1.0)), dot(q[k], e)
+            add(-z[k], q[k], e)
+            k, left, action = k + 1, norm(e), 1
+            if left < checked / 2:  # What rounding left of the basis in e has grown in proportion.
+                summed = ZERO
         events.knot[count], events.column[count], events.action[count] = knots - 1, column, action
         count += 1
-    return 0, 0
+    return Place(k, knots, current, travelled), count, stopped
 
 
 @helper
@@ -182,9 +204,9 @@ def _bar(left: float, current: float, best: float, travelled: float) -> float:
 
 
 @kernel
-def scatter(values: Floats, owners: Ints, place: Ints, out: Floats) -> None:
+def scatter(knots: Knots, place: Ints, out: Floats) -> None:
     """Write each knot's coefficients at the `place` of the columns that own them."""
     for knot in range(len(out)):
-        for i in range(values.shape[1]):
-            if values[knot, i] != 0:
-                out[knot, place[owners[knot, i]]] = values[knot, i]
+        for i in range(knots.values.shape[1]):
+            if knots.values[knot, i] != 0:
+                out[knot, place[knots.owners[knot, i]]] = knots.values[knot, i]

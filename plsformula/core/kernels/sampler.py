@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plsformula.core.arrays import Floats, Ints, Record, Records
+from plsformula.core.arrays import STRIDE, Floats, Ints, Record, Records
 from plsformula.core.kernels import swept
 from plsformula.core.kernels.compiler import helper, kernel
 from plsformula.core.kernels.swept import POSTERIOR, Problem, Slab, Swept
@@ -60,11 +60,21 @@ def run_stages(
     other: Swept,
     draws: Draws,
     spare: Floats,
-) -> None:
-    """Go on from the nodes `start` and fill in the `draws`. The `setting` is updated in place."""
+    first: int,
+) -> tuple[int, bool]:
+    """Go on from the nodes `start` and fill in the `draws`. The `setting` is updated in place.
+
+    Return the stage to go on from, and whether the two models have changed places.
+    """
     n, variances, shapes = problem.n, prior.variances, prior.shapes
-    _build(problem, model, start, _slab(prior, setting.variance, setting.slab_shape))
-    for stage in range(len(moves.nodes)):
+    if first == 0:
+        _build(problem, model, start, _slab(prior, setting.variance, setting.slab_shape))
+    work, exchanged = 0, False
+    for stage in range(first, len(moves.nodes)):
+        if work > STRIDE:
+            return stage, exchanged
+        size = model.tally.used
+        work += (moves.nodes.shape[1] + 3 * size) * size * (len(problem.y) + 4 * size)
         _flip_nodes(problem, prior, moves, stage, setting, model, other, len(start))
         nodes, update = draws.nodes[stage], moves.updates[stage]
         slab, root = _slab(prior, setting.variance, setting.slab_shape), other.matrices[POSTERIOR]
@@ -82,8 +92,10 @@ def run_stages(
             gain += shapes[shape].log_weight - shapes[setting.slab_shape].log_weight
             if gain > update.log_u:
                 model, other, setting.variance, setting.slab_shape = other, model, variance, shape
+                exchanged = not exchanged
         setting.link = _draw_link(prior, model.tally, update.link_log_u, spare)
         draws.settings[stage] = setting
+    return len(moves.nodes), exchanged
 
 
 @helper
@@ -130,9 +142,9 @@ def _factor(problem: Problem, model: Swept, slab: Slab, root: Floats) -> None:
     """Write the Cholesky `root` of X'X + L. Among near-copies its swept inverse is too rough."""
     forest, entries = problem.forest, model.entries
     for a in range(model.tally.used - 1):
-        node, column = entries[a + 1].node, problem.x[entries[a + 1].column]
+        node, column = entries[a + 1].node, entries[a + 1].column
         for b in range(a + 1):
-            root[a, b] = dot(column, problem.x[entries[b + 1].column])
+            root[a, b] = swept.product(problem.x, problem.gram, column, entries[b + 1].column)
         root[a, a] += slab.diagonal
         for edge in range(forest.starts[node], forest.starts[node + 1]):
             i = swept.find(model, forest.others[edge])
@@ -151,7 +163,7 @@ def _draw_values(
     """Turn the stage's standard normal `values` into a draw of the coefficients."""
     k, values, mean = model.tally.used - 1, draws.values[stage], model.spare
     for a in range(k):
-        pull = dot(problem.x[model.entries[a + 1].column], problem.y)
+        pull = problem.pull[model.entries[a + 1].column]
         mean[a] = (pull - dot(root[a, :a], mean)) / root[a, a]
     sigma = math.sqrt(max(1 - dot(mean[:k], mean), swept.JITTER) / chi_squared)
     for a in range(k - 1, -1, -1):

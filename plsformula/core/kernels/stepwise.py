@@ -66,22 +66,41 @@ class Steps(NamedTuple):
     df_resid: Ints
 
 
+class Outcome(NamedTuple):
+    """The model's `rank` after the steps `taken`, and whether the search has `ended`.
+
+    `refused` is the score of the best term that could not enter then, and `removed` the lowest
+    of any that left.
+    """
+
+    rank: int
+    taken: int
+    ended: bool
+    refused: float
+    removed: float
+
+
 @kernel
 def search(
-    scope: Scope, state: State, trial: State, steps: Steps, allowed: Bools, visited: _Hashes
-) -> tuple[int, int, float]:
-    """Take steps until none is due. Return the rank, the number of steps and `holds_below`."""
-    x, y, rules, active = scope.x, scope.y, scope.rules, state.active
-    for j in range(len(x)):
-        state.unexplained[j], state.pull[j] = dot(x[j], x[j]), dot(x[j], y)
-    k = _complete(scope, state, ZERO)
-    spanned = RANK_TOLERANCE**2 * dot(y, y)  # Below this, the model's columns span the response.
-    count, refused = ZERO, np.inf
-    while count < len(steps.term):
-        rss = _fit(scope, state, k)
-        expand(state.basis.v, k, state.overlaps, state.coef)
-        if spanned == 0:
-            break
+    scope: Scope,
+    state: State,
+    trial: State,
+    steps: Steps,
+    allowed: Bools,
+    visited: _Hashes,
+    start: Outcome,
+    until: int,
+) -> Outcome:
+    """Take steps until none is due, or until there are so many."""
+    active, rules = state.active, scope.rules
+    count, refused, removed = start.taken, np.inf, start.removed
+    k = _complete(scope, state, start.rank)
+    spanned = RANK_TOLERANCE**2 * dot(scope.y, scope.y)  # Below this, the columns span y.
+    rss = _fit(scope, state, k)
+    while True:
+        expand(state.basis.v, ZERO, k, state.overlaps, state.coef)
+        if spanned == 0 or count == until:
+            return Outcome(k, count, spanned == 0, refused, removed)
         _movable(scope, active, allowed)
         weakest, out_score = -1, -np.inf
         if rules.backward:
@@ -89,7 +108,7 @@ def search(
         leaves = weakest >= 0 and out_score > (0.0 if rules.penalty else math.log(rules.leave))
         term = weakest if leaves else -1
         if leaves:
-            refused = min(refused, out_score)
+            removed = min(removed, out_score)
         if rules.forward and rss > spanned and (rules.penalty or not leaves):
             strongest, in_score = _strongest(scope, state, trial, k, rss, allowed)
             bar = -max(out_score, 0.0) if rules.penalty else math.log(rules.enter)
@@ -97,9 +116,9 @@ def search(
             if strongest >= 0 and (in_score < bar or admits_all):
                 term = strongest
             else:
-                refused = min(refused, in_score)
+                refused = in_score
         if term < 0 or _revisits(visited, count, term):
-            break
+            return Outcome(k, count, True, refused, removed)
         before = k
         k = _leave(scope, state, k, term) if active[term] else _enter(scope, state, k, term)
         active[term] = not active[term]
@@ -110,10 +129,7 @@ def search(
             rss - after,
         )
         steps.rss[count], steps.df_resid[count] = min(rss, after), scope.n - 1 - max(k, before)
-        count += 1
-    _fit(scope, state, k)
-    expand(state.basis.v, k, state.overlaps, state.coef)
-    return k, count, math.exp(min(refused, 0.0))
+        count, rss, refused = count + 1, after, np.inf
 
 
 @helper

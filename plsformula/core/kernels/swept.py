@@ -52,10 +52,15 @@ class Forest(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Unit-length `x` and `y` of `n` rows. Node i owns ``columns[starts[i]:starts[i + 1]]``."""
+    """Unit-length `x` and `y` of `n` rows. Node i owns ``columns[starts[i]:starts[i + 1]]``.
+
+    `pull` is x'y. `gram` is x'x, or empty if that would be too large.
+    """
 
     x: Floats
     y: Floats
+    pull: Floats
+    gram: Floats
     n: int
     columns: Ints
     starts: Ints
@@ -91,6 +96,12 @@ def log_likelihood(model: Swept, n: int) -> float:
 
 
 @helper
+def product(x: Floats, gram: Floats, a: int, b: int) -> float:
+    """Return the inner product of two columns."""
+    return float(gram[a, b] if len(gram) else dot(x[a], x[b]))
+
+
+@helper
 def reset(model: Swept) -> None:
     """Make the model empty."""
     model.matrices[POSTERIOR, RESPONSE, RESPONSE], model.tally.log_ratio = 1 + JITTER, 0.0
@@ -111,15 +122,16 @@ def offer(problem: Problem, model: Swept, node: int, slab: Slab, inside: int) ->
     """Add waiting entries for a node that is out. The first `inside` entries are not waiting."""
     forest, entries, rows = problem.forest, model.entries, model.new_rows
     for index in range(problem.starts[node], problem.starts[node + 1]):
-        size, column = model.tally.used, problem.x[problem.columns[index]]
+        size, column = model.tally.used, problem.columns[index]
         clear(rows[PRIOR, :size])
         for edge in range(forest.starts[node], forest.starts[node + 1]):
             for i in range(1, size):
                 if entries[i].node == forest.others[edge]:
                     rows[PRIOR, i] = slab.off_diagonal * forest.signs[edge]
-        rows[POSTERIOR, RESPONSE] = dot(column, problem.y)
+        rows[POSTERIOR, RESPONSE] = problem.pull[column]
         for i in range(1, size):
-            rows[POSTERIOR, i] = dot(column, problem.x[entries[i].column]) + rows[PRIOR, i]
+            overlap = product(problem.x, problem.gram, entries[i].column, column)
+            rows[POSTERIOR, i] = overlap + rows[PRIOR, i]
         for which in range(2):
             matrix, row, image = model.matrices[which], rows[which], model.spare[:size]
             clear(image)
@@ -130,7 +142,7 @@ def offer(problem: Problem, model: Swept, node: int, slab: Slab, inside: int) ->
                 matrix[i, size] = matrix[size, i] = (0.0 if 0 < i < inside else row[i]) - image[i]
             matrix[size, size] = (which == POSTERIOR) + dot(row[1:inside], image[1:])
         entry = entries[size]
-        entry.column, entry.node, entry.state = problem.columns[index], node, _WAITING
+        entry.column, entry.node, entry.state = column, node, _WAITING
         model.tally.used += 1
 
 
