@@ -8,6 +8,7 @@ from importlib import import_module
 from types import ModuleType
 
 from plsformula import r, simulation
+from plsformula.core import first_use
 from plsformula.errors import (
     DataError,
     FormulaError,
@@ -55,6 +56,8 @@ __all__ = [
     "read",
     "simulation",
 ]
+
+first_use.announce_compiling()
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -10,7 +10,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import plsformula as pf
-from plsformula.core import parallel
+from plsformula.core import progress
 
 
 def test_import_and_a_summary_load_nothing_heavy():
@@ -30,7 +30,7 @@ def test_progress_shows_only_where_someone_watches(terminal, monkeypatch):
     screen = io.StringIO()
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(parallel, "DELAY", 0)
+    monkeypatch.setattr(progress, "DELAY", 0)
     pf.VariableSelection.from_formula("y ~ .", pf.simulation.make_data(n=60)[0]).fit()
     assert ("Held-out errors" in screen.getvalue()) == terminal
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -53,8 +54,11 @@ class Comparison:
         frame = pd.DataFrame({"n_selected": counts | {"mean": 0}})
         if not self.held:
             return frame.assign(rmse=np.nan, se=np.nan, q2=np.nan)
-        errors = {name: held.errors(self.pls.pooling) for name, held in self.held.items()}
-        return frame.join(pd.DataFrame(errors).T)
+        return frame.join(pd.DataFrame(self._errors).T)
+
+    @cached_property
+    def _errors(self) -> dict[str, dict[str, float]]:
+        return {name: held.errors(self.pls.pooling) for name, held in self.held.items()}
 
     def best(self) -> AnyRun:
         """Return the run with the lowest held-out error."""

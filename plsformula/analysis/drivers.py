@@ -9,6 +9,8 @@ import pandas as pd
 from plsformula.analysis.folding import Folding
 from plsformula.core.adjustment import without
 from plsformula.core.arrays import Floats, Ints, reciprocal
+from plsformula.core.parallel import using
+from plsformula.core.progress import waiting
 from plsformula.core.spikeslab import Posterior
 from plsformula.design.dataset import Dataset
 from plsformula.errors import DataError
@@ -56,6 +58,7 @@ class Drivers:
     engine: SpikeSlabProcedure
     posterior: Posterior | None = None
     screen: bool = True
+    n_jobs: int | None = None
 
     @property
     def obstacle(self) -> str | None:
@@ -63,6 +66,7 @@ class Drivers:
         return self.engine.obstacle(self.dataset.matrices.terms)
 
     @cached_property
+    @waiting("Finding the drivers")
     def answers(self) -> list[Answer]:
         """The answer for each column of the response."""
         if self.obstacle:
@@ -73,7 +77,8 @@ class Drivers:
         sampled = self.posterior if data is own else None
         for response in range(len(data.y)):
             rows = whiten(Sample(data, None, None, self.folding.rows), response, self.screen)
-            posterior = sampled or self.engine.sample(rows, data.terms)
+            with using(self.n_jobs):
+                posterior = sampled or self.engine.sample(rows, data.terms)
             found = find_drivers(rows, posterior, among, self.fdr)
             inclusion, nothing = posterior.inclusion[: among.own].copy(), posterior.nothing
             check = confirmation(rows, data.terms)

@@ -92,7 +92,7 @@ class HeldOut:
 
     def promises(self) -> list[Promise]:
         """Return for each response the mean loss that new rows should have."""
-        rows, promises = len(np.unique(self.rows)), []
+        rows, promises = int(np.count_nonzero(np.bincount(self.rows))), []
         for losses in self.response.losses(self.observed, self.said):
             loss = float(losses.mean())
             se = loss * self._error_of_mean(losses / loss - 1) if loss else 0.0
@@ -116,7 +116,7 @@ class HeldOut:
     @cached_property
     def spreads(self) -> list[Spread]:
         """For each response, the size of the errors by prediction."""
-        count = len(np.unique(self.structure.units[self.rows]))
+        count = int(np.count_nonzero(np.bincount(self.structure.units[self.rows])))
         return [Spread.learn(*pair, count) for pair in zip(self.predicted, self.resid, strict=True)]
 
     def residuals_and_limits(self, alpha: float) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from plsformula.analysis.run import Run
 from plsformula.core.arrays import Floats, reciprocal
 from plsformula.core.lars import LassoPath, lasso_path
+from plsformula.core.progress import waiting
 from plsformula.methods.lasso import LassoFit, LassoProcedure
 from plsformula.methods.logistic_lasso import fit_at
 
@@ -15,6 +16,7 @@ class LassoRun(Run[LassoProcedure, LassoFit]):
     """A point on the Lasso's path."""
 
     @cached_property
+    @waiting("Following the Lasso's path")
     def whole_path(self) -> LassoPath:
         """The path to its end."""
         if self.fit.path.is_whole:
@@ -52,6 +54,7 @@ class LogisticLassoRun(LassoRun):
     """A point on the path for classes, which has no end."""
 
     @cached_property
+    @waiting("Following the Lasso's path")
     def whole_path(self) -> LassoPath:
         """The path as far as cross-validation went, or else to the penalty given."""
         if self.fit.curve is None or self.fit.curve.values[-1] == self.fit.lambda_:

@@ -17,6 +17,7 @@ from plsformula.core.collinearity import Clusters
 from plsformula.core.familiar import Familiar
 from plsformula.core.forecast import Forecast
 from plsformula.core.linear import Linear
+from plsformula.core.progress import waiting
 from plsformula.design.assurance import Assurance
 from plsformula.design.dataset import Dataset
 from plsformula.design.predictor import NewRows, Predictor
@@ -125,6 +126,7 @@ class Run(Generic[P, F]):
         return self.given_held_out or self._hold_out(self.outer)
 
     @cached_property
+    @waiting("Learning the limits of prediction")
     def assurance(self) -> Assurance:
         """What says how far to trust a prediction."""
         data, folding, spreads = self.dataset.matrices, self.outer.for_intervals, []

@@ -15,6 +15,7 @@ import pandas as pd
 from plsformula import words
 from plsformula.cli import fitting, scoring
 from plsformula.core.arrays import Bools
+from plsformula.core.first_use import compiling_ahead
 from plsformula.design import gaps
 from plsformula.design.condition import rows_where
 from plsformula.errors import InputError, OptionError, naming
@@ -32,7 +33,9 @@ from plsformula.version import __version__
 _INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 _SEED = click.option("--seed", type=click.IntRange(0), default=0, help="Random seed.")
-_JOBS = click.option("--jobs", type=int, default=1, help="Processes to use; -1 for all cores.")
+_JOBS = click.option(
+    "--jobs", type=int, help="Processes to use; -1 for all cores.  [default: threads on all cores]"
+)
 _OUT = "Where the predictions go.  [default: FILE-predictions.csv]"
 _HTML = click.option("--html", type=_OUTPUT, help="Write a self-contained report here.")
 
@@ -53,7 +56,8 @@ class _Group(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with compiling_ahead():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise
         except (InputError, OSError) as error:
@@ -156,7 +160,7 @@ def fit(
     missing: str,
     settings: Sequence[str],
     seed: int,
-    jobs: int,
+    jobs: int | None,
     **reading: Any,
 ) -> None:
     """Select variables in FILE by FORMULA, and print the summary.
@@ -248,7 +252,7 @@ def demo(html: Path | None) -> None:
         columns={"target": "progression"}
     )
     result = VariableSelection.from_formula("progression ~ .", data).fit()
-    _finish(result.summary(), {html: _page(result, 1, [])} if html else {}, [])
+    _finish(result.summary(), {html: _page(result, None, [])} if html else {}, [])
 
 
 @main.command()
@@ -291,7 +295,7 @@ def _has_columns(condition: str, training: pd.DataFrame, new: pd.DataFrame) -> b
     return all(name in new for name in names_in(condition) if name in training)
 
 
-def _page(result: BaseResults, jobs: int, notes: list[str], test: Any = None) -> str:
+def _page(result: BaseResults, jobs: int | None, notes: list[str], test: Any = None) -> str:
     command = _command(click.get_current_context())
     return result.report_html(n_jobs=jobs, reading_notes=notes, command=command, test=test)
 

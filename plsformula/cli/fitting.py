@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from plsformula.analysis.folding import DEFAULT_CV
 from plsformula.errors import OptionError, suggest
 from plsformula.models.base import BaseResults
 from plsformula.models.comparison import VariableSelection
@@ -21,7 +22,7 @@ def run(
     settings: Sequence[str],
     folds: str,
     seed: int,
-    jobs: int,
+    jobs: int | None,
 ) -> Any:
     """Fit one method, or compare several. A setting goes to every method that has it."""
     given, cv = dict(map(_setting, settings)), int(folds) if folds.isdecimal() else folds
@@ -32,7 +33,8 @@ def run(
         return method.results(model, *model.fit_procedures({method.name: procedure}, cv, seed))
     compared = [name for name in methods if name != "pls"]
     names = compared or [name for name in CLASSICAL if METHODS[name].takes(model.dataset.response)]
-    shared: dict[str, Any] = {"outer_cv": cv} | {
+    # Leave-one-out inside itself would take n * n fits, to measure the same error.
+    shared: dict[str, Any] = {"outer_cv": DEFAULT_CV if folds.lower() == "loo" else cv} | {
         key: given.pop(key) for key in _OF_COMPARISON if key in given
     }
     options: dict[str, dict[str, Any]] = {}

@@ -8,7 +8,8 @@ factorisation where it is not.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
+from itertools import product
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrcon
@@ -17,7 +18,9 @@ from plsformula.core.arrays import Floats, Ints
 from plsformula.core.imputation import Imputer
 from plsformula.core.kernels.columns import gather
 from plsformula.core.linear import Linear
+from plsformula.core.parallel import remembered
 from plsformula.core.preprocessing import Relearnt, preprocess
+from plsformula.core.progress import checkpoint
 from plsformula.core.terms import Terms
 
 #: Rows per variable above which a block is worth reducing.
@@ -75,7 +78,7 @@ class Matrices:
         """Return a model's scores (q, n), with gaps filled as learnt from all the rows."""
         return linear.predict(self.complete.x, np.arange(self.n), covariates=self.covariates)
 
-    @cached_property
+    @remembered
     def origin(self) -> Floats:
         """A typical value of each variable. Subtracting it first saves digits."""
         rows = [0, self.n // 2, self.n - 1]
@@ -102,12 +105,12 @@ class Matrices:
         x = data.x.take(rows, axis=1)
         return data.learn_imputer(train).fill(x) if self.has_missing else x
 
-    @cached_property
+    @remembered
     def imputer(self) -> Imputer:
         """What all the rows say about filling gaps."""
         return self.learn_imputer(np.arange(self.n))
 
-    @cached_property
+    @remembered
     def complete(self) -> "Matrices":
         """The data with its gaps filled as learnt from all the rows."""
         if not self.has_missing:
@@ -126,14 +129,39 @@ class Block:
     mean: Floats
     root: Floats
 
-    @cached_property
+    @remembered
     def gram(self) -> Floats:
         """The centred cross-products."""
         return self.root @ self.root.T
 
 
+def read_blocks(data: Matrices, sets: Sequence[Ints]) -> list[Block]:
+    """Reduce several sets of rows. Tall ones take turns, so the table is read from memory once."""
+    width = len(data.origin)
+    turns = min(sum(map(len, sets)) * width // _CHUNK_CELLS, min(map(len, sets)) // (4 * width))
+    if turns <= 1:
+        return [read_block(data, rows) for rows in sets]
+    grams, means = np.zeros((len(sets), width, width)), np.empty((len(sets), turns, width))
+    chunks = [np.array_split(rows, turns) for rows in sets]
+    for turn, k in product(range(turns), range(len(sets))):
+        checkpoint()
+        block = read_rows(data, chunks[k][turn])
+        grams[k] += block.gram
+        means[k, turn] = block.mean
+    found = []
+    for k, rows in enumerate(sets):
+        mean, between = _pooled(list(map(len, chunks[k])), means[k])
+        root = cholesky_root(grams[k] + between @ between.T)
+        if root is None:
+            found.append(read_block(data, rows))
+        else:
+            found.append(Block(len(rows), mean, np.ascontiguousarray(root)))
+    return found
+
+
 def read_block(data: Matrices, rows: Ints, imputer: Imputer | None = None) -> Block:
     """Reduce some rows of the data, a chunk at a time."""
+    checkpoint()
     width = len(data.origin)
     pieces = len(rows) // max(8 * width, _CHUNK_CELLS // width)
     if pieces > 1:
@@ -157,10 +185,8 @@ def read_rows(data: Matrices, rows: Ints, imputer: Imputer | None = None) -> Blo
 
 def merge(blocks: Sequence[Block]) -> Block:
     """Return the block of all the blocks' rows."""
-    counts = np.array([block.n for block in blocks], dtype=np.float64)
-    means = np.array([block.mean for block in blocks])
-    mean = counts @ means / counts.sum()
-    between = (means - mean).T * np.sqrt(counts)
+    counts = [block.n for block in blocks]
+    mean, between = _pooled(counts, np.array([block.mean for block in blocks]))
 
     def gram() -> Floats:
         # A large block goes into several mergers, so its cross-products are worth keeping.
@@ -172,7 +198,14 @@ def merge(blocks: Sequence[Block]) -> Block:
         return total
 
     root = reduce_roots([*(block.root for block in blocks), between], gram)
-    return Block(int(counts.sum()), mean, root)
+    return Block(sum(counts), mean, root)
+
+
+def _pooled(counts: list[int], means: Floats) -> tuple[Floats, Floats]:
+    """Return the mean of some sets of rows, and a root of the cross-products between them."""
+    weights = np.array(counts, dtype=np.float64)
+    mean = weights @ means / weights.sum()
+    return mean, (means - mean).T * np.sqrt(weights)
 
 
 def complements(blocks: Sequence[Block], outside: Sequence[Block] = ()) -> Iterator[Block]:

@@ -108,7 +108,8 @@ class Dependence:
         """Filter and weigh the rows of `z` (k, n), and take out the intercept, trend and cycles."""
         waves = _waves(self.units, self.periods)[: None if self.drifts else 1]
         fixed = np.linalg.qr((self.filter(waves) * weights).T)[0]
-        white = self.filter(z) * weights
+        white = self.filter(z)
+        white *= weights
         white -= white @ fixed @ fixed.T
         return white
 

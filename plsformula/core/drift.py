@@ -82,8 +82,7 @@ def surrogate_order(classes: Floats, rng: np.random.Generator) -> Ints:
 
 
 def _one_way(z: Floats) -> Bools:
-    steps = np.diff(z, axis=1)
-    up, down = (steps > 0).sum(axis=1), (steps < 0).sum(axis=1)
+    up, down = (z[:, 1:] > z[:, :-1]).sum(axis=1), (z[:, 1:] < z[:, :-1]).sum(axis=1)
     return np.asarray(np.maximum(up, down) >= _ONE_WAY * (up + down))
 
 
@@ -100,7 +99,8 @@ def _curves(z: Floats) -> Floats:
 
 def _sort_keys(columns: Excerpt, is_key: Bools) -> Floats:
     """Return the columns that the table may have been sorted by, the slowest first."""
-    keys = columns.z[is_key]
+    if not len(keys := columns.z[is_key]):
+        return keys
     slowness = lag_one(keys)
     slowest = np.argsort(-slowness, kind="stable")[: (slowness > 0.25).sum()]
     return np.vstack([_curves(keys[slowest[:1]]), keys[slowest[1 : max(keys.shape[1] // 8, 3)]]])
@@ -108,14 +108,16 @@ def _sort_keys(columns: Excerpt, is_key: Bools) -> Floats:
 
 def _remove(basis: Floats, z: Floats) -> Floats:
     """Return the residuals of centred rows `z` on the rows of `basis`."""
+    if not len(basis):
+        return z
     basis = basis - basis.mean(axis=1, keepdims=True)
-    return z - z @ np.linalg.pinv(basis, rcond=1e-8) @ basis if len(basis) else z
+    return np.asarray(z - z @ np.linalg.pinv(basis, rcond=1e-8) @ basis)
 
 
 def lag_one(z: Floats) -> Floats:
     """Return each row's lag-1 autocorrelation, or 0 if only rounding error is left of it."""
-    squares = np.einsum("ij,ij->i", z, z)
-    return np.einsum("ij,ij->i", z[:, 1:], z[:, :-1]) * reciprocal(squares * (squares > 1e-12))
+    squares = np.vecdot(z, z)
+    return np.asarray(np.vecdot(z[:, 1:], z[:, :-1]) * reciprocal(squares * (squares > 1e-12)))
 
 
 def _drift_together(z: Floats, least: float) -> bool:

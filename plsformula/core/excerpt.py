@@ -1,5 +1,6 @@
 """A robustly scaled part of a table, on which to judge how its rows are related."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,6 +18,7 @@ _LEVEL_GAP, _EMPTY_RANGE = 0.1, 0.25
 #: At most this share of a setting's variance lies within its levels.
 _JITTER = 0.03
 _MANY_COARSE, _FEWEST_CHANNELS = 20, 10
+_QUARTERS = np.linspace(0, 1, 5)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +39,12 @@ class Excerpt:
     sd: Floats
     log_gain: Floats | None = None
 
-    @property
+    @cached_property
     def is_setting(self) -> Bools:
         """Which columns keep to a few levels."""
         return np.asarray(self.levels.any(axis=1))
 
-    @property
+    @cached_property
     def telling(self) -> Bools:
         """Which columns tell one sample from another. Coarse ones do so only in numbers."""
         coarse = self.is_setting | self.heaped
@@ -54,7 +56,7 @@ class Excerpt:
 
         That is the standard normal variate, after removing a parabola.
         """
-        alike = np.einsum("ij,ij->i", self.z[1:], self.z[:-1]) / self.z.shape[1]
+        alike = np.vecdot(self.z[1:], self.z[:-1]) / self.z.shape[1]
         keep = 1 + np.flatnonzero((np.minimum(alike[1:], alike[:-1]) > 0.1) & self.telling[1:-1])
         if len(keep) < _FEWEST_CHANNELS:
             return [self]
@@ -75,37 +77,53 @@ class Excerpt:
 
 def spread_over(count: int, most: int) -> Ints:
     """Return at most `most` of `count` positions, evenly spaced."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+    if count <= most:
+        return np.arange(count)
+    return np.linspace(0, count - 1, most).round().astype(np.int64)
 
 
 def excerpt(x: Floats, rows: Ints) -> Excerpt:
     """Take some rows of up to `MOST_COLUMNS` columns, and keep the columns that vary."""
-    values = x[spread_over(len(x), MOST_COLUMNS)[:, None], rows]
+    if len(x) <= MOST_COLUMNS:
+        values = x.take(rows, axis=1)
+    else:
+        values = x[spread_over(len(x), MOST_COLUMNS)[:, None], rows]
     ordered, gaps = np.sort(values, axis=1), np.isnan(values)
-    last = np.maximum(len(rows) - 1 - gaps.sum(axis=1, keepdims=True), 0)
-    places = (last * np.linspace(0, 1, 5)).round().astype(np.int64)
-    low, lower, median, upper, high = np.take_along_axis(ordered, places, axis=1).T[..., None]
-    heaped = (np.diff(np.hstack([low, lower, median, upper, high])) == 0).any(axis=1)
+    last = len(rows) - 1 - gaps.sum(axis=1) if gaps.any() else np.full(len(values), len(rows) - 1)
+    places = (_QUARTERS * np.maximum(last, 0)).round().astype(np.int64)
+    quartiles = ordered[np.arange(len(values)), places][..., None]
+    low, lower, median, upper, high = quartiles
+    heaped = (quartiles[1:] == quartiles[:-1]).any(axis=(0, 2))
     reach = np.where(upper > lower, _REACH * (upper - lower), np.inf)
     low, high = np.maximum(low, median - reach), np.minimum(high, median + reach)
-    varies = (high - low > 1e-13 * np.abs(median))[:, 0]
-    unit = reciprocal(high - low)
-    for part in (values, ordered):
-        np.clip(part, low, high, out=part)
-        part -= median
-        part *= unit
-    if not varies.all():
-        values, ordered, gaps = values[varies], ordered[varies], gaps[varies]
+    for j in np.flatnonzero((low > quartiles[0]) | (high < quartiles[-1])).tolist():
+        values[j], ordered[j] = (part[j].clip(low[j], high[j]) for part in (values, ordered))
+    span = high - low
+    if not (varies := (span > 1e-13 * np.abs(median))[:, 0]).all():
+        parts = values, ordered, gaps, heaped, median, span
+        values, ordered, gaps, heaped, median, span = (part[varies] for part in parts)
+    values -= median
+    values *= 1 / span
     values[gaps] = 0.0
-    levels, steps = np.zeros(values.shape, dtype=np.int64), np.diff(ordered, axis=1)
-    jumps = steps > _LEVEL_GAP
-    for j in np.flatnonzero(steps.sum(axis=1, where=jumps) > _EMPTY_RANGE):
-        level = np.searchsorted(ordered[j, 1:][jumps[j]], values[j], side="right")
+    levels = np.zeros(values.shape, dtype=np.int64)
+    for j, starts in _level_starts(ordered, span):
+        level = np.searchsorted((starts - median[j]) * (1 / span[j]), values[j], side="right")
         jitter = within(values[j][None], level).var() / values[j].var()
         levels[j] = level * (jitter <= _JITTER and 2 * (level.max() + 1) <= len(rows))
-    mean, sd, span = values.mean(axis=1)[:, None], values.std(axis=1)[:, None], (high - low)[varies]
-    z = (values - mean) / sd
-    return Excerpt(z, gaps, levels, heaped[varies], median[varies] + mean * span, sd * span)
+    mean = values.mean(axis=1, keepdims=True)
+    values -= mean
+    sd = np.sqrt(np.vecdot(values, values) / len(rows))[:, None]
+    values *= 1 / sd
+    return Excerpt(values, gaps, levels, heaped, median + mean * span, sd * span)
+
+
+def _level_starts(ordered: Floats, span: Floats) -> Iterator[tuple[int, Floats]]:
+    """Yield each sorted column whose range is largely empty, with the values after its jumps."""
+    steps = ordered[:, 1:] - ordered[:, :-1]
+    column, place = np.divmod(np.flatnonzero(steps > _LEVEL_GAP * span), steps.shape[1] or 1)
+    empty = np.bincount(column, steps[column, place], len(steps))
+    for j in np.flatnonzero(empty > _EMPTY_RANGE * span[:, 0]).tolist():
+        yield j, ordered[j, place[column == j] + 1]
 
 
 def group_means(values: Floats, codes: Ints) -> Floats:
@@ -119,7 +137,7 @@ def are_paired(y: Floats, groups: Ints) -> bool:
 
     Then only differences within groups can tell of the response.
     """
-    count, n = len(np.unique(groups)), y.shape[1]
+    count, n = np.count_nonzero(np.bincount(groups)), y.shape[1]
     if not 5 <= count <= 0.6 * n or not is_categorical(y):
         return False
     between = 1 - (within(y, groups) ** 2).sum() / (n * y.var(axis=1).sum())
@@ -140,6 +158,7 @@ def row_codes(values: Floats | Ints, codes: Ints | None = None) -> Ints:
         first = np.empty(codes.max() + 1)
         first[codes] = column
         if not np.array_equal(first[codes], column, equal_nan=True):
-            both = codes * len(codes) + np.unique(column, return_inverse=True)[1]
-            codes = np.unique(both, return_inverse=True)[1]
+            own = np.unique(column, return_inverse=True)[1]
+            both = codes * len(codes) + own
+            codes = np.unique(both, return_inverse=True)[1] if codes.any() else own
     return codes

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from plsformula.core.arrays import Floats
+from plsformula.core.progress import checkpoint
 
 _MOST_STEPS, _MOST_HALVINGS = 200, 30
 #: Newton's method stops once a step would gain less deviance than this.
@@ -53,6 +54,7 @@ def maximise(x: Floats, y: Floats, start: Floats | None = None) -> Likelihood:
     log_odds = coef @ x
     now = deviance(y, log_odds)
     for _ in range(_MOST_STEPS):
+        checkpoint()
         gradient = x @ (y - expit(log_odds))
         step = np.linalg.solve(information(x, log_odds), gradient)
         move = step @ x

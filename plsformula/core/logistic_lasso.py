@@ -10,6 +10,7 @@ from scipy.linalg.lapack import dposv
 from plsformula.core import logistic
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.classes import even_odds, log_total
+from plsformula.core.progress import checkpoint
 
 #: Newton's method stops after a step that promised less than this in log-likelihood. The error
 #: that is then left is about the square of it.
@@ -74,6 +75,7 @@ class LogisticLasso:
     def solve(self, penalty: float, tolerance: float) -> None:
         """Move to the solution for a penalty, which should be near the last one."""
         for _ in range(_MOST_STEPS):
+            checkpoint()
             promised = self._step(penalty)
             self._pull = (self._y - self._fitted()) @ self._x.T
             if promised < tolerance and not len(self._joining(penalty)):

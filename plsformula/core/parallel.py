@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, cached_property
 from threading import Event, Lock
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -27,6 +27,15 @@ _cores, _libraries = cache(joblib.cpu_count), cache(ThreadpoolController)
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
+
+
+class remembered(cached_property[_R]):
+    """A cached property without Python 3.11's lock, on which all instances wait for each other."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> _R:  # type: ignore[override]
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return cast(_R, vars(instance).setdefault(self.attrname, self.func(instance)))
 
 
 @contextmanager

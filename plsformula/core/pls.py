@@ -8,10 +8,11 @@ from scipy.linalg import helmert
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.blocks import cholesky_root
 from plsformula.core.kernels.pls import accumulate, extract
+from plsformula.core.progress import checkpoint
 
-#: With more columns per row than this, and cells times components above `LARGE`, Z is first
-#: made square.
-WIDE = 4
+#: With more columns per row than this, cells times components above `LARGE`, and at most so many
+#: rows per component, Z is first made square.
+WIDE, _ROWS_PER_COMPONENT = 4, 16
 LARGE = 1 << 24
 _BATCH = 512
 #: Columns shorter than this, or longer than its inverse, are rescaled lest products overflow.
@@ -76,6 +77,7 @@ def pls_path(
     y_scale : (q,) array
         What each response is multiplied by.
     """
+    checkpoint()
     (q, m), k = y.shape, len(columns)
     x_unit = scale.max(initial=0)
     if x_unit and not _ORDINARY < x_unit < 1 / _ORDINARY:
@@ -84,14 +86,14 @@ def pls_path(
             unit, scale=scale, rotations=unit.rotations / x_unit, lengths=unit.lengths * x_unit
         )
     ncomp = min(ncomp, k, m)
-    if ncomp > 1 and k > WIDE * m and k * m * ncomp > LARGE:
+    if ncomp > 1 and k > WIDE * m and k * m * ncomp > LARGE and m <= _ROWS_PER_COMPONENT * ncomp:
         path = _narrow_path(x, y, columns, scale, y_scale, ncomp)
         if path is not None:
             return path
     weights, rotations, scores, effects = (np.zeros((ncomp, width)) for width in (k, k, m, q))
     lengths = np.zeros(ncomp)
     resid = y * y_scale[:, None]
-    work = tuple(np.empty(shape) for shape in ((q, k), (q, m), (ncomp, m), (q, q), (q, q)))
+    work = tuple(map(np.zeros, ((q, k), (q, m), (ncomp, m), (q, q), (q, q), (1, ncomp))))
     a = extract(x, columns, scale, resid, weights, rotations, scores, lengths, effects, work)
     return PLSPath(
         columns, scale, y_scale, weights[:a], rotations[:a], scores[:a], lengths[:a], effects[:a]
@@ -102,12 +104,7 @@ def _narrow_path(
     x: Floats, y: Floats, columns: Ints, scale: Floats, y_scale: Floats, ncomp: int
 ) -> PLSPath | None:
     """Extract from about m columns that are a rotation of a wide Z, if ZZ' is well conditioned."""
-    m = x.shape[1]
-    parts = [slice(i, i + _BATCH) for i in range(0, len(columns), _BATCH)]
-    gram = np.zeros((m, m))
-    for part in parts:
-        z = x[columns[part]] * scale[part, None]
-        gram += z.T @ z
+    m, gram = x.shape[1], _row_products(x, columns, scale)
     # Centred rows leave the constant direction empty, so the root is taken across the others.
     centred = np.abs(gram.sum(axis=0)).max() <= 1e-10 * gram.trace()
     across = helmert(m) if centred else np.eye(m)
@@ -116,9 +113,21 @@ def _narrow_path(
         return None
     lengths = np.linalg.norm(root, axis=0)
     path = pls_path((root / lengths).T @ across, y, np.arange(len(root)), lengths, y_scale, ncomp)
-    duals = np.linalg.solve(root.T, np.vstack([path.weights, path.rotations]).T).T @ across
-    back = duals @ x.T
-    back = back if len(columns) == len(x) else back[:, columns]
-    back *= scale
-    weights, rotations = np.split(back, 2)
+    duals = np.linalg.solve(root.T, path.weights.T).T @ across
+    weights = np.ascontiguousarray((x @ duals.T).T)
+    weights = weights if len(columns) == len(x) else weights.take(columns, axis=1)
+    weights *= scale
+    # Each rotation is a sum of the weights, which are orthonormal.
+    rotations = path.rotations @ path.weights.T @ weights
     return replace(path, columns=columns, scale=scale, weights=weights, rotations=rotations)
+
+
+def _row_products(x: Floats, columns: Ints, scale: Floats) -> Floats:
+    """Return ZZ', with no copy of `x`."""
+    if len(columns) == len(x) and np.ptp(scale) == 0:
+        return np.asarray(x.T @ x * scale[0] ** 2)
+    gram = np.zeros((x.shape[1], x.shape[1]))
+    for start in range(0, len(columns), _BATCH):
+        z = x[columns[start : start + _BATCH]] * scale[start : start + _BATCH, None]
+        gram += z.T @ z
+    return gram

@@ -198,14 +198,18 @@ def _close_predictors(columns: Excerpt, y: Floats) -> Ints:
 
 def _neighbours(columns: Excerpt, rows: Ints) -> tuple[Floats, Ints]:
     """Return the distances to some rows' nearest others, rising, and which rows those are."""
-    z, seen = columns.z[columns.telling], 1.0 - columns.gaps[columns.telling]
-    n, squares = z.shape[1], z**2 * seen
+    telling = slice(None) if columns.telling.all() else columns.telling
+    z, gaps = columns.z[telling], columns.gaps[telling]
+    n, whole = z.shape[1], not gaps.any()
     most, distances, nearest = min(n - 1, 4 * _MOST_REPLICATES), [], []
+    if whole:
+        lengths = np.einsum("ij,ij->j", z, z)
+    else:
+        seen = 1.0 - gaps
+        squares = z**2 * seen
     for part in np.array_split(rows, 1 + len(rows) * n // _BLOCK_CELLS):
-        if seen.all():
-            block = (
-                squares.sum(0) + squares[:, part].sum(0)[:, None] - 2 * z[:, part].T @ z
-            ) / len(z)
+        if whole:
+            block = (lengths + lengths[part, None] - 2 * z[:, part].T @ z) / len(z)
         else:  # Compare two rows on the columns that both have, if those are most.
             block = squares[:, part].T @ seen + seen[:, part].T @ squares
             shared = seen[:, part].T @ seen

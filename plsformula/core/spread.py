@@ -13,6 +13,8 @@ _MOST_BINS, _ROWS_PER_BIN = 8, 20
 _LEVEL = 0.02
 #: The most scaled errors that are kept, evenly spaced in rank.
 _KEPT = 10_000
+#: Their typical sizes are learnt from at most this many rows, drawn at random.
+_JUDGED = 100_000
 #: The windows tried for spells, and the gain in log-likelihood that shows there to be some.
 _WINDOWS, _CLEAR_GAIN = (7, 15, 31, 63), 2.0
 
@@ -33,6 +35,11 @@ class Spread:
     @classmethod
     def learn(cls, predicted: Floats, resid: Floats, count: int) -> "Spread":
         """Learn from predictions of rows that the model had not seen, and their residuals."""
+        if len(resid) > _JUDGED:
+            some = np.random.default_rng(0).choice(len(resid), _JUDGED, replace=False)
+            own = cls.learn(predicted[some], resid[some], min(count, _JUDGED))
+            scaled = np.sort(np.abs(resid) / own.size(predicted))
+            return replace(own, scaled=scaled, count=count).thinned(_KEPT)
         order = np.argsort(predicted, kind="stable")
         predicted, errors = predicted[order], np.abs(resid[order])
         bins = min(max(count // _ROWS_PER_BIN, 2), _MOST_BINS) if _varies(errors, count) else 1

@@ -9,6 +9,7 @@ import pandas as pd
 
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.blocks import Matrices
+from plsformula.core.progress import waiting
 from plsformula.design import cells, covariates, gaps, neighbours, structure
 from plsformula.design.cells import Kind
 from plsformula.design.classes import check_classes, codes_as_numbers, gaps_by_class, make_response
@@ -84,6 +85,7 @@ def _group_column(table: SourceTable, groups: Any) -> tuple[list[str], Any]:
     return [name], table.column(name)
 
 
+@waiting("Preparing the table")
 def _build(
     formula: Formula,
     table: SourceTable,

@@ -125,8 +125,13 @@ def numbers(column: pd.Series) -> Floats:
 
 def irregular(slab: Floats) -> Bools:
     """Tell which columns of a (k, n) array may have a missing or overflowing cell."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return ~(np.einsum("ij,ij->i", slab, slab) <= LARGEST**2)
+    return ~(_sums_of_squares(slab) <= LARGEST**2)
+
+
+def _sums_of_squares(slab: Floats) -> Floats:
+    with np.errstate(over="ignore", invalid="ignore"):  # BLAS is faster only along memory.
+        along = slab.strides[1] == slab.itemsize
+        return np.asarray(np.vecdot(slab, slab) if along else np.einsum("ij,ij->i", slab, slab))
 
 
 def check_finite(values: Floats, name: Hashable, index: pd.Index) -> None:
@@ -141,8 +146,7 @@ def check_finite(values: Floats, name: Hashable, index: pd.Index) -> None:
 
 def check_size(matrix: Floats, names: Sequence[Hashable]) -> None:
     """Refuse columns of a (k, n) array whose values are all too small, or any too large."""
-    with np.errstate(over="ignore"):
-        squares = np.einsum("ij,ij->i", matrix, matrix)
+    squares = _sums_of_squares(matrix)
     ordinary = (squares > SMALLEST**2 * matrix.shape[1]) & (squares < LARGEST**2)
     for j in np.flatnonzero(~ordinary).tolist():
         size = np.fmax.reduce(np.abs(matrix[j]))

@@ -62,14 +62,11 @@ class Formula:
 
 def columns_of(terms: Iterable[Term]) -> list[str]:
     """List the columns that some terms need, each once."""
-    found: dict[str, None] = {}
-    for term in terms:
-        for variable in term:
-            if isinstance(variable, str):
-                found[variable] = None
-            else:
-                found.update(dict.fromkeys(variable.columns))
-    return list(found)
+    variables: list[Any] = list(dict.fromkeys(chain.from_iterable(terms)))
+    if Expression not in set(map(type, variables)):
+        return variables
+    columns = ([v] if isinstance(v, str) else v.columns for v in variables)
+    return list(dict.fromkeys(chain.from_iterable(columns)))
 
 
 def parse(

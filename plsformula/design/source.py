@@ -14,7 +14,7 @@ from plsformula.errors import DataError, suggest
 
 #: Where in a DataFrame's attrs the notes on its file are.
 READING_NOTES = "reading_notes"
-_SLAB_CELLS = 1 << 20
+_SLAB_CELLS, _MOST_SLABS = 1 << 20, 8
 
 
 def to_pandas(values: Any) -> Any:
@@ -158,7 +158,7 @@ class SourceTable:
 
     def slabs(self, positions: Ints, rows: Ints) -> Iterator[tuple[slice, Floats]]:
         """Yield numeric columns a few at a time, as a part of `positions` and a (k, rows) array."""
-        step = max(_SLAB_CELLS // max(len(self.frame), 1), 1)
+        step = max(_SLAB_CELLS // max(len(self.frame), 1), len(positions) // _MOST_SLABS, 1)
         for start in range(0, len(positions), step):
             part = positions[start : start + step]
             chosen = slice(part[0], part[-1] + 1) if (np.diff(part) == 1).all() else part

@@ -51,7 +51,8 @@ def find(
         if not ((found := table.find(name)) and cells.lacks_days(table.column(found)))
     }
     streams = [codes[rows] for codes in labels.values()]
-    texts = (name for name in columns_of(plain) if kinds.get(name) is Kind.CATEGORIES)
+    used = columns_of(plain) if kinds else []
+    texts = (name for name in used if kinds.get(name) is Kind.CATEGORIES)
     factors = [_codes(table.column(name).iloc[rows]) + 1 for name in texts]
     x, y = without(x, covariates), without(y, covariates) if strata is None else y
     return Rows.find(x, y, groups, strata, ticks | {None: rows}, streams, factors)
@@ -61,6 +62,8 @@ def _variables(
     terms: list[Term], encoders: Mapping[Variable, Encoder], kinds: Mapping[str, Kind]
 ) -> list[Term]:
     """List the factors and numeric columns behind some terms. On these the rows are compared."""
+    if not encoders and all(len(term) == 1 for term in terms):
+        return terms
     found: dict[Variable, None] = {}
     for variable in (variable for term in terms for variable in term):
         if isinstance(variable, str) or encoders[variable].levels:
@@ -75,6 +78,8 @@ def sample_names(formula: Formula, table: SourceTable, rows: Ints, y: Floats) ->
 
     They hold text, or whole numbers outside the formula. A term asked for by name is not one.
     """
+    if set(table.kinds) == {"f"}:
+        return {}
     predictors = columns_of(formula.terms)
     used, responses = set(predictors), columns_of(formula.responses)
     spectra = (spectrum.inputs for spectrum in formula.derived.spectra)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from plsformula import words
+from plsformula.core.progress import waiting
 from plsformula.design.source import READING_NOTES
 from plsformula.errors import (
     DataError,
@@ -33,6 +34,7 @@ _T = TypeVar("_T")
 class Reader(Layout):
     """Reads any kind of file, under the options of a `Layout`."""
 
+    @waiting("Reading")
     def read(
         self, path: Path, key: Collection[str], spelling: Collection[str], others: bool = True
     ) -> Table:

@@ -12,7 +12,7 @@ from plsformula.core.scaling import Fold, Scaled
 from plsformula.errors import OptionError, check_choice, check_number
 from plsformula.methods import logistic_lasso
 from plsformula.methods.base import Fit
-from plsformula.methods.sample import Sample
+from plsformula.methods.sample import FEW_FOLDS, Sample
 from plsformula.methods.tuning import RULES, Curve, penalty_scale
 
 #: The penalties that cross-validation may try, over the smallest that selects nothing.
@@ -26,8 +26,6 @@ _COARSE_STEP = 0.5
 _FIRST_SIZE, _GROWTH = 100, 1.5
 #: Paths are followed to their end at once if that first size is over this share of their rank.
 _WORTH_STOPPING = 0.6
-#: So many folds go on from where they stopped. Any others start again, to save memory.
-_KEPT_TRACERS = 10
 #: A curve whose errors stay within this share of its last one has levelled off.
 _LEVEL = 1e-4
 
@@ -155,7 +153,10 @@ def _search_penalties(sample: Sample) -> Curve:
 def _penalty_curve(
     sample: Sample, penalties: Floats, tracers: dict[int, LassoTracer], most: int | None = None
 ) -> Curve:
-    """Score the penalties that every fold's path reaches with at `most` so many columns."""
+    """Score the penalties that every fold's path reaches with at `most` so many columns.
+
+    The first few folds keep their `tracers`, to go on from there.
+    """
 
     def evaluate(fold: Fold, k: int) -> Floats:
         train, own = fold.train, penalties * penalty_scale(fold.train.n, sample.matrices.n)
@@ -163,7 +164,7 @@ def _penalty_curve(
         path = tracer.follow(train.x, own[-1], most)
         if path.lambdas[-1] > own[0]:
             path = tracer.follow(train.x, own[0])
-        if most is not None and k < _KEPT_TRACERS:
+        if most is not None and k < FEW_FOLDS:
             tracers[k] = tracer
         return fold.score(path.columns, path.at_lambda(own[own >= path.lambdas[-1]])[:, None])
 

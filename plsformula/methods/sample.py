@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from plsformula.core.classes import codes_of
 from plsformula.core.folds import DEFAULT_COUNT, Plan, Splits
 from plsformula.core.imputation import Imputer
 from plsformula.core.linear import Linear
+from plsformula.core.parallel import remembered
 from plsformula.core.progress import collect
 from plsformula.core.rows import Rows
 from plsformula.core.scaling import ClassFold, Fold, Scaled
@@ -21,7 +21,8 @@ from plsformula.errors import OptionError
 
 #: Prepared folds are kept while they have at most this many cells, or half as many as the data.
 _KEPT_CELLS = 1 << 21
-_KEPT_IMPUTERS = 10
+#: Up to so many folds keep what is slow to learn.
+FEW_FOLDS = 10
 #: About so many test rows calibrate probabilities. Only a class that has more than its part of them
 #: is thinned.
 _JUDGED_ROWS = 4000
@@ -54,14 +55,14 @@ class Sample:
         self._folds: list[Fold] | None = None
         self._imputers: dict[int | None, Imputer] = {}
 
-    @cached_property
+    @remembered
     def without_folds(self) -> "Sample":
         """The same rows, for procedures that have nothing to tune."""
         sample = Sample(self.matrices, None, self.rows, self.structure)
         sample._whole, sample._imputers = self._whole, self._imputers
         return sample
 
-    @cached_property
+    @remembered
     def with_folds(self) -> "Sample":
         """The same rows with folds, the default ones if need be. Calibration always needs them."""
         if self.plan is not None:
@@ -70,14 +71,14 @@ class Sample:
         plan = rows.folds(DEFAULT_COUNT, None if rows.serial else 0)
         return Sample(self.matrices, plan, self.rows, self.structure)
 
-    @cached_property
+    @remembered
     def unreduced(self) -> "Sample":
         """The same rows and folds, with every row kept."""
         sample = Sample(self.matrices, self.plan, self.rows, self.structure, reduced=False)
         sample._imputers = self._imputers
         return sample
 
-    @cached_property
+    @remembered
     def judged(self) -> list[tuple[Ints, Floats]]:
         """For each fold, the places of the test rows that calibrate, and their weights."""
         codes = codes_of(self.matrices.y)
@@ -89,12 +90,12 @@ class Sample:
             found.append((kept, np.bincount(own)[own[kept]] / np.bincount(own[kept])[own[kept]]))
         return found
 
-    @cached_property
+    @remembered
     def prepared(self) -> Matrices:
         """All the data, with its spectra prepared by what these rows teach."""
         return self.matrices.learnt_on(self.rows)
 
-    @cached_property
+    @remembered
     def splits(self) -> Splits:
         """The folds' rows."""
         if self.plan is None:
@@ -111,7 +112,7 @@ class Sample:
         data = self.prepared
         block = merge(parts) if parts else self._read(data, self.rows, self._imputer(data))
         whole = Scaled.from_block(block, data)
-        if self._fits_in_memory(1):
+        if parts or self._fits_in_memory(1):
             self._whole = whole
         return whole
 
@@ -129,10 +130,13 @@ class Sample:
 
     def map_folds(self, function: Callable[..., _R], *others: Iterable[Any]) -> list[_R]:
         """Apply `function` to every fold, and to that fold's entry in any `others`."""
-        if self._folds is None and self._fits_in_memory(len(self.splits)):
+        count = len(self.splits)
+        # A few folds that are merged from parts are no larger than those, and slow to make again.
+        worth_keeping = self._fits_in_memory(count) or (count <= FEW_FOLDS and self._parts)
+        if self._folds is None and worth_keeping:
             self._folds = list(self._make_folds())
         folds = self._folds or self._make_folds()
-        return collect(map(function, folds, *others), len(self.splits), "Cross-validating")
+        return collect(map(function, folds, *others), count, "Cross-validating")
 
     def _make_folds(self) -> Iterator[Fold]:
         if self._parts:
@@ -160,18 +164,18 @@ class Sample:
         if not self.matrices.has_missing or k in self._imputers:
             return self._imputers.get(k)
         imputer = data.learn_imputer(self.rows if k is None else self.splits.train(k))
-        if k is None or k < _KEPT_IMPUTERS:
+        if k is None or k < FEW_FOLDS:
             self._imputers[k] = imputer
         return imputer
 
-    @cached_property
+    @remembered
     def _parts(self) -> list[Block]:
         """The test sets' blocks, if tall training sets can be merged from them."""
         tall = self.reduced and len(self.rows) > blocks.TALL * len(self.matrices.origin)
         learns = self.matrices.has_missing or self.matrices.relearnt
         if self.plan is None or not tall or learns or self.splits.trains:
             return []
-        return [read_block(self.matrices, test) for test in self.splits.tests]
+        return blocks.read_blocks(self.matrices, self.splits.tests)
 
     def _fits_in_memory(self, copies: int) -> bool:
         width = len(self.matrices.origin)

@@ -179,9 +179,9 @@ def _filtered(data: Matrices, noise: Dependence, weights: Floats | float, resid:
     """Filter and weigh the rows, and scale. A series may count for fewer rows than it has."""
     z = np.vstack(data.variables)
     z -= data.origin[:, None]
-    mean, size = z @ noise.kept / noise.kept.sum(), np.linalg.norm(z, axis=1)
+    mean, size = z @ noise.kept / noise.kept.sum(), np.vecdot(z, z)
     z = noise.innovations(z, weights)
-    z[np.linalg.norm(z, axis=1) < 1e-12 * size] = 0.0  # Constant but for the rows set aside.
+    z[np.vecdot(z, z) < 1e-24 * size] = 0.0  # Constant but for the rows set aside.
     worth = noise.freedom
     if noise.serial:
         left = noise.innovations(resid[None], weights)[0]

@@ -12,6 +12,8 @@ from plsformula.analysis.comparison import Comparison
 from plsformula.analysis.drivers import DEFAULT_FDR, Drivers
 from plsformula.analysis.pls import full_pls
 from plsformula.analysis.run import AnyRun
+from plsformula.core.parallel import using
+from plsformula.core.progress import waiting
 from plsformula.methods.spikeslab import SpikeSlabProcedure
 from plsformula.models.model import Model
 from plsformula.models.table import method_of, titles
@@ -136,6 +138,7 @@ class BaseResults:
         """
         write_whole({path: self.report_html(n_resamples, n_jobs, test=test)})
 
+    @waiting("Writing the report")
     def report_html(
         self,
         n_resamples: int = REPORT_RESAMPLES,
@@ -150,7 +153,8 @@ class BaseResults:
         pls = self._compared.pls if self._compared else full_pls(self._runs[0])
         stability = resampling.stability(self._runs, n_resamples, 0, n_jobs)
         page = Page(self._describe(), self._compared, pls, self.search, stability, n_resamples)
-        return page.render(reading_notes, command, test)
+        with using(n_jobs):
+            return page.render(reading_notes, command, test)
 
     def _describe(self) -> list[Description]:
         return [method_of(run).describe(run) for run in self._runs]

@@ -11,6 +11,8 @@ from plsformula.analysis.drivers import DEFAULT_FDR, Drivers
 from plsformula.analysis.folding import DEFAULT_CV, as_seed, outer_folds
 from plsformula.analysis.pls import PLSRun
 from plsformula.analysis.run import AnyRun
+from plsformula.core.parallel import using
+from plsformula.core.progress import waiting
 from plsformula.errors import OptionError, check_choice, check_number
 from plsformula.methods.base import Procedure
 from plsformula.methods.spikeslab import SpikeSlabProcedure
@@ -38,6 +40,7 @@ class VariableSelection(Model):
     Build it with `from_formula`, or from ``endog`` and ``exog`` as `Model` describes.
     """
 
+    @waiting("Fitting")
     def fit(
         self,
         methods: Sequence[str] | None = None,
@@ -69,7 +72,8 @@ class VariableSelection(Model):
             The folds for the held-out errors, or None to skip them. "auto" follows fold labels,
             blocks or a splitter given as `cv`, and otherwise the rows' structure.
         n_jobs : int, optional
-            Workers for joblib, which share out the outer folds.
+            Workers for joblib, which share out the outer folds. By default, large tables use every
+            core through threads, and 1 keeps to one. The result does not depend on it.
 
         Returns
         -------
@@ -79,12 +83,14 @@ class VariableSelection(Model):
         usual = [METHODS[name] for name in CLASSICAL]
         able = [method.name for method in usual if method.takes(self.dataset.response)]
         names, seed = method_names(able if methods is None else methods), as_seed(rng)
-        *runs, pls = self.fit_procedures(
-            self._procedures(names, options or {}, rule, seed), cv, seed
-        )
+        procedures = self._procedures(names, options or {}, rule, seed)
+        with using(n_jobs):
+            *runs, pls = self.fit_procedures(procedures, cv, seed)
         assert isinstance(pls, PLSRun)
         unable = [method.phrase or method.title for method in usual if method.name not in able]
-        drivers = Drivers(self.dataset, pls.folding, fdr, SpikeSlabProcedure(seed=seed))
+        drivers = Drivers(
+            self.dataset, pls.folding, fdr, SpikeSlabProcedure(seed=seed), n_jobs=n_jobs
+        )
         record = Comparison({run.name: run for run in runs}, pls, drivers, unable)
         if outer_cv is not None:
             record = record.measured(outer_folds(self.dataset, pls.folding, outer_cv), n_jobs)
@@ -161,6 +167,7 @@ class VariableSelectionResults(BaseResults, Fitted, NamesDrivers):
         """The name of the method with the lowest held-out RMSE or, for classes, log loss."""
         return self.record.best().name
 
+    @waiting("Summarising")
     def summary(self, max_rows: int | None = 20) -> Summary:
         """Return the drivers, the methods' errors and who chose what.
 

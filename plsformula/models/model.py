@@ -14,6 +14,7 @@ from plsformula.analysis.pls import PLSRun
 from plsformula.analysis.run import AnyRun
 from plsformula.analysis.univariate import univariate
 from plsformula.core.collinearity import NEAR_COPY
+from plsformula.core.progress import waiting
 from plsformula.design import build
 from plsformula.methods.base import Procedure
 from plsformula.methods.pls import PLSProcedure
@@ -135,6 +136,7 @@ class Model:
         x, _, *covariates = self.dataset.matrices.variables
         return np.vstack([np.ones(x.shape[1]), x, *covariates]).T
 
+    @waiting("Testing each term")
     def univariate(self) -> pd.DataFrame:
         """Test each term alone against the response, with any covariates allowed for.
 
@@ -153,6 +155,7 @@ class Model:
         """
         return univariate(self.dataset)
 
+    @waiting("Comparing the columns")
     def collinearity(self, threshold: float = NEAR_COPY) -> Collinearity:
         """Measure how far the predictors repeat each other.
 
@@ -213,6 +216,7 @@ class Model:
         scores, by_cutoff = simulate(procedures, pls, planting, replications, n_jobs)
         return Simulation(scores, by_cutoff, replications, planting, titles())
 
+    @waiting("Fitting")
     def fit_procedures(
         self, procedures: Mapping[str, Procedure], cv: Any, rng: Any
     ) -> list[AnyRun]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from plsformula.analysis.run import AnyRun
 from plsformula.core.collinearity import NEAR_COPY
+from plsformula.core.progress import waiting
 from plsformula.models.base import BaseResults
 from plsformula.models.fitted import Fitted
 from plsformula.models.model import Model
@@ -95,6 +96,7 @@ class Results(BaseResults, Fitted, Generic[R]):
         """
         return pd.Series(self.run.performance)
 
+    @waiting("Summarising")
     def summary(self, max_rows: int | None = 20) -> Summary:
         """Return the findings, for printing or as HTML or LaTeX.
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from plsformula.core.arrays import RANK_TOLERANCE, Floats, Ints
 from plsformula.core.kernels.compiler import helper
-from plsformula.core.kernels.vectors import add, assign, clear, dot, norm
+from plsformula.core.kernels.vectors import add, assign, clear, dot, norm, take_out
 
 
 class Basis(NamedTuple):
@@ -86,10 +86,7 @@ def project(q: Floats, k: int, target: Floats, resid: Floats, overlaps: Floats) 
     assign(1.0, target, resid)
     clear(overlaps[:k])
     for _ in range(2):  # The second pass takes out what rounding left in the first.
-        for a in range(k):
-            overlap = dot(q[a], resid)
-            add(-overlap, q[a], resid)
-            overlaps[a] += overlap
+        take_out(q, k, resid, overlaps)
     return norm(resid)
 
 

@@ -7,8 +7,17 @@ ones, which gives NIPALS's results to NIPALS's accuracy in one pass over X per c
 import math
 
 from plsformula.core.arrays import RANK_TOLERANCE, Floats, Ints
-from plsformula.core.kernels.compiler import helper, kernel
-from plsformula.core.kernels.vectors import add, assign, clear, dot, norm
+from plsformula.core.kernels.compiler import ONE, TWO, helper, kernel
+from plsformula.core.kernels.vectors import (
+    add,
+    add_four,
+    assign,
+    clear,
+    dot,
+    dot_four,
+    norm,
+    take_out,
+)
 
 _ROUNDING = 1e-14
 
@@ -28,7 +37,8 @@ def extract(
 ) -> int:
     """Fill in a row of `weights` to `effects` for each component, and return their number."""
     q, k = len(resid), len(columns)
-    cross, images, projected, square, spare = work  # Z'Y, Z Z'Y, Z W and two small squares.
+    # Z'Y, Z Z'Y, Z W, two small squares, and room for a value per component.
+    cross, images, projected, square, spare, overlaps = work
     start = _frobenius(resid)
     for a in range(len(weights)):
         left = _frobenius(resid)
@@ -42,10 +52,10 @@ def extract(
             add(mix[c], cross[c], w)
             add(mix[c], images[c], zw)
         before = norm(w)
-        _orthogonalise(weights, projected, a, w, zw)
+        _orthogonalise(weights, projected, a, w, zw, overlaps[0], ONE)
         size = norm(w)
         if size < 0.5 * before:  # Z w has cancelled too, so it is formed afresh.
-            _orthogonalise(weights, projected, a, w, zw)
+            take_out(weights, a, w, overlaps[0])
             size = norm(w)
             clear(zw)
             for j in range(k):
@@ -54,8 +64,7 @@ def extract(
         assign(1 / size, zw, zw)
         assign(1.0, w, r)
         assign(1.0, zw, t)
-        _orthogonalise(scores, rotations, a, t, r)
-        _orthogonalise(scores, rotations, a, t, r)
+        _orthogonalise(scores, rotations, a, t, r, overlaps[0], TWO)
         lengths[a], reach = norm(t), 0.0
         for j in range(k):
             reach += (r[j] * scale[j]) ** 2
@@ -74,24 +83,39 @@ def _cross(
     x: Floats, columns: Ints, scale: Floats, resid: Floats, cross: Floats, images: Floats
 ) -> float:
     """Form Z'Y and Z Z'Y in one pass. Return the largest product with a unit-length column."""
-    largest = 0.0
+    k, largest = len(columns), 0.0
     for c in range(len(resid)):
         clear(images[c])
-        for j in range(len(columns)):
+        for j in range(0, k - 3, 4):
+            places = columns[j], columns[j + 1], columns[j + 2], columns[j + 3]
+            products, own, by = dot_four(x, places, resid[c]), cross[c, j:], scale[j:]
+            for i in range(4):
+                largest, own[i] = max(largest, abs(products[i])), products[i] * by[i]
+            factors = own[0] * by[0], own[1] * by[1], own[2] * by[2], own[3] * by[3]
+            add_four(factors, x, places, images[c])
+        for j in range(k - k % 4, k):
             product = dot(x[columns[j]], resid[c])
-            largest = max(largest, abs(product))
-            cross[c, j] = product * scale[j]
+            largest, cross[c, j] = max(largest, abs(product)), product * scale[j]
             add(cross[c, j] * scale[j], x[columns[j]], images[c])
     return largest
 
 
 @helper
-def _orthogonalise(basis: Floats, twins: Floats, count: int, vector: Floats, twin: Floats) -> None:
+def _orthogonalise(
+    basis: Floats,
+    twins: Floats,
+    count: int,
+    vector: Floats,
+    twin: Floats,
+    overlaps: Floats,
+    passes: int,
+) -> None:
     """Remove the first rows of `basis` from `vector`, and as much of `twins` from `twin`."""
+    clear(overlaps)
+    for _ in range(passes):
+        take_out(basis, count, vector, overlaps)
     for b in range(count):
-        overlap = dot(basis[b], vector)
-        add(-overlap, basis[b], vector)
-        add(-overlap, twins[b], twin)
+        add(-overlaps[b], twins[b], twin)
 
 
 @helper
