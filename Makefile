@@ -28,18 +28,20 @@ record: .r-env/.ready
 # R joins the race once `make validate` has built its environment.
 ifeq ($(wildcard .r-env/.ready),)
 bench: .venv/.bench
-	$(BIN)/python -m benchmarks.speed $(ARGS)
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.waits
 else
 bench: .r-env/.ready
 	$(IN_R) python -m pip install -q -e ".[bench]"
-	$(IN_R) python -m benchmarks.speed --r $(ARGS)
+	$(IN_R) python -m benchmarks.speed --r
+	$(IN_R) python -m benchmarks.waits
 endif
 
 figures: .venv/.runtime
 	$(BIN)/python docs/figures/draw.py
 
 .venv/.runtime: pyproject.toml
-	@echo "Installing into .venv. The first fit then compiles for up to half a minute."
+	@echo "Installing into .venv."
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q -e .
 	@touch $@

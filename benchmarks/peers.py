@@ -7,7 +7,7 @@ import numpy as np
 from ikpls.fast_cross_validation.numpy import PLS as FastCV
 from ikpls.numpy import PLS as IKPLS
 from sklearn.cross_decomposition import PLSRegression
-from sklearn.linear_model import LassoLarsCV
+from sklearn.linear_model import Lasso, LassoCV, LassoLarsCV
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 
 MAX_NCOMP = 20
@@ -19,11 +19,12 @@ _R_JOBS = {
         sqrt(fit$validation$PRESS[1, ] / length(y))
     }""",
     "R cv.lars": """function(x, y, folds) {
-        gram <- ncol(x) <= 500
-        errors <- lars::cv.lars(x, y, K = 5, plot.it = FALSE, use.Gram = gram)
-        length(lars::lars(x, y, use.Gram = gram)$lambda)
+        errors <- lars::cv.lars(x, y, K = 5, plot.it = FALSE)
+        length(lars::lars(x, y)$lambda)
     }""",
-    "R cv.glmnet": "function(x, y, folds) glmnet::cv.glmnet(x, y, foldid = folds + 1)$lambda.min",
+    "R cv.glmnet": """function(x, y, folds) {
+        glmnet::cv.glmnet(x, y, foldid = folds + 1, lambda.min.ratio = 0.01)$lambda.min
+    }""",
     "R cv.glmnet, classes": """function(x, y, folds) {
         family <- if (max(y) > 1) "multinomial" else "binomial"
         glmnet::cv.glmnet(x, y, family = family, foldid = folds + 1)$lambda.min
@@ -58,8 +59,18 @@ def ikpls_plain(x, y, folds):
     return rmse
 
 
+def lasso_at(x, y, lambda_):
+    """Return scikit-learn's coefficients at one of our penalties, for columns of variance 1."""
+    return Lasso(lambda_ / np.sqrt(len(y)), tol=1e-13, max_iter=100_000).fit(x, y).coef_
+
+
 def sklearn_lasso(x, y, folds):
-    """Return scikit-learn's tuned Lasso."""
+    """Return scikit-learn's tuned Lasso, by coordinate descent."""
+    return LassoCV(cv=PredefinedSplit(folds)).fit(x, y)
+
+
+def sklearn_lars(x, y, folds):
+    """Return scikit-learn's tuned Lasso, by least angle regression."""
     return LassoLarsCV(cv=PredefinedSplit(folds)).fit(x, y)
 
 
@@ -69,7 +80,7 @@ def sklearn_study(x, y, folds):
     search = GridSearchCV(
         PLSRegression(), grid, scoring="neg_mean_squared_error", cv=PredefinedSplit(folds)
     )
-    sklearn_lasso(x, y, folds)
+    sklearn_lars(x, y, folds)
     return search.fit(x, y).best_estimator_
 
 

@@ -1,17 +1,15 @@
-"""Time plsformula and its peers in turn, on one BLAS thread, and check that they agree."""
+"""Time plsformula and its peers in turn, on one thread, and check that they agree."""
 
 import os
 import platform
-import subprocess
-import sys
-import tempfile
 import time
-import tracemalloc
 from functools import partial
 
 import click
+import joblib
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from threadpoolctl import threadpool_limits
 
 import plsformula as pf
@@ -20,31 +18,57 @@ from plsformula.r import session
 from plsformula.simulation.study import replicate
 
 SMALL, TALL, WIDE = (500, 100), (100_000, 200), (200, 20_000)
-#: Model, shape, peer and the speed-up aimed at.
-RACES = [
-    (pf.PLS, SMALL, peers.ikpls_fast, 1.2),
-    (pf.PLS, TALL, peers.ikpls_fast, 2),
-    (pf.PLS, WIDE, peers.ikpls_plain, 1.2),
-    (pf.Lasso, SMALL, peers.sklearn_lasso, 4),
-    (pf.Lasso, TALL, peers.sklearn_lasso, 4),
-    (pf.Lasso, WIDE, peers.sklearn_lasso, 2),
-]
-R_PEERS = {pf.PLS: ["R plsr"], pf.Lasso: ["R cv.lars", "R cv.glmnet"]}
-_SCRIPT = (
-    "import plsformula as pf; data, _ = pf.simulation.make_data();"
-    "str(pf.VariableSelection.from_formula('y ~ .', data).fit().summary())"
-)
+SQUARE, LARGE_SQUARE, OBLONG = (1000, 1000), (2000, 2000), (5000, 1000)
+GLMNET = "R cv.glmnet"
 
 
-def table(shape):
-    """Draw AR(1) predictors with ten relevant ones, each of unit variance in the sample."""
-    data, beta = pf.simulation.make_data(n=shape[0], p=shape[1], rho=0.9, rng=1)
-    return data / np.append(1, data.to_numpy()[:, 1:].std(axis=0)), beta
+def table(shape, kind="sparse"):
+    """Draw AR(1) predictors, each of unit variance in the sample, and ten that are relevant.
+
+    If "dense", a tenth of them are. If "drifting", rows and noise follow an AR(1) in time too.
+    """
+    (n, p), rng = shape, np.random.default_rng(1)
+    data = pf.simulation.make_data(n=n, p=p, rho=0.9, rng=1)[0]
+    values = data.to_numpy()
+    if kind == "drifting":
+        values = lfilter([1], [1, -0.9], values, axis=0)
+    data = pd.DataFrame(values / np.append(1, values[:, 1:].std(axis=0)), columns=data.columns)
+    if kind == "dense":
+        signal = values[:, 1::10] @ rng.choice([-1, 1], len(range(0, p, 10)))
+        data["y"] = signal + signal.std() / 2 * rng.standard_normal(n)
+    return data
 
 
 def fit(model, data):
     """Do our job, with the defaults."""
     return model.from_formula("y ~ .", data).fit()
+
+
+def compare(data):
+    """Run the default comparison, and write its summary."""
+    return str(fit(pf.VariableSelection, data).summary())
+
+
+#: Model, shape, kind of table, peer and the speed-up aimed at. A peer that is text runs in R.
+RACES = [
+    (pf.Lasso, SMALL, "sparse", GLMNET, 3),
+    (pf.Lasso, SQUARE, "sparse", GLMNET, 1.5),
+    (pf.Lasso, LARGE_SQUARE, "sparse", GLMNET, 1),
+    (pf.Lasso, OBLONG, "sparse", GLMNET, 1),
+    (pf.Lasso, WIDE, "sparse", GLMNET, 3),
+    (pf.Lasso, TALL, "sparse", peers.sklearn_lasso, 4),
+    (pf.Lasso, SQUARE, "dense", GLMNET, 1),
+    (pf.Lasso, LARGE_SQUARE, "dense", GLMNET, 1),
+    (pf.Lasso, SQUARE, "drifting", GLMNET, 1),
+    (pf.Lasso, SMALL, "sparse", "R cv.lars", 1),
+    (pf.PLS, SMALL, "sparse", peers.ikpls_fast, 2),
+    (pf.PLS, SQUARE, "sparse", peers.ikpls_plain, 1),
+    (pf.PLS, LARGE_SQUARE, "sparse", peers.ikpls_plain, 1),
+    (pf.PLS, OBLONG, "sparse", peers.ikpls_plain, 1),
+    (pf.PLS, WIDE, "sparse", peers.ikpls_plain, 2),
+    (pf.PLS, TALL, "sparse", peers.ikpls_fast, 4),
+    (pf.PLS, SMALL, "sparse", "R plsr", 1),
+]
 
 
 def race(*jobs, seconds=4.0):
@@ -59,125 +83,90 @@ def race(*jobs, seconds=4.0):
     return np.array(times), answers
 
 
-def peak_memory(job, data):
-    """Return the most memory that the job holds at once, over the size of the data."""
-    tracemalloc.start()
-    job()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / (8 * data.size)
-
-
 def fold_labels(result):
     """Return the fold of each row."""
     return pd.concat(pd.Series(k, test) for k, test in enumerate(result.folds)).sort_index().values
 
 
-def disagreement(result, answer, x):
-    """Return the largest relative difference from a peer's answer."""
+def bare(data):
+    """Return the arrays that the peers get."""
+    return np.ascontiguousarray(data.drop(columns="y").to_numpy()), data["y"].to_numpy()
+
+
+def disagreement(result, answer, x, y):
+    """Return the largest relative difference from the peer's errors, or from another Lasso."""
     if isinstance(result, pf.PLSResults):
         return np.abs(result.cv_results["rmse"].to_numpy()[1:] / answer - 1).max()
-    # The two tune on different grids, so they are compared at the peer's penalty.
-    ours = result.model.fit(lambda_=answer.alpha_ * np.sqrt(len(x)), cv=None).params.iloc[1:]
-    return np.abs(ours - answer.coef_).max() / np.abs(answer.coef_).max()
+    theirs = peers.lasso_at(x, y, result.lambda_)
+    return np.abs(result.params.iloc[1:] - theirs).max() / np.abs(theirs).max()
 
 
-def row(job, shape, peer, times, aim, gap):
-    """Lay out one race."""
-    ratio = np.median(times[:, 1] / times[:, 0])
+def row(job, shape, peer, times, aim, gap=None):
+    """Lay out one race, from our times, the peer's, and any of ours with the model ready built."""
+    ratio, *built = np.median(times[:, [1]] / np.delete(times, 1, axis=1), axis=0)
     if gap is not None and not gap < 1e-6:
-        raise SystemExit(f"{job} on {shape} differs from {peer} by {gap:.1e}.")
+        raise SystemExit(f"{job} on {shape} differs from its peer by {gap:.1e}.")
     return {
         "job": job,
         "shape": "{:,} x {:,}".format(*shape),
-        "peer": peer,
+        "peer": getattr(peer, "__name__", peer),
         "ours (s)": f"{np.median(times[:, 0]):.3g}",
         "peer (s)": f"{np.median(times[:, 1]):.3g}",
-        "speed-up": f"{ratio:.1f}",
-        "aim": "" if aim is None else f"{aim} {'met' if ratio >= aim else 'MISSED'}",
+        "speed-up": f"{ratio:.2f}",
+        "fit alone": "".join(f"{own:.2f}" for own in built),
+        "aim": f"{aim} {'met' if ratio >= aim else 'MISSED'}",
         "difference": "" if gap is None else f"{gap:.0e}",
     }
 
 
 def against_peers(with_r):
     """Yield a row for each race."""
-    for model, shape, peer, aim in RACES:
-        data, _ = table(shape)
-        ours, y = partial(fit, model, data), data["y"].to_numpy()
-        x, folds = np.ascontiguousarray(data.to_numpy()[:, 1:]), fold_labels(ours())
-        times, (result, answer) = race(ours, partial(peer, x, y, folds))
-        yield row(model.__name__, shape, peer.__name__, times, aim, disagreement(result, answer, x))
-        for name in R_PEERS[model] if with_r else []:
-            times, (result, answer) = race(ours, peers.r_job(name, x, y, folds), seconds=1)
-            gap = disagreement(result, answer, x) if model is pf.PLS else None
-            yield row(model.__name__, shape, name, times, None, gap)
-
-    data, beta = table(SMALL)
-    x, y, folds = data.to_numpy()[:, 1:].copy(), data["y"].to_numpy(), np.arange(len(data)) % 5
-
-    def replication():
-        model = pf.PLS.from_formula("y ~ .", data)
-        columns = np.ascontiguousarray(model.exog[:, 1:].T)
-        return replicate(columns, model.endog, beta.to_numpy(), np.random.default_rng(0))
-
-    times, (_, pls) = race(replication, partial(peers.sklearn_study, x, y, folds))
-    ours = pf.PLS(y, x).fit(cv=folds).fittedvalues
-    gap = np.abs(ours - pls.predict(x)).max() / y.std()
-    yield row("Study replication", SMALL, "sklearn_study", times, 15, gap)
+    for model, shape, kind, peer, aim in RACES:
+        if isinstance(peer, str) and not with_r:
+            continue
+        data = table(shape, kind)
+        (x, y), built = bare(data), model.from_formula("y ~ .", data)
+        arrays = x, y, fold_labels(built.fit())
+        theirs = peers.r_job(peer, *arrays) if isinstance(peer, str) else partial(peer, *arrays)
+        times, (result, answer, _) = race(partial(fit, model, data), theirs, built.fit)
+        gap = disagreement(result, answer, x, y)
+        yield row(f"{model.__name__}, {kind}", shape, peer, times, aim, gap)
 
 
-def on_classes():
-    """Yield a race of the logistic Lasso with R's, for two classes and for three."""
+def on_the_study():
+    """Yield a race of one replication of the paper's study."""
+    data, beta = table(SMALL), pf.simulation.make_data(n=SMALL[0], p=SMALL[1])[1]
+    (x, y), folds = bare(data), np.arange(len(data)) % 5
+    arrays = np.ascontiguousarray(x.T), y.copy(), beta.to_numpy()
+    ours = partial(replicate, *arrays, np.random.default_rng(0))
+    ours()
+    times, (_, pls) = race(ours, partial(peers.sklearn_study, x, y, folds))
+    gap = np.abs(pf.PLS(y, x).fit(cv=folds).fittedvalues - pls.predict(x)).max() / y.std()
+    yield row("Study replication", SMALL, peers.sklearn_study, times, 15, gap)
+
+
+def against_glmnet():
+    """Yield races of the logistic Lasso, and of the whole comparison, with one run of glmnet."""
     for make, n in ((classes.wafers, 1500), (classes.diagnoses, 200)):
         data = make(np.random.default_rng(0), n)[0]
-        ours, x = partial(fit, pf.Lasso, data), data.drop(columns="y").to_numpy()
-        job = peers.r_job(
-            "R cv.glmnet, classes", x, pd.factorize(data["y"])[0], fold_labels(ours())
-        )
-        yield row(f"Lasso, {make.__name__}", x.shape, "R cv.glmnet", race(ours, job)[0], 1, None)
-
-
-def alone(models, shapes):
-    """Yield the time and peak memory of default fits."""
-    for shape in shapes:
-        data, _ = table(shape)
-        for model in models:
-            job = partial(fit, model, data)
-            memory = peak_memory(job, data) if shape[0] * shape[1] > 1e6 else job() and None
-            yield {
-                "job": model.__name__,
-                "shape": "{:,} x {:,}".format(*shape),
-                "time (s)": f"{np.median(race(job, seconds=1)[0]):.3g}",
-                "peak memory / data": "" if memory is None else f"{memory:.1f}",
-            }
-
-
-def start_up():
-    """Yield the time of a whole script, with an empty cache of compiled code and after that."""
-    with tempfile.TemporaryDirectory() as cache:
-        for label in ("first run", "later run"):
-            start = time.perf_counter()
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            subprocess.run([sys.executable, "-c", _SCRIPT], env=environment, check=True)
-            yield {"script": label, "time (s)": f"{time.perf_counter() - start:.1f}"}
+        ours, (x, y) = partial(fit, pf.Lasso, data), bare(data)
+        job = peers.r_job("R cv.glmnet, classes", x, pd.factorize(y)[0], fold_labels(ours()))
+        yield row(f"Lasso, {make.__name__}", x.shape, GLMNET, race(ours, job)[0], 1)
+    data = table((500, 1000))
+    ours, job = partial(compare, data), peers.r_job(GLMNET, *bare(data), np.arange(500) % 5)
+    ours()
+    yield row("Comparison and summary", (500, 1000), GLMNET, race(ours, job)[0], 0.1)
 
 
 @click.command()
 @click.option("--r", "with_r", is_flag=True, help="Race R too. Needs the validation environment.")
-@click.option("--large", is_flag=True, help="Add ten times the rows and the columns (8 GB).")
-def main(with_r, large):
-    """Print the tables of the page on speed."""
+def main(with_r):
+    """Print the races of the page on speed."""
     click.echo(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     click.echo(session.versions() if with_r else "R was not raced.")
-    shapes = [SMALL, (60, 401), TALL, WIDE]
-    parts = [against_peers(with_r), alone([pf.PLS, pf.Lasso, pf.VariableSelection], shapes)]
-    parts += [alone([pf.SpikeSlab], shapes[:3]), start_up()]
-    parts += [on_classes()] if with_r else []
-    if large:
-        parts.append(alone([pf.PLS, pf.Lasso], [(1_000_000, 200), (200, 200_000)]))
-    with threadpool_limits(1):
-        for rows in parts:
-            click.echo(f"\n{pd.DataFrame(rows).to_string(index=False)}")
+    with threadpool_limits(1), joblib.parallel_config(n_jobs=1):
+        rows = [*against_peers(with_r), *on_the_study(), *(against_glmnet() if with_r else [])]
+    click.echo(f"\n{pd.DataFrame(rows).to_string(index=False)}")
 
 
 if __name__ == "__main__":

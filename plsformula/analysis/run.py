@@ -123,7 +123,7 @@ class Run(Generic[P, F]):
     @cached_property
     def held_out(self) -> HeldOut:
         """Predictions of each outer fold, by the whole procedure on the other rows."""
-        return self.given_held_out or self._hold_out(self.outer)
+        return self.given_held_out or self._hold_out(self.outer, self.procedure)
 
     @cached_property
     @waiting("Learning the limits of prediction")
@@ -131,12 +131,18 @@ class Run(Generic[P, F]):
         """What says how far to trust a prediction."""
         data, folding, spreads = self.dataset.matrices, self.outer.for_intervals, []
         if not data.categorical:
-            spreads = (self.held_out if folding is self.outer else self._hold_out(folding)).spreads
+            same = folding is self.outer
+            spreads = (self.held_out if same else self._hold_out(folding, self.quicker)).spreads
         columns, scores = (
             Familiar.learn(values, data.y[0], self.dataset.structure, folding.seed)
             for values in (self._used_columns(data.x), self.forecast.scores)
         )
         return Assurance.of(spreads, columns, self.held_out.promises(), scores)
+
+    @property
+    def quicker(self) -> Procedure:
+        """A procedure that predicts as well as this one, for the many folds behind intervals."""
+        return self.procedure
 
     @property
     def in_sample(self) -> HeldOut:
@@ -244,8 +250,8 @@ class Run(Generic[P, F]):
             return own
         return np.vstack([own, covariates])
 
-    def _hold_out(self, outer: Folding) -> HeldOut:
-        procedures, response = {self.name: self.procedure}, self.dataset.response
+    def _hold_out(self, outer: Folding, procedure: Procedure) -> HeldOut:
+        procedures, response = {self.name: procedure}, self.dataset.response
         return hold_out(procedures, response, self.sample(), outer.splits, outer.rows)[self.name]
 
 

@@ -1,5 +1,6 @@
 """The record of a spike-and-slab selection."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import pandas as pd
@@ -18,6 +19,11 @@ class SpikeSlabRun(Run[SpikeSlabProcedure, SpikeSlabFit]):
         """The findings of this posterior."""
         fdr = DEFAULT_FDR if self.procedure.fdr is None else self.procedure.fdr
         return Drivers(self.dataset, self.folding, fdr, self.procedure, self.fit.posterior)
+
+    @property
+    def quicker(self) -> SpikeSlabProcedure:
+        """The shortest chains: a prediction settles long before each term's probability does."""
+        return replace(self.procedure, mc_error=1.0)
 
     @property
     def inclusion(self) -> pd.Series:

@@ -4,6 +4,7 @@ import numpy as np
 
 from plsformula.core.arrays import RANK_TOLERANCE, Floats, Ints
 from plsformula.core.kernels.swept import Forest
+from plsformula.core.progress import checkpoint
 
 _RELATIVES = 12
 _BLOCK_CELLS = 1 << 20
@@ -26,6 +27,7 @@ def grow_forest(x: Floats, columns: Ints, linkable: Ints, n: int) -> Forest:
     relatives, strengths = np.zeros((count, few), dtype=np.int64), np.zeros((count, few))
     step = max(_BLOCK_CELLS // count, 128)
     for start in range(0, count, step):
+        checkpoint()
         rows = slice(start, start + step)
         distance = np.abs(z[rows] @ z.T)
         np.rint(np.divide(distance, -_RESOLUTION, out=distance), out=distance)

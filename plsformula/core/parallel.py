@@ -16,7 +16,7 @@ from plsformula.core import progress
 from plsformula.errors import OptionError
 
 #: On a table with fewer cells a job is mostly Python, which runs in one thread at a time.
-WORTH_THREADS = 40_000
+WORTH_THREADS = 150_000
 #: Each job holds copies of its table. Those that run at once have at most this many cells.
 _MOST_CELLS = 1 << 27
 

@@ -75,7 +75,8 @@ class CoefficientDraws:
     def tally(self, terms: Terms, large: bool) -> Floats:
         """Return the share of draws in which each term has a large column, or any column."""
         draw, slot = np.nonzero(self.large if large else self.columns >= 0)
-        pairs = np.unique(draw * len(terms) + terms.owner[self.columns[draw, slot]])
+        pairs = np.sort(draw * len(terms) + terms.owner[self.columns[draw, slot]])
+        pairs = pairs[np.diff(pairs, prepend=-1) > 0]
         return np.bincount(pairs % len(terms), minlength=len(terms)) / len(self.columns)
 
 

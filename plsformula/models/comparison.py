@@ -72,8 +72,8 @@ class VariableSelection(Model):
             The folds for the held-out errors, or None to skip them. "auto" follows fold labels,
             blocks or a splitter given as `cv`, and otherwise the rows' structure.
         n_jobs : int, optional
-            Workers for joblib, which share out the outer folds. By default, large tables use every
-            core through threads, and 1 keeps to one. The result does not depend on it.
+            Workers for joblib, which share out the outer folds. By default, a large table's are
+            shared out among threads, which 1 prevents. The result does not depend on it.
 
         Returns
         -------

@@ -1,0 +1,150 @@
+"""Time what a user waits for: whole jobs on one core and on all, growth, Ctrl-C and a first run."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import tracemalloc
+from contextlib import contextmanager
+from functools import partial
+
+import click
+import joblib
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+import plsformula as pf
+from benchmarks.speed import (
+    LARGE_SQUARE,
+    OBLONG,
+    SMALL,
+    SQUARE,
+    TALL,
+    WIDE,
+    compare,
+    fit,
+    race,
+    table,
+)
+
+
+@contextmanager
+def one_core():
+    """Keep our threads and BLAS's to one."""
+    with threadpool_limits(1), joblib.parallel_config(n_jobs=1):
+        yield
+
+
+def report(data):
+    """Run the default comparison, and write its report."""
+    return fit(pf.VariableSelection, data).report_html()
+
+
+def intervals(data):
+    """Fit SpikeSlab, and predict with intervals."""
+    return fit(pf.SpikeSlab, data).get_prediction()
+
+
+def leave_one_out(data):
+    """Run the comparison with leave-one-out tuning, and write its summary."""
+    return str(pf.VariableSelection.from_formula("y ~ .", data).fit(cv="loo").summary())
+
+
+WHOLE_JOBS = [
+    *((compare, shape, "sparse") for shape in (SMALL, (500, 1000), LARGE_SQUARE, OBLONG, WIDE)),
+    *((compare, shape, "sparse") for shape in (TALL, (1_000_000, 20))),
+    (compare, LARGE_SQUARE, "drifting"),
+    (compare, LARGE_SQUARE, "dense"),
+    (report, SMALL, "sparse"),
+    (report, SQUARE, "sparse"),
+    (intervals, (60, 401), "sparse"),
+    (leave_one_out, (200, 10), "sparse"),
+]
+
+
+def on_cores():
+    """Yield each whole job's time on one core and by default."""
+    for job, shape, kind in WHOLE_JOBS:
+        own = partial(job, table(shape, kind))
+        times = np.median(race(one_core()(own), own, seconds=1)[0], axis=0)
+        yield {
+            "job": f"{job.__name__}, {kind}",
+            "shape": "{:,} x {:,}".format(*shape),
+            "one core (s)": f"{times[0]:.3g}",
+            "default (s)": f"{times[1]:.3g}",
+            "gain": f"{times[0] / times[1]:.2f}",
+        }
+
+
+def growth():
+    """Yield time and peak memory on one core, at ten times the rows, the columns, and both."""
+    for shape in ((500, 400), (5000, 400), (500, 4000), (5000, 4000)):
+        data, found = table(shape), {"shape": "{:,} x {:,}".format(*shape)}
+        for model in (pf.PLS, pf.Lasso, pf.Stepwise, pf.SpikeSlab):
+            job = one_core()(partial(fit, model, data))
+            tracemalloc.start()
+            job()
+            peak = tracemalloc.get_traced_memory()[1] / (8 * data.size)
+            tracemalloc.stop()
+            found[model.__name__] = f"{np.median(race(job, seconds=1)[0]):.3g} s, {peak:.1f} x"
+        yield found
+
+
+def interruptions():
+    """Yield the longest that Ctrl-C took, at several moments, until every thread had stopped."""
+    data = table((2000, 1500), "dense")
+    jobs = {
+        "Lasso path": lambda: pf.Lasso.from_formula("y ~ .", data).fit(0.9),
+        "Backward stepwise": lambda: pf.Stepwise(data.y, data.iloc[:, 1:]).fit(
+            direction="backward"
+        ),
+        "SpikeSlab": lambda: pf.SpikeSlab.from_formula("y ~ .", data).fit(mc_error=0.001),
+        "Report": partial(report, data),
+        "Report on classes": partial(report, data.assign(y=data.y > 0)),
+    }
+    for name, job in jobs.items():
+        longest = max(_time_to_stop(job, after) for after in (0.3, 1, 2, 4, 7))
+        yield {"job": name, "longest wait after Ctrl-C (s)": f"{longest:.2f}"}
+
+
+def _time_to_stop(job, after):
+    before, sent = set(threading.enumerate()), time.perf_counter() + after
+    threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT)).start()
+    try:
+        job()
+    except KeyboardInterrupt:
+        for thread in set(threading.enumerate()) - before:
+            thread.join()
+        return time.perf_counter() - sent
+    raise SystemExit("The job ended before it could be interrupted.")
+
+
+def start_up():
+    """Yield the time of the demo, with an empty cache of compiled code and after that."""
+    with tempfile.TemporaryDirectory() as cache:
+        for label in ("first run", "later run"):
+            start = time.perf_counter()
+            command, environment = [sys.executable, "-m", "plsformula", "demo"], os.environ.copy()
+            environment["NUMBA_CACHE_DIR"] = cache
+            subprocess.run(command, env=environment, check=True, capture_output=True)
+            yield {"plsformula demo": label, "time (s)": f"{time.perf_counter() - start:.1f}"}
+
+
+PARTS = {"cores": on_cores, "growth": growth, "interrupt": interruptions, "start": start_up}
+
+
+@click.command()
+@click.argument("parts", type=click.Choice(list(PARTS)), nargs=-1)
+def main(parts):
+    """Print the waits of the page on speed: all, or some PARTS."""
+    report(table((60, 20)))  # Compile and import.
+    for name in parts or PARTS:
+        click.echo(f"\n{pd.DataFrame(PARTS[name]()).to_string(index=False)}")
+
+
+if __name__ == "__main__":
+    main()
