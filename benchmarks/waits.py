@@ -97,12 +97,14 @@ def growth():
 def interruptions():
     """Yield the longest that Ctrl-C took, at several moments, until every thread had stopped."""
     data = table((2000, 1500), "dense")
+
+    def run(model, **options):
+        return model.from_formula("y ~ .", data).fit(**options)
+
     jobs = {
-        "Lasso path": lambda: pf.Lasso.from_formula("y ~ .", data).fit(0.9),
-        "Backward stepwise": lambda: pf.Stepwise(data.y, data.iloc[:, 1:]).fit(
-            direction="backward"
-        ),
-        "SpikeSlab": lambda: pf.SpikeSlab.from_formula("y ~ .", data).fit(mc_error=0.001),
+        "Lasso path": partial(run, pf.Lasso, fraction=0.9),
+        "Backward stepwise": partial(run, pf.Stepwise, direction="backward"),
+        "SpikeSlab": partial(run, pf.SpikeSlab, mc_error=0.001),
         "Report": partial(report, data),
         "Report on classes": partial(report, data.assign(y=data.y > 0)),
     }

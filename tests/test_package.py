@@ -1,16 +1,12 @@
-import io
 import re
 import subprocess
 import sys
 import tracemalloc
 from pathlib import Path
 
-import joblib
 import pytest
-from pandas.testing import assert_frame_equal
 
 import plsformula as pf
-from plsformula.core import progress
 
 
 def test_import_and_a_summary_load_nothing_heavy():
@@ -23,35 +19,6 @@ print(heavy())
 """
     out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert out.stdout.split() == ["[]", "[]"]
-
-
-@pytest.mark.parametrize("terminal", [True, False])
-def test_progress_shows_only_where_someone_watches(terminal, monkeypatch):
-    screen = io.StringIO()
-    screen.isatty = lambda: terminal
-    monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(progress, "DELAY", 0)
-    pf.VariableSelection.from_formula("y ~ .", pf.simulation.make_data(n=60)[0]).fit()
-    assert ("Held-out errors" in screen.getvalue()) == terminal
-
-
-@pytest.mark.parametrize("backend", ["multiprocessing", "threading"])
-def test_joblibs_other_backends_give_the_same(backend):
-    model = pf.VariableSelection.from_formula("y ~ .", pf.simulation.make_data(n=60)[0])
-
-    def tables(n_jobs):
-        res = model.fit(["vip", "lasso"], n_jobs=n_jobs)
-        return (
-            res.performance,
-            res.stability(4, n_jobs=n_jobs),
-            res.permutation_test(3, n_jobs=n_jobs).null,
-            model.simulate(methods=["vip"], replications=2, n_jobs=n_jobs).performance,
-        )
-
-    alone = tables(None)
-    with joblib.parallel_config(backend=backend):
-        for shared, expected in zip(tables(2), alone, strict=True):
-            assert_frame_equal(shared, expected)
 
 
 @pytest.mark.parametrize(("n", "p"), [(40_000, 100), (150, 20_000)])

@@ -16,8 +16,6 @@ Records = Any
 RANK_TOLERANCE = 1e-7
 #: A residual sum of squares below this share of the total is an exact fit.
 EXACT_FIT = 1e-20
-#: Compiled code cannot be interrupted, so it returns after about this many multiplications.
-STRIDE = 200_000_000
 
 
 def reciprocal(values: Floats) -> Floats:

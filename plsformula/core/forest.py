@@ -4,19 +4,23 @@ import numpy as np
 
 from plsformula.core.arrays import RANK_TOLERANCE, Floats, Ints
 from plsformula.core.kernels.swept import Forest
+from plsformula.core.parallel import in_threads
 from plsformula.core.progress import checkpoint
 
 _RELATIVES = 12
-_BLOCK_CELLS = 1 << 20
+_BLOCK_CELLS, _BLOCKS_PER_THREAD = 1 << 20, 8
 #: Correlations are compared in whole steps of this size, so that rounding error breaks no tie.
 _RESOLUTION = 2.0**-30
 
 
-def grow_forest(x: Floats, columns: Ints, linkable: Ints, n: int) -> Forest:
+def grow_forest(
+    x: Floats, columns: Ints, linkable: Ints, n: int, gram: Floats | None = None
+) -> Forest:
     """Span the nodes by their strongest correlations, leaving out any that chance could give.
 
     Node i stands for ``x[columns[i]]``, and only the `linkable` nodes get links. The forest does
     not depend on the columns' order, signs or units, except that ties go to earlier nodes.
+    `gram` is ``x @ x.T``, if that is known.
     """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
@@ -26,10 +30,11 @@ def grow_forest(x: Floats, columns: Ints, linkable: Ints, n: int) -> Forest:
     z = x if np.array_equal(columns, np.arange(len(x))) else x[columns]
     relatives, strengths = np.zeros((count, few), dtype=np.int64), np.zeros((count, few))
     step = max(_BLOCK_CELLS // count, 128)
-    for start in range(0, count, step):
+
+    def find_relatives(start: int) -> None:
         checkpoint()
         rows = slice(start, start + step)
-        distance = np.abs(z[rows] @ z.T)
+        distance = np.abs(z[rows] @ z.T if gram is None else gram[columns[rows]].take(columns, 1))
         np.rint(np.divide(distance, -_RESOLUTION, out=distance), out=distance)
         distance += np.arange(count) / count
         np.fill_diagonal(distance[:, start:], 1.0)
@@ -38,6 +43,9 @@ def grow_forest(x: Floats, columns: Ints, linkable: Ints, n: int) -> Forest:
         relatives[rows] = np.take_along_axis(nearest, order, axis=1)
         steps = np.floor(np.take_along_axis(distance, relatives[rows], axis=1))
         strengths[rows] = -steps * _RESOLUTION
+
+    blocks = range(0, count, step)
+    list(in_threads(find_relatives, blocks, len(blocks) // _BLOCKS_PER_THREAD))
     # About the largest of all the pairs' correlations if the columns were independent.
     chance = np.sqrt(1 - max(count, 10) ** (-4 / max(n - 2, 1)))
     allowed = np.isin(np.arange(count), linkable)

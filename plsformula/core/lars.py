@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plsformula.core.arrays import STRIDE, Floats, Ints
+from plsformula.core.arrays import Floats, Ints
 from plsformula.core.kernels.basis import empty_basis, enlarged
 from plsformula.core.kernels.lars import Events, Knots, Place, Work, follow, scatter
-from plsformula.core.progress import checkpoint
+from plsformula.core.progress import STRIDE, checkpoint
 
 _MAX_EVENTS_PER_COLUMN = 1000
 
@@ -82,9 +82,10 @@ class LassoTracer:
         knots = Knots(np.zeros(room), np.zeros(shape), np.zeros(shape, dtype=np.int64))
         events, before = Events(*np.zeros((3, room), dtype=np.int64)), self._place.knots
         limits = float(lowest), capacity, self._rank
-        self._place, count, stopped = follow(
+        place, count, stopped = follow(
             x, self._y, *limits, self._place, self._basis, self._work, knots, events
         )
+        self._place = Place(*place)
         knots = Knots._make(field[: self._place.knots - before] for field in knots)
         self._stretches.append((knots, Events._make(field[:count] for field in events)))
         return stopped

@@ -12,6 +12,8 @@ from tqdm import tqdm
 
 #: Seconds before a bar appears, and between its updates.
 DELAY, _TICK = 2.0, 0.25
+#: Compiled code cannot be interrupted, so it returns after about this many multiplications.
+STRIDE = 200_000_000
 _CLOCK_ONLY = "{desc} [{elapsed}]"
 
 #: Ctrl-C reaches only the main thread, which tells the others by this.

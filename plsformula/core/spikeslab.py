@@ -13,7 +13,7 @@ from plsformula.core.forest import grow_forest
 from plsformula.core.kernels.sampler import Draws, Moves, Prior, run_stages
 from plsformula.core.kernels.swept import Forest, Problem, empty_model
 from plsformula.core.parallel import in_threads
-from plsformula.core.progress import checkpoint, collect
+from plsformula.core.progress import STRIDE, checkpoint, collect
 from plsformula.core.terms import Terms
 
 CHAINS = 4
@@ -26,8 +26,8 @@ TARGET_ERROR = 0.05
 #: has this share of the typical size in its draw, or is this many standard deviations from 0.
 _SLIGHT, CLEAR = 0.7, 5.0
 
-#: The products of all pairs of columns are kept while they are at most this many.
-_KEPT_PRODUCTS = 1 << 23
+#: The products of all pairs of columns are kept up to this many, or twice as many as the cells.
+_KEPT_PRODUCTS = 1 << 24
 _KEPT_DRAWS = 3200
 _STAGES = 200
 _PAIR_SHARE = 0.35
@@ -103,9 +103,10 @@ def make_problem(x: Floats, y: Floats, n: int, terms: Terms, varies: Bools) -> t
     """Return the problem for the terms that vary, and which terms those are."""
     columns = np.flatnonzero(varies)
     nodes, first, sizes = np.unique(terms.owner[columns], return_index=True, return_counts=True)
-    forest = grow_forest(x, columns[first], np.flatnonzero(sizes == 1), n)
-    starts = np.append(first, len(columns))
-    y, gram = y / np.linalg.norm(y), x @ x.T if len(x) ** 2 <= _KEPT_PRODUCTS else np.zeros((0, 0))
+    gram = x @ x.T if len(x) ** 2 <= max(_KEPT_PRODUCTS, 2 * x.size) else None
+    forest = grow_forest(x, columns[first], np.flatnonzero(sizes == 1), n, gram)
+    starts, y = np.append(first, len(columns)), y / np.linalg.norm(y)
+    gram = np.zeros((0, 0)) if gram is None else gram
     return Problem(x, y, x @ y, gram, n, columns, starts, forest), nodes
 
 
@@ -172,7 +173,7 @@ class Chain:
         while stage < stages:
             checkpoint()
             stage, exchanged = run_stages(
-                problem, self._prior, moves, *start, *models, draws, spare, stage
+                problem, self._prior, moves, *start, *models, draws, spare, stage, STRIDE
             )
             models = models[::-1] if exchanged else models
         self._nodes, values[nodes < 0] = nodes[-1].copy(), 0.0

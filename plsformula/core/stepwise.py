@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plsformula.core.arrays import STRIDE, Bools, Floats, Ints
-from plsformula.core.kernels.basis import empty_basis
+from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.core.kernels.basis import empty_basis, enlarged
 from plsformula.core.kernels.stepwise import Outcome, Rules, Scope, State, Steps, search
-from plsformula.core.progress import checkpoint
+from plsformula.core.progress import STRIDE, checkpoint
 from plsformula.core.terms import Terms
 
-_STEPS_PER_TERM = 20
+_STEPS_PER_TERM, _MOST_AT_ONCE = 20, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class StepwiseSearch:
         starts = np.searchsorted(terms.owner[columns], np.arange(len(terms) + 1))
         unset = Rules(math.inf, math.inf, 0.0, False, False)
         self._scope = Scope(x, y, n, columns, starts, terms.owner, terms.margins, forced, unset)
-        self._stride = 1 + STRIDE // (x.shape[1] * (len(x) + 8 * min(x.shape)))
+        self._stride = min(1 + STRIDE // (len(y) * (len(x) + 8 * min(x.shape))), _MOST_AT_ONCE)
         self._outcome = Outcome(0, 0, False, -math.inf, -math.inf)
 
     def path(self, rules: Rules) -> StepwisePath:
@@ -63,7 +63,7 @@ class StepwiseSearch:
 
         def empty(*totals: Floats) -> State:
             fit = np.zeros(m), *np.zeros((2, size))
-            return State(np.zeros(count, dtype=bool), empty_basis(size, m), *fit, *totals)
+            return State(np.zeros(count, dtype=bool), empty_basis(0, m), *fit, *totals)
 
         self._state, self._trial = empty(np.vecdot(x, x), x @ y), empty(*np.zeros((2, 0)))
         room = _STEPS_PER_TERM * min(count, n) + count * (not rules.forward)
@@ -78,5 +78,13 @@ class StepwiseSearch:
 
     def _advance(self, until: int) -> None:
         checkpoint()
+        sizes, held = np.diff(self._scope.starts), len(self._state.basis.q) - 1
+        # Each step adds at most one term, and tries one more.
+        needed = sizes @ self._state.active + (until - self._outcome.taken + 1) * sizes.max()
+        if held < min(needed, most := len(self._state.coef)):
+            self._state, self._trial = (
+                own._replace(basis=enlarged(own.basis, min(2 * needed, most)))
+                for own in (self._state, self._trial)
+            )
         parts = self._state, self._trial, self._steps, *self._scratch
-        self._outcome = search(self._scope, *parts, self._outcome, until)
+        self._outcome = Outcome(*search(self._scope, *parts, self._outcome, until))

@@ -68,6 +68,16 @@ def test_a_comparison_gets_the_methods_folds_and_seed(run):
     assert run("fit", "in.csv", "y ~ .", *options).stdout == f"{res.summary()}\n"
 
 
+@pytest.mark.parametrize("outer", ["auto", "loo"])
+def test_leave_one_out_is_nested_in_itself_only_if_asked(outer, run):
+    plain().to_csv("in.csv", index=False)
+    options = ["--method", "lasso", "--method", "vip", "--folds", "loo"]
+    options += ["--set", "outer_cv=loo"] * (outer == "loo")
+    model = pf.VariableSelection.from_formula("y ~ .", plain())
+    res = model.fit(["lasso", "vip"], cv="loo", outer_cv=outer)
+    assert run("fit", "in.csv", "y ~ .", *options).stdout == f"{res.summary()}\n"
+
+
 @pytest.mark.parametrize("order", [("vip", "stepwise"), ("stepwise", "vip")])
 def test_predictions_come_from_the_best_method_wherever_it_is_listed(order, run):
     """b matters, but beside a its VIP is below 1."""

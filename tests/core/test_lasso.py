@@ -1,16 +1,22 @@
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Lasso, LassoCV
 from sklearn.model_selection import KFold
 from statsmodels.datasets import longley
 
 import plsformula as pf
+from plsformula.core import lars
+from plsformula.core.directions import fit_main_directions
 from plsformula.core.lars import LassoTracer, lasso_path
+from plsformula.methods import lasso as lasso_method
 from tests.core.sparse import sparse, true_rmse
 from tests.tables import SEEDS, correlated, d8, fit, ols
 
@@ -86,6 +92,49 @@ def test_a_stopped_path_is_the_start_of_the_whole_one(seed, share, most):
         knots, columns = len(part.lambdas), np.searchsorted(whole.columns, part.columns)
         assert_allclose(part.lambdas, whole.lambdas[:knots])
         assert_allclose(part.coefs, whole.coefs[:knots, columns])
+
+
+@given(SEEDS, st.lists(st.integers(1, 30), max_size=4), st.sampled_from([0, 10**9]))
+def test_a_path_that_pauses_meets_the_optimality_conditions_at_every_knot(seed, stops, stride):
+    data = correlated(seed, 25, 40)
+    x = unit_columns(data.drop(columns="y").to_numpy())[0].T.copy()
+    y = np.array(data.y - data.y.mean())
+    tracer = LassoTracer(40, y, 25)
+    with patch.object(lars, "STRIDE", stride):
+        for most in stops:
+            tracer.follow(x, most=most)
+        path = tracer.follow(x)
+    pulls, limits = (y - path.coefs @ x[path.columns]) @ x.T, path.lambdas[:, None]
+    assert (np.abs(pulls) <= limits + 1e-9).all()
+    assert_allclose(pulls[:, path.columns] * path.coefs, limits * np.abs(path.coefs), atol=1e-7)
+    assert_allclose(path.lambdas, lasso_path(x, y, 25).lambdas)
+
+
+@given(SEEDS, st.integers(1, 12), st.integers(1, 19))
+def test_the_main_directions_give_least_squares_on_the_leading_rows_patterns(seed, p, most):
+    rng = np.random.default_rng(seed)
+    x, y = rng.standard_normal((p, 20)), rng.standard_normal(20)
+    found = fit_main_directions(x, y, most)
+    assert found.used == min(p, most)
+    assert found.squares == pytest.approx(((y - found.coef @ x) ** 2).sum())
+    assert found.coef @ x @ (y - found.coef @ x) == pytest.approx(0, abs=1e-8)
+    if p <= most:
+        assert_allclose(found.coef, np.linalg.lstsq(x.T, y)[0], atol=1e-8)
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_drifting_rows_stop_early_unless_a_contrast_is_hidden(hidden, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = lfilter([1], [1, -0.9], rng.standard_normal((600, 303)), axis=0)
+    noise, contrast, x = x[:, 0], x[:, 1], x[:, 2:]
+    x[:, -1] = x[:, -2] + 1e-4 * contrast
+    model = pf.Lasso(contrast + 0.05 * noise if hidden else x[:, 0] + noise, x)
+    whole = model.fit()
+    monkeypatch.setattr(lasso_method, "_COSTLY_RANK", 200)
+    res = model.fit()
+    assert res.lambda_ == whole.lambda_
+    assert hidden or len(res.cv_results) < len(whole.cv_results)
+    assert not hidden or res.cv_results["q2"].max() > 0.95
 
 
 def test_three_way_tie():

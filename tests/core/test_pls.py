@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 from statsmodels.datasets import longley
 
 import plsformula as pf
+from plsformula.core import blocks
+from plsformula.core.terms import Terms
 from tests.tables import SEEDS, correlated, d8, fit, ols, prose
 from validation.routes import force
 
@@ -113,3 +115,15 @@ def test_a_wide_table_with_a_steep_spectrum_gives_the_same_by_either_route(monke
     assert not np.array_equal(square.params, direct.params)
     assert_allclose(square.cv_results, direct.cv_results, rtol=1e-8)
     assert_allclose(square.params, direct.params, atol=1e-9)
+
+
+@pytest.mark.parametrize("copy", [False, True])
+def test_tall_folds_that_are_read_in_turns_have_the_rows_cross_products(copy, monkeypatch):
+    monkeypatch.setattr(blocks, "_CHUNK_CELLS", 500)
+    x = np.random.default_rng(0).standard_normal((6, 1000)).cumsum(axis=1) + 1e4
+    x[1] = x[0] if copy else x[1]
+    data = blocks.Matrices(x[:5], x[5:], Terms.plain(5))
+    sets = [np.arange(k, 1000, 3) for k in range(3)]
+    for block, rows in zip(blocks.read_blocks(data, sets), sets, strict=True):
+        assert_allclose(block.mean + data.origin, x[:, rows].mean(axis=1))
+        assert_allclose(block.gram, np.cov(x[:, rows]) * (len(rows) - 1), rtol=1e-10)

@@ -1,4 +1,5 @@
 import math
+from unittest.mock import patch
 
 import mpmath
 import numba
@@ -10,7 +11,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import plsformula as pf
+from plsformula.core import stepwise
 from plsformula.core.kernels.ftest import log_p_value
+from plsformula.core.stepwise import Rules, StepwiseSearch
+from plsformula.methods.sample import Sample
+from plsformula.methods.stepwise import default_levels
 from tests.core.sparse import sparse, true_rmse
 from tests.tables import SEEDS, cement, correlated, d8, fit, noise, ols, plain, prose
 from validation.problems import with_factors
@@ -209,3 +214,30 @@ def test_the_ols_refit_survives_offsets_and_units():
 def test_mistakes(options, message):
     with pytest.raises(ValueError, match=message):
         fit("stepwise", noise(20, 30, 0), **options)
+
+
+@given(SEEDS, st.sampled_from(["both", "forward", "backward"]), st.sampled_from([0, 10**9]))
+def test_a_search_that_pauses_and_goes_on_takes_the_steps_of_a_new_one(seed, direction, stride):
+    data = correlated(seed, 50, 20).assign(g=np.resize(list("uvwxy"), 50))
+    matrices = pf.Stepwise.from_formula("y ~ .", data).dataset.matrices
+    train, terms = Sample(matrices, None).whole(), matrices.terms
+    given = train.x, train.y[0], train.n, terms, np.arange(len(terms)) == 3
+    with patch.object(stepwise, "STRIDE", stride):
+        search = StepwiseSearch(*given)
+    for level in (0.001, 0.05, 0.1, 0.3, 0.6, 0.2, 1.0):
+        rules = Rules(level, level, 0.0, direction != "backward", direction != "forward")
+        found, expected = search.path(rules), StepwiseSearch(*given).path(rules)
+        assert list(found.steps.term) == list(expected.steps.term)
+        assert_allclose(found.coef, np.linalg.lstsq(train.x[found.columns].T, train.y[0])[0])
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "drivers", "noise", "last"), [(300, 600, 3, 1, 0.03), (2000, 150, 150, 20, 0.2)]
+)
+def test_costly_levels_are_tried_only_while_the_error_falls(n, p, drivers, noise, last):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((n, p))
+    model = pf.Stepwise(x[:, :drivers].sum(axis=1) + noise * rng.standard_normal(n), x)
+    res, every = model.fit(), model.fit(default_levels(p))
+    assert res.alpha == every.alpha
+    assert res.cv_results.index[-1] == last

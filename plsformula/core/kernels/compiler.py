@@ -22,6 +22,9 @@ def kernel(function: _F) -> _F:
 
     numba files that code under the function's name, and notices edits only in its own file. So
     the name gets a digest of all that a kernel may use: its folder, and `arrays.py` above that.
+
+    It must return only numbers and plain tuples. To build a named tuple numba calls Python, and
+    crashes if Ctrl-C was pressed meanwhile.
     """
     folder = Path(function.__code__.co_filename).parent
     sources = sorted([*folder.glob("[!.]*.py"), *folder.parent.glob("arrays.py")])

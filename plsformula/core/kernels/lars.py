@@ -93,7 +93,7 @@ def follow(
     work: Work,
     out: Knots,
     events: Events,
-) -> tuple[Place, int, bool]:
+) -> tuple[tuple[int, int, float, float], int, bool]:
     """Fill in knots and events. Return the place, the events' number, and whether it is a stop."""
     q, v, members = basis
     signs, z, g, ols, slope, e, u, level, due = work
@@ -171,7 +171,7 @@ def follow(
                 summed = ZERO
         events.knot[count], events.column[count], events.action[count] = knots - 1, column, action
         count += 1
-    return Place(k, knots, current, travelled), count, stopped
+    return (k, knots, current, travelled), count, stopped
 
 
 @helper

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plsformula.core.arrays import STRIDE, Floats, Ints, Record, Records
+from plsformula.core.arrays import Floats, Ints, Record, Records
 from plsformula.core.kernels import swept
 from plsformula.core.kernels.compiler import helper, kernel
 from plsformula.core.kernels.swept import POSTERIOR, Problem, Slab, Swept
@@ -61,17 +61,19 @@ def run_stages(
     draws: Draws,
     spare: Floats,
     first: int,
+    stride: int,
 ) -> tuple[int, bool]:
     """Go on from the nodes `start` and fill in the `draws`. The `setting` is updated in place.
 
-    Return the stage to go on from, and whether the two models have changed places.
+    After about `stride` multiplications, return the stage to go on from, and whether the two
+    models have changed places.
     """
     n, variances, shapes = problem.n, prior.variances, prior.shapes
     if first == 0:
         _build(problem, model, start, _slab(prior, setting.variance, setting.slab_shape))
     work, exchanged = 0, False
     for stage in range(first, len(moves.nodes)):
-        if work > STRIDE:
+        if work > stride:
             return stage, exchanged
         size = model.tally.used
         work += (moves.nodes.shape[1] + 3 * size) * size * (len(problem.y) + 4 * size)

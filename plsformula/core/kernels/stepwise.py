@@ -90,8 +90,8 @@ def search(
     visited: _Hashes,
     start: Outcome,
     until: int,
-) -> Outcome:
-    """Take steps until none is due, or until there are so many."""
+) -> tuple[int, int, bool, float, float]:
+    """Take steps until none is due, or until there are so many. Return the new outcome."""
     active, rules = state.active, scope.rules
     count, refused, removed = start.taken, np.inf, start.removed
     k = _complete(scope, state, start.rank)
@@ -100,7 +100,7 @@ def search(
     while True:
         expand(state.basis.v, ZERO, k, state.overlaps, state.coef)
         if spanned == 0 or count == until:
-            return Outcome(k, count, spanned == 0, refused, removed)
+            return k, count, spanned == 0, refused, removed
         _movable(scope, active, allowed)
         weakest, out_score = -1, -np.inf
         if rules.backward:
@@ -118,7 +118,7 @@ def search(
             else:
                 refused = in_score
         if term < 0 or _revisits(visited, count, term):
-            return Outcome(k, count, True, refused, removed)
+            return k, count, True, refused, removed
         before = k
         k = _leave(scope, state, k, term) if active[term] else _enter(scope, state, k, term)
         active[term] = not active[term]
