@@ -1,7 +1,7 @@
 """What a user sees while waiting, and the points at which an abandoned job stops."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,7 +14,7 @@ from tqdm import tqdm
 DELAY, _TICK = 2.0, 0.25
 #: Compiled code cannot be interrupted, so it returns after about this many multiplications.
 STRIDE = 200_000_000
-_CLOCK_ONLY = "{desc} [{elapsed}]"
+_CLOCK_ONLY, _NO_FORECAST = "{desc} [{elapsed}]", "{l_bar}{bar}| {n}/{total} [{elapsed}]"
 
 #: Ctrl-C reaches only the main thread, which tells the others by this.
 abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
@@ -61,17 +61,19 @@ def waiting(label: str) -> Iterator[None]:
 
 
 @contextmanager
-def counting(label: str, count: int) -> Iterator[Any]:
-    """Turn the clock into a bar of `count` steps and yield it, or None if a loop outside has it."""
+def counting(label: str, count: int) -> Iterator[Callable[[], object]]:
+    """Turn the clock into a bar of `count` steps, unless a loop outside has it. Yield its step."""
+    # A clock that was already running says nothing of the time that this loop has left.
+    layout = None if _bar.get() is None else _NO_FORECAST
     with waiting(label):
         bar = _bar.get()
         if bar is None or bar.total is not None:
-            yield None
+            yield lambda: None
             return
         outer = bar.desc
-        bar.desc, bar.total, bar.n, bar.last_print_n, bar.bar_format = label, count, 0, 0, None
+        bar.desc, bar.total, bar.n, bar.last_print_n, bar.bar_format = label, count, 0, 0, layout
         try:
-            yield bar
+            yield bar.update
         finally:
             bar.desc, bar.total, bar.bar_format = outer, None, _CLOCK_ONLY
 
@@ -79,10 +81,9 @@ def counting(label: str, count: int) -> Iterator[Any]:
 def collect(results: Iterable[_R], count: int, label: str) -> list[_R]:
     """Gather results, with a bar if that takes a while."""
     gathered = []
-    with counting(label, count) as bar:
+    with counting(label, count) as step:
         for result in results:
             checkpoint()
             gathered.append(result)
-            if bar is not None:
-                bar.update()
+            step()
     return gathered

@@ -13,7 +13,7 @@ from plsformula.core.forest import grow_forest
 from plsformula.core.kernels.sampler import Draws, Moves, Prior, run_stages
 from plsformula.core.kernels.swept import Forest, Problem, empty_model
 from plsformula.core.parallel import in_threads
-from plsformula.core.progress import STRIDE, checkpoint, collect
+from plsformula.core.progress import STRIDE, checkpoint, counting
 from plsformula.core.terms import Terms
 
 CHAINS = 4
@@ -32,7 +32,7 @@ _KEPT_DRAWS = 3200
 _STAGES = 200
 _PAIR_SHARE = 0.35
 _WARM_UPS = 3
-_MOST_ROUNDS = 16
+_FEWEST_ROUNDS, _MOST_ROUNDS = 2, 16
 #: The correlation of two linked terms' inclusion, with its prior weight.
 _PERSISTENCE = {0.0: 0.45, 0.3: 0.05, 0.5: 0.1, 0.7: 0.15, 0.8: 0.15, 0.9: 0.1}
 #: A persistence at which trees come and go whole, and its weight if the forest is all in pieces.
@@ -204,21 +204,25 @@ def sample_posterior(
         runs = in_threads(lambda chain: chain.advance(stages, flips, weights), chains, CHAINS)
         return list(map(_each_once, runs))
 
-    for _ in range(_WARM_UPS):  # Learn which terms are in doubt, to propose them more often.
-        share = _shares([advance(_STAGES // 2)], len(nodes)).mean(axis=0)
-        doubt = np.sqrt(share * (1 - share)) + 0.1 * share + 1e-9
-        weights = 0.3 / len(nodes) + 0.7 * doubt / doubt.sum()
-    rounds = [advance(), advance()]
-    most = _MOST_ROUNDS * (TARGET_ERROR / target) ** 2
-    while True:
+    def agreement() -> tuple[Floats, float]:
         shares = _shares(rounds, len(nodes))
         for group in copies:
             shares[:, group] = shares[:, group].mean(axis=1, keepdims=True)
-        error = float(shares.std(axis=0, ddof=1).max() / np.sqrt(CHAINS))
-        if error <= target or len(rounds) >= most:
-            break
-        more = min(len(rounds) // 2, math.ceil(most - len(rounds)))
-        rounds += collect((advance() for _ in range(more)), more, "Sampling")
+        return shares, float(shares.std(axis=0, ddof=1).max() / np.sqrt(CHAINS))
+
+    most = max(math.ceil(_MOST_ROUNDS * (TARGET_ERROR / target) ** 2), _FEWEST_ROUNDS)
+    rounds: list[list[Draws]] = []
+    with counting("Sampling", most) as step:
+        for _ in range(_WARM_UPS):  # Learn which terms are in doubt, to propose them more often.
+            share = _shares([advance(_STAGES // 2)], len(nodes)).mean(axis=0)
+            doubt = np.sqrt(share * (1 - share)) + 0.1 * share + 1e-9
+            weights = 0.3 / len(nodes) + 0.7 * doubt / doubt.sum()
+        error = math.inf
+        while error > target and len(rounds) < most:
+            for _ in range(min(len(rounds) // 2 or _FEWEST_ROUNDS, most - len(rounds))):
+                rounds.append(advance())
+                step()
+            shares, error = agreement()
 
     runs = [run for batch in rounds for run in batch]
     settings, size = np.concatenate([run.settings for run in runs]), np.linalg.norm(y)
