@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from plsformula.core.progress import waiting
 from plsformula.design.predictor import Predictor
 from plsformula.errors import naming
 from plsformula.files.layout import Table
@@ -17,6 +18,7 @@ def default_path(file: Path) -> Path:
     return file.with_name(f"{file.stem}-predictions.csv")
 
 
+@waiting("Predicting")
 def score(model: Predicts, predictor: Predictor, table: Table, path: Path) -> tuple[str, str]:
     """Return the CSV, with the file's own semicolons and decimal commas, and a count of flags."""
     with naming(path):

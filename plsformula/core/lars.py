@@ -44,8 +44,11 @@ class LassoPath:
         position = np.interp(wanted, knots, np.arange(len(knots)))
         below = position.astype(np.int64)
         above = np.minimum(below + 1, len(knots) - 1)
-        share = (position - below)[:, None]
-        return np.asarray((1 - share) * self.coefs[below] + share * self.coefs[above])
+        start, change = self.coefs[below], self.coefs[above]
+        change -= start
+        change *= (position - below)[:, None]
+        start += change
+        return start
 
 
 class LassoTracer:

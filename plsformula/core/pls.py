@@ -114,7 +114,7 @@ def _narrow_path(
     lengths = np.linalg.norm(root, axis=0)
     path = pls_path((root / lengths).T @ across, y, np.arange(len(root)), lengths, y_scale, ncomp)
     duals = np.linalg.solve(root.T, path.weights.T).T @ across
-    weights = np.ascontiguousarray((x @ duals.T).T)
+    weights = duals @ x.T
     weights = weights if len(columns) == len(x) else weights.take(columns, axis=1)
     weights *= scale
     # Each rotation is a sum of the weights, which are orthonormal.

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from plsformula.core.arrays import Floats
-from plsformula.core.directions import MainFit, fit_main_directions
 from plsformula.core.lars import LassoPath, LassoTracer, lasso_path
 from plsformula.core.scaling import Fold, Scaled
 from plsformula.errors import OptionError, check_choice, check_number
 from plsformula.methods import logistic_lasso
 from plsformula.methods.base import Fit
+from plsformula.methods.headroom import has_headroom
 from plsformula.methods.sample import FEW_FOLDS, Sample
 from plsformula.methods.tuning import RULES, Curve, penalty_scale
 
@@ -25,8 +25,6 @@ _COARSE_STEP = 0.5
 _FIRST_SIZE, _GROWTH = 100, 1.5
 #: Paths are followed to their end at once if that first size is over this share of their rank.
 _WORTH_STOPPING = 0.6
-#: From this rank a whole path takes seconds, so dependent rows are spared it too where they can be.
-_COSTLY_RANK = 500
 #: A curve whose errors stay within this share of its last one has levelled off.
 _LEVEL = 1e-4
 
@@ -136,19 +134,16 @@ def _search_penalties(sample: Sample) -> Curve:
     penalties = largest * PENALTY_SHARES if largest else np.zeros(1)
     rank, size = min(len(train.x), rows - 1), _FIRST_SIZE
     stops = size < _WORTH_STOPPING * rank
-    noise = _noise_variance(train) if stops else 0.0
     del train  # In a wide table it is as large as the data.
-    known, few = sample.structure, len(sample.splits) <= FEW_FOLDS
-    if rank > _COSTLY_RANK and few and known and (known.serial or known.groups is not None):
-        noise = max(noise, _held_out_noise(sample))
     tracers: dict[int, LassoTracer] = {}
     while stops and size < rank:
         curve = _penalty_curve(sample, penalties, tracers, size)
         errors = curve.rmse**2
         # Each idle column adds about 1 / rows to the squared error. Ask for a tenth of that.
         overfits = errors[-1] > errors.min() * (1 + size / rows / 10)
-        nothing_hidden = noise * rows / (rows - size) > errors.min()
-        if len(errors) == len(penalties) or (overfits and nothing_hidden):
+        if len(errors) == len(penalties) or (
+            overfits and not has_headroom(sample, size, errors.min())
+        ):
             return _without_level_end(curve)
         size = int(_GROWTH * size)
     return _without_level_end(_penalty_curve(sample, penalties, tracers))
@@ -175,32 +170,6 @@ def _penalty_curve(
     scores = sample.map_folds(evaluate, range(len(sample.splits)))
     count = min(score.shape[1] for score in scores)
     return Curve.pool(sample, "lambda_", penalties[:count], [score[:, :count] for score in scores])
-
-
-def _main_fit(train: Scaled) -> MainFit:
-    return fit_main_directions(train.x, train.y[0], 3 * (train.freedom - 1) // 4)
-
-
-def _noise_variance(train: Scaled) -> float:
-    """Return the residual variance on the columns' main directions, at most 3/4 as many as rows.
-
-    The Lasso reaches contrasts between near-copies only at tiny penalties, perhaps after idle
-    columns have made its error rise. This sees them at once.
-    """
-    fit = _main_fit(train)
-    return fit.squares / max(train.freedom - 1 - fit.used, 1)
-
-
-def _held_out_noise(sample: Sample) -> float:
-    """Return that variance as the folds' test rows show it. Rows that drift or repeat hide it."""
-
-    def evaluate(fold: Fold) -> tuple[float, int]:
-        fit = _main_fit(fold.train)
-        squares = fold.score(np.arange(len(fit.coef)), fit.coef[None, None])[1].item()
-        return squares * (1 - fit.used / fold.train.freedom), fold.n
-
-    squares, rows = np.sum(sample.map_folds(evaluate), axis=0)
-    return float(squares / rows)
 
 
 def _without_level_end(curve: Curve) -> Curve:

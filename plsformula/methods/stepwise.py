@@ -17,16 +17,18 @@ from plsformula.core.stepwise import Rules, StepwisePath, StepwiseSearch
 from plsformula.core.terms import Terms
 from plsformula.errors import DataError, OptionError, check_choice, check_number
 from plsformula.methods.base import Fit
+from plsformula.methods.headroom import has_headroom
 from plsformula.methods.sample import Sample
 from plsformula.methods.tuning import RULES, ClassCurve, Curve
 
 #: The levels of Chong and Jun (2005).
 PAPER_LEVELS = (0.05, 0.10, 0.15, 0.20)
-#: A level that would let in many idle terms is the last if it is worse than the best. For classes,
-#: so is one that would let in a few, if it is clearly worse.
+#: For classes, a level that would let in a few idle terms is the last if it is clearly worse than
+#: the best. One that would let in many is the last if it is worse at all.
 _FEW_IDLE, _MANY_IDLE = 1.5, 5
-#: For a number, the levels that would let in up to this many are always tried.
-_CHEAP_IDLE = 20
+#: For a number, a level is costly among more than so many terms, if more than so many idle ones
+#: would enter.
+_CHEAP_TERMS, _CHEAP_IDLE = 500, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,11 +132,12 @@ class StepwiseProcedure:
         )
 
     def _curve(self, sample: Sample, levels: Sequence[float]) -> Curve:
-        """Try rising levels. The costly ones among the defaults are tried while the error falls."""
+        """Try rising levels. The costly ones among the defaults are tried while they may win."""
         terms, levels = sample.matrices.terms, list(levels)
         scores: list[list[Floats]] = [[] for _ in range(len(sample.splits))]
-        costly = (self.alpha is None and level * len(terms) > _CHEAP_IDLE for level in levels[1:])
-        count = len(levels) - sum(costly)
+        count, sizes = len(levels), [0]
+        if self.alpha is None and len(terms) > _CHEAP_TERMS:
+            count -= sum(level * len(terms) > _CHEAP_IDLE for level in levels[1:])
 
         def extend(fold: Fold, own: list[Floats]) -> None:
             for path in self._search(fold.train, terms, levels[len(own) : count]):
@@ -144,13 +147,18 @@ class StepwiseProcedure:
                     del levels[len(own) :]  # The other folds need not try these either.
                     break
                 own.append(score)
+                sizes.append(len(path.columns))
 
         while True:
             sample.map_folds(extend, scores)
             tried = np.array(levels[:count])
             joined = [np.concatenate(own[: len(tried)], axis=1) for own in scores]
             curve = Curve.pool(sample, "alpha", tried, joined)
-            if count >= len(levels) or curve.loss[-1] > curve.loss.min():
+            best = curve.rmse.argmin()
+            risen = curve.rmse[-1] > curve.rmse[best] + curve.se[best]
+            if count >= len(levels) or (
+                risen and not has_headroom(sample, sizes[-1], curve.rmse[best] ** 2)
+            ):
                 return curve
             count += 1
 

@@ -14,7 +14,7 @@ from plsformula.analysis.pls import PLSRun
 from plsformula.analysis.run import AnyRun
 from plsformula.analysis.univariate import univariate
 from plsformula.core.collinearity import NEAR_COPY
-from plsformula.core.progress import waiting
+from plsformula.core.progress import collect, waiting
 from plsformula.design import build
 from plsformula.methods.base import Procedure
 from plsformula.methods.pls import PLSProcedure
@@ -225,4 +225,5 @@ class Model:
             METHODS[name].check(self.dataset.response)
         folding = make_folds(self.dataset, cv, rng)
         sample = Sample(self.dataset.matrices, folding.plan, None, folding.rows)
-        return [METHODS[n].fit(p, self.dataset, folding, sample) for n, p in procedures.items()]
+        runs = (METHODS[n].fit(p, self.dataset, folding, sample) for n, p in procedures.items())
+        return collect(runs, len(procedures), "Fitting") if len(procedures) > 1 else list(runs)

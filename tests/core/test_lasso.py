@@ -16,7 +16,7 @@ import plsformula as pf
 from plsformula.core import lars
 from plsformula.core.directions import fit_main_directions
 from plsformula.core.lars import LassoTracer, lasso_path
-from plsformula.methods import lasso as lasso_method
+from plsformula.methods import headroom
 from tests.core.sparse import sparse, true_rmse
 from tests.tables import SEEDS, correlated, d8, fit, ols
 
@@ -130,7 +130,7 @@ def test_drifting_rows_stop_early_unless_a_contrast_is_hidden(hidden, monkeypatc
     x[:, -1] = x[:, -2] + 1e-4 * contrast
     model = pf.Lasso(contrast + 0.05 * noise if hidden else x[:, 0] + noise, x)
     whole = model.fit()
-    monkeypatch.setattr(lasso_method, "_COSTLY_RANK", 200)
+    monkeypatch.setattr(headroom, "_COSTLY_RANK", 200)
     res = model.fit()
     assert res.lambda_ == whole.lambda_
     assert hidden or len(res.cv_results) < len(whole.cv_results)

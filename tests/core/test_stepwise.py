@@ -231,13 +231,17 @@ def test_a_search_that_pauses_and_goes_on_takes_the_steps_of_a_new_one(seed, dir
         assert_allclose(found.coef, np.linalg.lstsq(train.x[found.columns].T, train.y[0])[0])
 
 
-@pytest.mark.parametrize(
-    ("n", "p", "drivers", "noise", "last"), [(300, 600, 3, 1, 0.03), (2000, 150, 150, 20, 0.2)]
-)
-def test_costly_levels_are_tried_only_while_the_error_falls(n, p, drivers, noise, last):
-    rng = np.random.default_rng(0)
-    x = rng.standard_normal((n, p))
-    model = pf.Stepwise(x[:, :drivers].sum(axis=1) + noise * rng.standard_normal(n), x)
-    res, every = model.fit(), model.fit(default_levels(p))
-    assert res.alpha == every.alpha
-    assert res.cv_results.index[-1] == last
+def test_costly_levels_are_left_once_the_error_has_clearly_risen():
+    x, y = sparse(300, 600, 3, 1, 0)
+    res, every = (pf.Stepwise(y, x).fit(levels) for levels in (None, default_levels(600)))
+    assert (res.alpha, res.cv_results.index[-1]) == (every.alpha, 0.03)
+
+
+def test_differences_between_near_copies_are_found_behind_idle_terms():
+    """Neither of a pair is significant alone, so only a high level lets the first one in."""
+    rng, n, p = np.random.default_rng(0), 900, 520
+    x, differences = rng.standard_normal((n, p)), rng.standard_normal((n, 3))
+    x[:, 3:6] = x[:, :3] + 0.05 * differences
+    model = pf.Stepwise(differences.sum(axis=1) + 0.3 * rng.standard_normal(n), x)
+    res = model.fit()
+    assert res.alpha == model.fit(default_levels(p)).alpha >= 0.1

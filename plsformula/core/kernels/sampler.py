@@ -13,6 +13,8 @@ from plsformula.core.kernels.vectors import add, dot
 
 #: Rounding builds up as terms come and go, so after this many stages the model is built again.
 _REFRESH = 5
+#: Building a model costs the cube of its size. For each so many columns, it waits a stage longer.
+_LARGE = 64
 
 
 class Prior(NamedTuple):
@@ -82,12 +84,13 @@ def run_stages(
         slab, root = _slab(prior, setting.variance, setting.slab_shape), other.matrices[POSTERIOR]
         _factor(problem, model, slab, root)
         _draw_values(problem, model, root, update.chi_squared, draws, stage)
-        if stage % _REFRESH == 0:
+        period = 1 + model.tally.used // _LARGE
+        if stage % (_REFRESH * period) == 0:
             _build(problem, model, nodes, slab)
 
         variance = setting.variance + update.variance_step
         shape = update.slab_shape if update.slab_shape >= 0 else setting.slab_shape
-        if 0 <= variance < len(variances):
+        if stage % period == 0 and 0 <= variance < len(variances):
             _build(problem, other, nodes, _slab(prior, variance, shape))
             gain = swept.log_likelihood(other, n) - swept.log_likelihood(model, n)
             gain += variances[variance].log_weight - variances[setting.variance].log_weight
