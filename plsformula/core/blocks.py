@@ -138,7 +138,9 @@ class Block:
 def read_blocks(data: Matrices, sets: Sequence[Ints]) -> list[Block]:
     """Reduce several sets of rows. Tall ones take turns, so the table is read from memory once."""
     width = len(data.origin)
-    turns = min(sum(map(len, sets)) * width // _CHUNK_CELLS, min(map(len, sets)) // (4 * width))
+    turns = min(
+        sum(map(len, sets)) * width // (2 * _CHUNK_CELLS), min(map(len, sets)) // (4 * width)
+    )
     if turns <= 1:
         return [read_block(data, rows) for rows in sets]
     grams, means = np.zeros((len(sets), width, width)), np.empty((len(sets), turns, width))

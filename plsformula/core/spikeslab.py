@@ -143,6 +143,8 @@ class Chain:
         self._problem, self._prior, self._rng = problem, prior, rng
         self._capacity = min(len(problem.columns), problem.n - 1, CAPACITY)
         self._nodes = np.full(self._capacity, -1)
+        room = 1 + min(self._capacity + 2 * np.diff(problem.starts).max(), 2 * CAPACITY)
+        self._models = empty_model(room), empty_model(room)
         places = rng.integers([len(prior.variances) // 2, len(prior.shapes), len(prior.links)])
         self._setting = records("variance,slab_shape,link", places[:, None])[0]
 
@@ -162,9 +164,7 @@ class Chain:
             [steps, shapes, *log_u[:, flips:].T, rng.chisquare(problem.n - 1, stages)],
         )
         moves = Moves(np.stack([first, second], axis=2), log_u[:, :flips], updates)
-        room = 1 + min(self._capacity + 2 * np.diff(problem.starts).max(), 2 * CAPACITY)
-        models = empty_model(room), empty_model(room)
-        nodes = np.full((stages, self._capacity), -1)
+        nodes, models = np.full((stages, self._capacity), -1), self._models
         settings = np.zeros(stages, self._setting.dtype)
         values = rng.standard_normal(nodes.shape)
         coef = np.zeros(len(problem.x))

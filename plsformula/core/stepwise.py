@@ -62,7 +62,7 @@ class StepwiseSearch:
         m, size, count = len(y), min(len(columns), len(y), n - 1), len(forced)
 
         def empty(*totals: Floats) -> State:
-            fit = np.zeros(m), *np.zeros((2, size))
+            fit = np.zeros(m), *np.zeros((3, size))
             return State(np.zeros(count, dtype=bool), empty_basis(0, m), *fit, *totals)
 
         self._state, self._trial = empty(np.vecdot(x, x), x @ y), empty(*np.zeros((2, 0)))

@@ -15,6 +15,8 @@ from plsformula.methods.sample import FEW_FOLDS, Sample
 _ROOM_FOR_ALL, _MAIN = 0.9, 0.75
 #: From this rank going on to the end takes seconds, so dependent rows are judged with more care.
 _COSTLY_RANK = 500
+#: Beyond a model of that size, a search goes on only for an error below this share of the best.
+_WORTH_THE_WAIT = 0.8
 
 
 def has_headroom(sample: Sample, size: float, error: float) -> bool:
@@ -22,6 +24,7 @@ def has_headroom(sample: Sample, size: float, error: float) -> bool:
     if "noise" not in sample.memo:
         sample.memo["noise"] = _noise_variance(sample)
     rows = sample.splits.smallest_train
+    error *= _WORTH_THE_WAIT if size > _COSTLY_RANK else 1
     return bool(sample.memo["noise"] * rows <= error * (rows - size))
 
 

@@ -20,9 +20,9 @@ PENALTY_SHARES = np.logspace(0, -13, 13 * 25 + 1)
 FRACTIONS = np.linspace(0, 1, 100)
 #: The most that one step may add to the standardised coefficients' L1 norm.
 _COARSE_STEP = 0.5
-#: The folds' paths are first followed until this many columns are active, and then so many
-#: times as far.
-_FIRST_SIZE, _GROWTH = 100, 1.5
+#: The folds' paths are first followed until this many columns are active, and then to half as
+#: many again, but at most so many more.
+_FIRST_SIZE, _LONGEST_STEP = 100, 150
 #: Paths are followed to their end at once if that first size is over this share of their rank.
 _WORTH_STOPPING = 0.6
 #: A curve whose errors stay within this share of its last one has levelled off.
@@ -145,7 +145,7 @@ def _search_penalties(sample: Sample) -> Curve:
             overfits and not has_headroom(sample, size, errors.min())
         ):
             return _without_level_end(curve)
-        size = int(_GROWTH * size)
+        size += min(size // 2, _LONGEST_STEP)
     return _without_level_end(_penalty_curve(sample, penalties, tracers))
 
 

@@ -29,6 +29,9 @@ _FEW_IDLE, _MANY_IDLE = 1.5, 5
 #: For a number, a level is costly among more than so many terms, if more than so many idle ones
 #: would enter.
 _CHEAP_TERMS, _CHEAP_IDLE = 500, 20
+#: An idle term that passes a test at 0.2 has an F of 3.2 on average, so it does the harm of at
+#: least that many that were not chosen.
+_GREED = 3.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,11 +157,12 @@ class StepwiseProcedure:
             tried = np.array(levels[:count])
             joined = [np.concatenate(own[: len(tried)], axis=1) for own in scores]
             curve = Curve.pool(sample, "alpha", tried, joined)
+            if count >= len(levels):
+                return curve
             best = curve.rmse.argmin()
             risen = curve.rmse[-1] > curve.rmse[best] + curve.se[best]
-            if count >= len(levels) or (
-                risen and not has_headroom(sample, sizes[-1], curve.rmse[best] ** 2)
-            ):
+            size = sizes[-1] + (_GREED - 1) * levels[count] * len(terms)
+            if risen and not has_headroom(sample, size, curve.rmse[best] ** 2):
                 return curve
             count += 1
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plsformula.core.arrays import EXACT_FIT, RANK_TOLERANCE, Bools, Floats, Ints
-from plsformula.core.kernels.basis import Basis, append, column_norm, expand, project, remove
+from plsformula.core.kernels.basis import Basis, append, expand, project, remove
 from plsformula.core.kernels.compiler import ONE, ZERO, helper, kernel
 from plsformula.core.kernels.ftest import log_p_value
-from plsformula.core.kernels.vectors import add, assign, dot, locate, norm
+from plsformula.core.kernels.vectors import add, assign, clear, dot, locate, norm
 
 #: With less than this share of a column unexplained, the running totals have too few digits.
 _RUNNING_FLOOR = 1e-5
@@ -52,6 +52,7 @@ class State(NamedTuple):
     resid: Floats
     overlaps: Floats
     coef: Floats
+    inflation: Floats  # Each member's variance inflation factor, while removals are rated.
     unexplained: Floats
     pull: Floats
 
@@ -160,7 +161,14 @@ def _strongest(
     single, single_gain, y_size = -1, 0.0, norm(scope.y)
     least = _TIE * rss  # A subtraction from rss that leaves less than this leaves rounding error.
     # The trial shares the basis, since adding to it leaves its first k rows as they are.
-    untracked = trial.resid, trial.overlaps, trial.coef, trial.unexplained, trial.pull
+    untracked = (
+        trial.resid,
+        trial.overlaps,
+        trial.coef,
+        trial.inflation,
+        trial.unexplained,
+        trial.pull,
+    )
     probe = State(state.active, state.basis, *untracked)
     for term in range(len(allowed)):
         if state.active[term] or not allowed[term]:
@@ -195,7 +203,12 @@ def _weakest(
     """Find the term whose loss matters least. Of equals, the last goes."""
     best, best_score, best_df, best_loss = -1, -np.inf, -1, 0.0
     single, single_loss, y_size = -1, np.inf, norm(scope.y)
-    wanted = 0
+    wanted, inflation = 0, state.inflation[:k]
+    clear(inflation)
+    for a in range(k):
+        row = state.basis.v[a]
+        for i in range(k):
+            inflation[i] += row[i] * row[i]
     for term in range(len(allowed)):
         if state.active[term]:
             wanted += scope.starts[term + 1] - scope.starts[term]
@@ -205,7 +218,7 @@ def _weakest(
         first, width = scope.starts[term], scope.starts[term + 1] - scope.starts[term]
         if width == 1 and wanted == k:
             i = locate(state.basis.members, k, scope.columns[first])
-            df, loss = 1, (state.coef[i] / column_norm(state.basis.v, k, i)) ** 2
+            df, loss = 1, state.coef[i] ** 2 / state.inflation[i]
         else:  # Columns that were aliased may take the term's place.
             for a in range(k):
                 assign(1.0, state.basis.q[a], trial.basis.q[a])
