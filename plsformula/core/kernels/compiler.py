@@ -42,6 +42,11 @@ def helper(function: _F, **options: Any) -> _F:
     return cast(_F, numba.njit(function, **_OPTIONS, **options))
 
 
+def inlined(function: _F) -> _F:
+    """Compile a helper into its callers, where passing its arguments would rival its work."""
+    return helper(function, forceinline=True)
+
+
 def vectorised(function: _F) -> _F:
     """Compile a helper whose sums may be taken in any order."""
     return helper(function, fastmath={"reassoc", "contract"})

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plsformula.core.arrays import Floats, Ints, Record, Records, records
-from plsformula.core.kernels.compiler import ONE, TWO, ZERO, helper
+from plsformula.core.kernels.compiler import ONE, TWO, ZERO, helper, inlined
 from plsformula.core.kernels.vectors import add, assign, clear, dot
 
 #: Added to y'y, which is 1, so that an exact fit leaves a residual to take the logarithm of.
@@ -117,7 +117,7 @@ def find(model: Swept, node: int) -> int:
     return 0
 
 
-@helper
+@inlined
 def offer(problem: Problem, model: Swept, node: int, slab: Slab, inside: int) -> None:
     """Add waiting entries for a node that is out. The first `inside` entries are not waiting."""
     forest, entries, rows = problem.forest, model.entries, model.new_rows
@@ -146,7 +146,7 @@ def offer(problem: Problem, model: Swept, node: int, slab: Slab, inside: int) ->
         model.tally.used += 1
 
 
-@helper
+@inlined
 def excerpt(forest: Forest, model: Swept, nodes: Ints, out: Swept) -> None:
     """Copy the entries that flipping some nodes would involve."""
     size = 1
