@@ -16,6 +16,7 @@ from plsformula import words
 from plsformula.cli import fitting, scoring
 from plsformula.core.arrays import Bools
 from plsformula.core.first_use import compiling_ahead
+from plsformula.core.parallel import using
 from plsformula.design import gaps
 from plsformula.design.condition import rows_where
 from plsformula.errors import InputError, OptionError, naming
@@ -174,6 +175,7 @@ def fit(
     the formula in single quotes: 'yield ~ . - `feed rate`'. A formula is Python code, so run only
     those you trust. Nothing in a data file is ever run.
     """  # noqa: D301
+    click.get_current_context().with_resource(using(jobs))
     if predictions and not predict:
         raise OptionError("--predictions needs --predict, with the file of new rows.")
     predictions = predictions or (predict and scoring.default_path(predict))

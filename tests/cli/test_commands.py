@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import plsformula as pf
+from plsformula.core import parallel
 from tests.tables import fit, plain
 
 
@@ -76,6 +77,14 @@ def test_leave_one_out_is_nested_in_itself_only_if_asked(outer, run):
     model = pf.VariableSelection.from_formula("y ~ .", plain())
     res = model.fit(["lasso", "vip"], cv="loo", outer_cv=outer)
     assert run("fit", "in.csv", "y ~ .", *options).stdout == f"{res.summary()}\n"
+
+
+def test_one_job_starts_no_threads_for_a_single_method_or_for_saving(run, monkeypatch):
+    monkeypatch.setattr(parallel, "_cores", lambda: 2)
+    monkeypatch.setattr(parallel, "ThreadPoolExecutor", None)
+    plain().to_csv("in.csv", index=False)
+    run("fit", "in.csv", "y ~ .", "--method", "spikeslab", "--jobs", 1, "--save", "m.json")
+    assert pf.load("m.json").selected
 
 
 @pytest.mark.parametrize("order", [("vip", "stepwise"), ("stepwise", "vip")])
