@@ -12,7 +12,7 @@ from plsformula.core.progress import checkpoint
 
 #: With more columns per row than this, cells times components above `LARGE`, and at most so many
 #: rows per component, Z is first made square.
-WIDE, _ROWS_PER_COMPONENT = 4, 16
+WIDE, ROWS_PER_COMPONENT = 4, 16
 LARGE = 1 << 24
 _BATCH = 512
 #: Columns shorter than this, or longer than its inverse, are rescaled lest products overflow.
@@ -86,7 +86,7 @@ def pls_path(
             unit, scale=scale, rotations=unit.rotations / x_unit, lengths=unit.lengths * x_unit
         )
     ncomp = min(ncomp, k, m)
-    if ncomp > 1 and k > WIDE * m and k * m * ncomp > LARGE and m <= _ROWS_PER_COMPONENT * ncomp:
+    if ncomp > 1 and k > WIDE * m and k * m * ncomp > LARGE and m <= ROWS_PER_COMPONENT * ncomp:
         path = _narrow_path(x, y, columns, scale, y_scale, ncomp)
         if path is not None:
             return path
