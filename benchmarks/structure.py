@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from plsformula.core.rows import Rows
+import plsformula as pf
 
 
 def correlated(rng, n, p, rho=0.7):
@@ -136,7 +136,7 @@ def drifting_noise(rng):
 def dated(rng, x, y, each=1, by=None):
     """Give the rows a date, `each` to a day. Then shuffle them, or sort them `by` some values."""
     order = rng.permutation(len(y)) if by is None else np.argsort(by(x, y), kind="stable")
-    return x[order], y[order], order // each
+    return x[order], y[order], {"date": pd.to_datetime(order // each, unit="D")}
 
 
 def interleaved(rng, units, phi=1.0, n=240, p=10):
@@ -167,13 +167,19 @@ def by_class(rng, n=300, p=8, real=True):
 
 def with_factor(x, y, level):
     """Make a factor a candidate."""
-    return np.column_stack([x, np.eye(level.max() + 1)[level]]), y, None, [level]
+    return x, y, {"variety": [f"V{i}" for i in level]}
 
 
-def find(x, y, dates=None, factors=()):
-    """Return the structure of a table."""
-    ticks = {} if dates is None else {"date": np.argsort(np.argsort(dates, kind="stable"))}
-    return Rows.find(x.T, y[None], None, None, ticks | {None: np.arange(len(y))}, (), factors)
+def frame(x, y, columns=None):
+    """Return a table of some predictors, a response and any more columns."""
+    return pd.DataFrame(x).add_prefix("x").assign(y=y, **(columns or {}))
+
+
+def find(x, y, columns=None):
+    """Return whether groups are found in a table, and whether time order is."""
+    outside = " - batch" * ("batch" in (columns or {}))
+    structure = pf.PLS.from_formula("y ~ ." + outside, frame(x, y, columns)).structure
+    return structure.groups is not None, structure.order is not None
 
 
 TABLES = {
@@ -259,8 +265,8 @@ def main(runs, seed):
         for name, draw in tables.items():
             drawn = (draw(np.random.default_rng([seed, run])) for run in range(runs))
             found = [find(*table) for table in drawn]
-            shares[truth, name] = np.mean([(r.replicated, r.serial) for r in found], axis=0)
-    click.echo(pd.DataFrame(shares, ["replicates", "time order"]).T.round(3).to_string())
+            shares[truth, name] = np.mean(found, axis=0)
+    click.echo(pd.DataFrame(shares, ["groups", "time order"]).T.round(3).to_string())
 
 
 if __name__ == "__main__":

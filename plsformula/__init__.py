@@ -27,6 +27,7 @@ from plsformula.models.pls import PLS, PLSResults, PLSSelectionResults
 from plsformula.models.saved import SavedModel, load
 from plsformula.models.spikeslab import SpikeSlab, SpikeSlabResults
 from plsformula.models.stepwise import Stepwise, StepwiseResults
+from plsformula.report.evidence import RowStructure
 from plsformula.version import __version__ as __version__
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "PredictionWarning",
     "RUnavailableError",
     "ReadingWarning",
+    "RowStructure",
     "SavedModel",
     "SpikeSlab",
     "SpikeSlabResults",

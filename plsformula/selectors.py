@@ -1,8 +1,8 @@
 """scikit-learn feature selectors, which run the same procedures as the models.
 
-After ``fit(X, y, groups=None)`` each has ``get_support()``, ``get_feature_names_out()`` and
-``result_``, the full result with its summary and plots. ``cv=None`` means the default folds,
-as elsewhere in scikit-learn, and ``random_state`` is the models' ``rng``.
+After ``fit(X, y)`` each has ``get_support()``, ``get_feature_names_out()`` and ``result_``, the
+full result with its summary and plots. ``cv=None`` means the default folds, as elsewhere in
+scikit-learn, and ``random_state`` is the models' ``rng``.
 
 ``adjust`` names features that are covariates. They are always kept. With ``classes="auto"``, an
 integer ``y`` labels classes if it has two values, or counts from 0 up to 9, with five rows of each.
@@ -35,7 +35,7 @@ _MOST_CODES = 10
 class _Selector(SelectorMixin, BaseEstimator):
     _model: ClassVar[type[Model]]
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, time: Any = None) -> Self:
         """Select among the columns of `X`.
 
         Parameters
@@ -43,8 +43,10 @@ class _Selector(SelectorMixin, BaseEstimator):
         X : array or DataFrame of shape (n_samples, n_features)
         y : array of shape (n_samples,)
             Numbers or classes. The PLS selectors also take several responses.
-        groups : array of shape (n_samples,), optional
-            Rows with one label are never split between folds.
+        groups : array of shape (n_samples,) or False, optional
+            Rows with one label are never split between folds. False says that there are none.
+        time : array of shape (n_samples,) or bool, optional
+            What orders the rows in time. True is their own order, and False says there is none.
 
         Returns
         -------
@@ -55,7 +57,7 @@ class _Selector(SelectorMixin, BaseEstimator):
             self, X, y, dtype=np.float64, ensure_min_samples=2, multi_output=several
         )
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
-        labels = None if groups is None else np.asarray(groups)
+        groups, time = (np.asarray(own) if np.ndim(own) else own for own in (groups, time))
         options = self.get_params(deep=False)
         y = (
             pd.Series(y, dtype="category")
@@ -63,7 +65,7 @@ class _Selector(SelectorMixin, BaseEstimator):
             else y
         )
         table, adjust = pd.DataFrame(X, columns=names, copy=False), options.pop("adjust")
-        model = self._model(y, table, groups=labels, adjust=adjust)
+        model = self._model(y, table, groups=groups, time=time, adjust=adjust)
         seed = options.pop("random_state")
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31)

@@ -36,7 +36,9 @@ class Comparison:
         """Run every method again inside each outer fold."""
         everyone, response = {**self.runs, "pls": self.pls}, self.pls.dataset.response
         procedures = {n: run.procedure for n, run in everyone.items()} | {"mean": Baseline()}
-        held = hold_out(procedures, response, self.pls.sample(), outer.splits, outer.rows, n_jobs)
+        held = hold_out(
+            procedures, response, self.pls.sample(), outer.splits, outer.structure, n_jobs
+        )
         runs = {
             n: replace(r, given_outer=outer, given_held_out=held[n]) for n, r in self.runs.items()
         }

@@ -76,7 +76,7 @@ class Drivers:
         data, answers = among.matrices, []
         sampled = self.posterior if data is own else None
         for response in range(len(data.y)):
-            rows = whiten(Sample(data, None, None, self.folding.rows), response, self.screen)
+            rows = whiten(Sample(data, None, None, self.folding.structure), response, self.screen)
             with using(self.n_jobs):
                 posterior = sampled or self.engine.sample(rows, data.terms)
             found = find_drivers(rows, posterior, among, self.fdr)

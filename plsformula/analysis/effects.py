@@ -8,7 +8,7 @@ from numpy.polynomial import Polynomial
 
 from plsformula.analysis.drivers import Drivers
 from plsformula.core.arrays import Floats, Ints
-from plsformula.core.excerpt import group_means
+from plsformula.core.grouping import group_means
 from plsformula.methods.drivers import Finding
 
 

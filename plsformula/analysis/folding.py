@@ -11,10 +11,10 @@ import numpy as np
 
 from plsformula.core.arrays import Ints
 from plsformula.core.folds import DEFAULT_COUNT, Counted, Labelled, Listed, Plan, Splits
-from plsformula.core.rows import Rows
 from plsformula.design.dataset import Dataset
 from plsformula.design.per_row import label_codes
 from plsformula.errors import DataError, OptionError, check_count
+from plsformula.structure.result import Structure
 
 DEFAULT_CV = "auto"
 #: Up to this many rows, models without a fifth of them err more. So intervals use more folds.
@@ -37,22 +37,22 @@ class Folding:
     seed: int
     kind: str
     label: str
-    rows: Rows
+    structure: Structure
     flatters: bool = False
 
     @cached_property
     def splits(self) -> Splits:
         """The folds of all the rows."""
         assert self.plan is not None
-        return self.plan.split(np.arange(self.rows.n))
+        return self.plan.split(np.arange(self.structure.n))
 
     @property
     def for_intervals(self) -> "Folding":
         """The folds whose errors are most like those of a model on all the rows."""
-        if self.kind != "shuffled" or self.rows.n > _SMALL_TABLE:
+        if self.kind != "shuffled" or self.structure.n > _SMALL_TABLE:
             return self
         count = max(len(self.splits), _INTERVAL_FOLDS)
-        return replace(self, plan=self.rows.folds(count, self.seed))
+        return replace(self, plan=self.structure.folds(count, self.seed))
 
 
 def as_seed(rng: Any) -> int:
@@ -71,18 +71,28 @@ def draw_seeds(rng: Any, count: int) -> Ints:
 
 def make_folds(dataset: Dataset, cv: Any, rng: Any) -> Folding:
     """Make the folds that an argument ``cv`` asks for."""
-    seed, rows = as_seed(rng), dataset.structure
+    seed = as_seed(rng)
+    structure = dataset.structure
     name = cv.lower() if isinstance(cv, str) else None
     if cv is None:
-        return Folding(None, seed, "none", "none", rows)
+        return Folding(None, seed, "none", "none", structure)
     if name == "auto":
-        count = max(min(DEFAULT_COUNT, rows.n_units), 2)
-        return _counted(dataset, rows, count, seed, shuffle=not rows.serial)
+        count = max(min(DEFAULT_COUNT, structure.n_units), 2)
+        return _counted(dataset, structure, count, seed, shuffle=not structure.serial)
     if name == "blocks":
-        return _counted(dataset, replace(rows, serial=True), DEFAULT_COUNT, seed, shuffle=False)
+        return _counted(
+            dataset, replace(structure, serial=True), DEFAULT_COUNT, seed, shuffle=False
+        )
     if name == "loo":
-        label = "leave-one-out" if rows.groups is None else "leave one group out"
-        return Folding(Labelled(rows.units, rows.units), seed, "loo", label, rows, rows.serial)
+        label = "leave-one-out" if structure.groups is None else "leave one group out"
+        return Folding(
+            Labelled(structure.units, structure.units),
+            seed,
+            "loo",
+            label,
+            structure,
+            structure.serial,
+        )
     if name is not None:
         raise OptionError(
             f"cv={cv!r} is not allowed. Give 'auto', a number of folds, 'loo', 'blocks', "
@@ -90,64 +100,75 @@ def make_folds(dataset: Dataset, cv: Any, rng: Any) -> Folding:
         )
     if np.isscalar(cv):
         check_count("cv", cv, 2)
-        return _counted(dataset, rows, int(cv), seed, shuffle=True)  # type: ignore[arg-type]
+        return _counted(dataset, structure, int(cv), seed, shuffle=True)  # type: ignore[arg-type]
     return _given(dataset, cv, seed)
 
 
 def outer_folds(dataset: Dataset, inner: Folding, cv: Any = DEFAULT_CV) -> Folding:
-    """Return the folds for held-out errors. "auto" follows folds that the user laid out."""
-    follows = isinstance(cv, str) and cv.lower() == "auto" and inner.kind in ("blocks", "given")
+    """Return the folds for held-out errors. "auto" follows the tuning folds.
+
+    It does not follow leave-one-out, which inside itself would take n * n fits.
+    """
+    follows = isinstance(cv, str) and cv.lower() == "auto" and inner.kind not in ("loo", "none")
     outer = inner if follows else make_folds(dataset, cv, inner.seed)
     if isinstance(outer.plan, Counted) and outer.kind == "blocks":
-        return replace(outer, plan=replace(outer.plan, gap=outer.rows.gap))
+        return replace(outer, plan=replace(outer.plan, gap=outer.structure.gap))
     return outer
 
 
-def _counted(dataset: Dataset, rows: Rows, count: int, seed: int, shuffle: bool) -> Folding:
-    if rows.replicated and count <= rows.n:
-        count = min(count, rows.n_units)
-    if rows.n_units < count:
+def _counted(
+    dataset: Dataset, structure: Structure, count: int, seed: int, shuffle: bool
+) -> Folding:
+    if structure.groups_are_inferred and count <= structure.n:
+        count = min(count, structure.n_units)
+    if structure.n_units < count:
         what = "rows" if dataset.groups is None else "groups"
-        number = rows.n if dataset.groups is None else rows.n_units
+        number = structure.n if dataset.groups is None else structure.n_units
         dropped = f" ({dataset.n_dropped} had missing cells)" if dataset.n_dropped else ""
         raise DataError(
             f"There are fewer {what} than folds: {number} {what}{dropped} for {count} folds. "
             "Use fewer folds, or cv='loo'."
         )
     if not shuffle:
-        return Folding(rows.folds(count, None), seed, "blocks", f"{count} contiguous blocks", rows)
-    word = "shuffled" if rows.strata is None else "stratified"
-    word = word if rows.groups is None else "grouped"
+        return Folding(
+            structure.folds(count, None), seed, "blocks", f"{count} contiguous blocks", structure
+        )
+    word = "shuffled" if structure.strata is None else "stratified"
+    word = word if structure.groups is None else "grouped"
     label = f"{count} {word} folds"
-    return Folding(rows.folds(count, seed), seed, "shuffled", label, rows, rows.serial)
+    return Folding(
+        structure.folds(count, seed), seed, "shuffled", label, structure, structure.serial
+    )
 
 
 def _given(dataset: Dataset, cv: Any, seed: int) -> Folding:
     """Read a splitter, pairs of training and test rows, or a label for each row."""
-    rows = dataset.structure
+    structure = dataset.structure
     cv = list(cv) if isinstance(cv, Iterator) else cv
     plan: Plan
     if hasattr(cv, "get_n_splits"):
-        plan = _from_pairs(_split(dataset, cv, seed), rows)
+        plan = _from_pairs(_split(dataset, cv, seed), structure)
     elif isinstance(cv, list | tuple) and any(isinstance(item, list | tuple) for item in cv[:1]):
-        plan = _from_pairs(_positions(dataset, cv), rows)
+        plan = _from_pairs(_positions(dataset, cv), structure)
     else:
         labels = label_codes(cv, dataset.source, dataset.labelled, dataset.rows, "cv")
         if not labels.any():
             raise OptionError("cv gives every row the same fold label. Use at least two.")
-        plan = Labelled(labels, rows.units)
-    splits, units = plan.split(np.arange(rows.n)), rows.units
-    parted = rows.groups is not None and any(
+        plan = Labelled(labels, structure.units)
+    splits, units = plan.split(np.arange(structure.n)), structure.units
+    parted = structure.groups is not None and any(
         np.isin(units[test], units[splits.train(k)]).any() for k, test in enumerate(splits.tests)
     )
-    if parted and not rows.replicated:
+    if parted and not structure.groups_are_inferred:
         raise OptionError(
             "cv puts rows of one group in both the training and the test set. Use folds "
             "that keep groups whole, such as a number of folds or GroupKFold."
         )
     stretches = sum(1 + (np.diff(np.unique(units[test])) > 1).sum() for test in splits.tests)
-    scattered = rows.serial and stretches > rows.n_units / 3
-    return Folding(plan, seed, "given", f"{len(splits)} given folds", rows, parted or scattered)
+    scattered = structure.serial and stretches > structure.n_units / 3
+    return Folding(
+        plan, seed, "given", f"{len(splits)} given folds", structure, parted or scattered
+    )
 
 
 def _split(dataset: Dataset, splitter: Any, seed: int) -> list[tuple[Ints, Ints]]:
@@ -157,11 +178,10 @@ def _split(dataset: Dataset, splitter: Any, seed: int) -> list[tuple[Ints, Ints]
     splitter = copy.deepcopy(splitter)
     if getattr(splitter, "random_state", 0) is None:
         splitter.random_state = seed % 2**32
-    groups = None if dataset.names_samples else dataset.groups
     try:
         y = data.y[0] if len(data.y) == 1 else data.y.T
         y = dataset.structure.strata if data.categorical else y
-        return [(np.sort(a), np.sort(b)) for a, b in splitter.split(data.x.T, y, groups)]
+        return [(np.sort(a), np.sort(b)) for a, b in splitter.split(data.x.T, y, dataset.groups)]
     except ValueError as error:
         raise OptionError(f"cv={splitter!r} cannot split these rows: {error}") from error
 
@@ -179,13 +199,13 @@ def _positions(dataset: Dataset, pairs: Any) -> list[tuple[Ints, Ints]]:
         ) from None
 
 
-def _from_pairs(pairs: list[tuple[Ints, Ints]], rows: Rows) -> Plan:
+def _from_pairs(pairs: list[tuple[Ints, Ints]], structure: Structure) -> Plan:
     if not pairs or any(np.isin(test, train).any() for train, test in pairs):
         raise OptionError("cv must give at least one split, and test on rows it did not train on.")
     tests = [test for _, test in pairs]
-    whole = all(len(train) + len(test) == rows.n for train, test in pairs)
-    if not (whole and Splits(np.arange(rows.n), tests).tests_each_once):
-        return Listed(pairs, rows.units)
-    labels = np.empty(rows.n, dtype=np.int64)
+    whole = all(len(train) + len(test) == structure.n for train, test in pairs)
+    if not (whole and Splits(np.arange(structure.n), tests).tests_each_once):
+        return Listed(pairs, structure.units)
+    labels = np.empty(structure.n, dtype=np.int64)
     labels[np.concatenate(tests)] = np.repeat(np.arange(len(tests)), list(map(len, tests)))
-    return Labelled(labels, rows.units)
+    return Labelled(labels, structure.units)

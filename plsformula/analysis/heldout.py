@@ -11,16 +11,17 @@ from scipy.special import stdtrit
 
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.blocks import Matrices
+from plsformula.core.classes import rare_classes
 from plsformula.core.folds import Plan, Splits
 from plsformula.core.forecast import Forecast
 from plsformula.core.parallel import run_jobs
-from plsformula.core.rows import Rows
 from plsformula.core.spread import Spread
 from plsformula.design.assurance import Promise
 from plsformula.design.response import Response, squared_errors
 from plsformula.methods.base import Procedure, fit_only
 from plsformula.methods.baseline import Baseline
 from plsformula.methods.sample import Sample
+from plsformula.structure.result import Structure
 
 #: A model beats guessing if chance would do as well less often than this.
 _CHANCE = 0.05
@@ -37,7 +38,7 @@ class HeldOut:
 
     response: Response
     y: Floats
-    structure: Rows
+    structure: Structure
     rows: Ints
     said: Forecast
     guessed: Floats
@@ -89,6 +90,13 @@ class HeldOut:
         )
         t = stdtrit(max(self._clusters.max(), 1), 1 - _CHANCE)
         return bool(gain > 1e-9 + t * self._error_of_mean(parts))
+
+    @cached_property
+    def rare_classes(self) -> Ints:
+        """The classes that have too few rows for every fold to test them, beside two that have."""
+        if self.structure.strata is None:
+            return np.zeros(0, dtype=np.int64)
+        return rare_classes(self.structure.strata)
 
     def promises(self) -> list[Promise]:
         """Return for each response the mean loss that new rows should have."""
@@ -147,7 +155,7 @@ def hold_out(
     response: Response,
     sample: Sample,
     splits: Splits,
-    structure: Rows,
+    structure: Structure,
     n_jobs: int | None = None,
 ) -> dict[str, HeldOut]:
     """Run each whole procedure on every outer training set, and predict the rest."""
@@ -171,7 +179,7 @@ def _run_fold(
     procedures: Mapping[str, Procedure],
     data: Matrices,
     plan: Plan | None,
-    structure: Rows,
+    structure: Structure,
     splits: Splits,
     k: int,
 ) -> dict[str, Forecast]:

@@ -8,9 +8,9 @@ from scipy.special import betaincinv, chdtri, fdtri, stdtr
 
 from plsformula.core.arrays import Floats, Ints, reciprocal
 from plsformula.core.linear import combine
-from plsformula.core.rows import Rows
 from plsformula.methods.pls import PLSFit, PLSProcedure, loadings
 from plsformula.methods.sample import Sample
+from plsformula.structure.result import Structure
 
 _CHUNK_CELLS = 1 << 20
 #: The level at which the limit of T2 is checked against held-out rows.
@@ -91,7 +91,7 @@ class Projection:
         return np.concatenate(parts, axis=1)
 
 
-def t2_limit(alpha: float, new: bool, a: int, rows: Rows) -> float:
+def t2_limit(alpha: float, new: bool, a: int, rows: Structure) -> float:
     """Return the T2 on `a` components that a share `alpha` of training or new rows exceed."""
     if new:  # Replicates tell no more about the spread of new samples.
         n = max(rows.n_units if rows.replicated else rows.n, a + 1)
@@ -101,7 +101,9 @@ def t2_limit(alpha: float, new: bool, a: int, rows: Rows) -> float:
     return float((n - 1) ** 2 / n * share)
 
 
-def limits_for_new_rows(held_out: Floats, alpha: float, a: int, rows: Rows) -> tuple[float, float]:
+def limits_for_new_rows(
+    held_out: Floats, alpha: float, a: int, rows: Structure
+) -> tuple[float, float]:
     """Return the limits of T2 and Q. Hotelling's gives way if too many held-out rows pass it."""
     (t2, q), limit = held_out, t2_limit(alpha, True, a, rows)
     if np.mean(t2 > t2_limit(_CHECKED, True, a, rows)) > _CHECKED + 2 * np.sqrt(

@@ -12,10 +12,9 @@ from plsformula.analysis.measures import CUTOFFS, confusion, g_by_cutoff
 from plsformula.analysis.pls import PLSRun
 from plsformula.core.arrays import Bools, Floats, Ints, reciprocal
 from plsformula.core.blocks import Matrices
-from plsformula.core.excerpt import group_means
+from plsformula.core.grouping import group_means
 from plsformula.core.linear import combine
 from plsformula.core.parallel import run_jobs
-from plsformula.core.rows import Rows
 from plsformula.core.scaling import Scaled
 from plsformula.errors import (
     DataError,
@@ -28,6 +27,7 @@ from plsformula.errors import (
 from plsformula.methods.base import Procedure, fit_only
 from plsformula.methods.pls import PLSProcedure
 from plsformula.methods.sample import Sample
+from plsformula.structure.result import Structure
 
 LOCATIONS = ("scattered", "neighbours")
 SIGNS = ("random", "same")
@@ -45,7 +45,7 @@ class Noise:
     serial: float
 
     @classmethod
-    def like(cls, resid: Floats, rows: Rows) -> "Noise":
+    def like(cls, resid: Floats, rows: Structure) -> "Noise":
         """Return noise whose rows depend on each other as those of some residuals do."""
         units = rows.units
         means = group_means(resid[None], units)[0]
@@ -109,7 +109,7 @@ class Planting:
         if n_relevant >= count:
             raise OptionError(f"n_relevant={n_relevant} must be below the {count} terms that vary.")
         coef = None if coefficients is None else _by_column(coefficients, pls.dataset.columns)
-        noise = Noise.like(data.y[0] - pls.fitted[0], pls.folding.rows)
+        noise = Noise.like(data.y[0] - pls.fitted[0], pls.folding.structure)
         return cls(n_relevant, location, signs, k, noise, coef)
 
     def draw(
@@ -169,7 +169,7 @@ def _replicate(
     """Run once. Return (G, sensitivity, specificity, count) per procedure, and G by VIP cutoff."""
     whole = Sample(data, None).whole()
     planted, relevant = planting.draw(data, whole, np.random.default_rng(seed))
-    sample, rows = Sample(planted, folding.plan, None, folding.rows), []
+    sample, rows = Sample(planted, folding.plan, None, folding.structure), []
     for procedure in procedures.values():
         support = fit_only(procedure, sample).support
         found = confusion(relevant, support)

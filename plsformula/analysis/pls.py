@@ -151,7 +151,7 @@ class PLSRun(Run[PLSProcedure | Selection, PLSFit]):
         check_number("alpha", alpha, 0, 0.999, above=True)
         x, columns, gaps, index = self._rows(data)
         t2, q = np.where(gaps, np.nan, self.projection.distances(x, columns))
-        rows = self.folding.rows
+        rows = self.folding.structure
         t2_limit, q_limit = (
             (latent.t2_limit(alpha, False, self.ncomp, rows), latent.moment_limit(q, alpha))
             if data is None

@@ -13,15 +13,16 @@ from plsformula.analysis.run import AnyRun
 from plsformula.core.adjustment import without
 from plsformula.core.arrays import Bools, Floats
 from plsformula.core.blocks import Matrices
-from plsformula.core.excerpt import row_codes
 from plsformula.core.folds import Counted, Plan
+from plsformula.core.grouping import row_codes
 from plsformula.core.parallel import run_jobs
-from plsformula.core.rows import Rows
 from plsformula.design.response import Response
 from plsformula.errors import check_count
 from plsformula.methods.base import Procedure, fit_only
 from plsformula.methods.pls import PLSFit
 from plsformula.methods.sample import Sample
+from plsformula.structure.permutation import permuted
+from plsformula.structure.result import Structure
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Resampler:
     matrices: Matrices
     response: Response
     plan: Plan
-    rows: Rows
+    structure: Structure
 
     @classmethod
     def of(cls, runs: Sequence[AnyRun]) -> "Resampler":
@@ -41,11 +42,11 @@ class Resampler:
         folding = folding if folding.plan else outer_folds(dataset, folding)
         assert folding.plan is not None
         procedures = {run.name: run.procedure for run in runs}
-        return cls(procedures, dataset.matrices, dataset.response, folding.plan, folding.rows)
+        return cls(procedures, dataset.matrices, dataset.response, folding.plan, folding.structure)
 
     def select_in_half(self, seed: int) -> tuple[list[Bools], Floats | None]:
         """Return the terms that each procedure chooses in half the rows, and any VIPs."""
-        sample = Sample(self.matrices, self.plan, self.rows.half(seed), self.rows)
+        sample = Sample(self.matrices, self.plan, self.structure.half(seed), self.structure)
         terms = self.matrices.terms
         fits = [fit_only(procedure, sample) for procedure in self.procedures.values()]
         vips = (fit.term_vip(terms) for fit in fits if isinstance(fit, PLSFit))
@@ -54,14 +55,16 @@ class Resampler:
     def q2(self, seed: int | None) -> list[float]:
         """Return each procedure's cross-validated skill. With a seed, permute the response."""
         if seed is None:
-            sample = Sample(self.matrices, self.plan, None, self.rows)
+            sample = Sample(self.matrices, self.plan, None, self.structure)
         else:
             sample = self._permuted(seed)
         values = []
         for name, procedure in self.procedures.items():
             fit = procedure.fit(sample)
             if fit.curve is None:
-                held = hold_out({name: procedure}, self.response, sample, sample.splits, self.rows)
+                held = hold_out(
+                    {name: procedure}, self.response, sample, sample.splits, self.structure
+                )
                 values.append(held[name].errors(np.ones(len(self.matrices.y)))["q2"])
             else:
                 values.append(float(fit.curve.skill[fit.chosen]))
@@ -77,17 +80,17 @@ class Resampler:
         """
         data = self.matrices
         left = data.y if data.categorical else without(data.y, data.covariates)
-        y, order = self.rows.permuted(left, seed)
+        y, order = permuted(self.structure, left, seed)
         if data.covariates is not None and data.categorical and order is not None:
             x, moved = without(data.x, data.covariates), data.covariates.take(order, axis=1)
             data = replace(data, x=x, covariates=moved, relearnt=())
         elif data.covariates is not None:
             y += data.y - left
-        plan, units = self.plan, self.rows.units
-        if order is not None and not self.rows.serial:
+        plan, units = self.plan, self.structure.units
+        if order is not None and (isinstance(plan, Counted) or not self.structure.serial):
             stay_whole = row_codes(units[order][None], units).max() == units.max()
             plan = plan.following(order) if stay_whole or isinstance(plan, Counted) else plan
-        return Sample(replace(data, y=y), plan, None, self.rows)
+        return Sample(replace(data, y=y), plan, None, self.structure)
 
 
 def stability(runs: Sequence[AnyRun], count: int, rng: Any, n_jobs: int | None) -> pd.DataFrame:

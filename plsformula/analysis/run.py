@@ -10,11 +10,10 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.analysis.drivers import Drivers
-from plsformula.analysis.folding import Folding, outer_folds
+from plsformula.analysis.folding import Folding, make_folds, outer_folds
 from plsformula.analysis.heldout import HeldOut, hold_out
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.collinearity import Clusters
-from plsformula.core.familiar import Familiar
 from plsformula.core.forecast import Forecast
 from plsformula.core.linear import Linear
 from plsformula.core.progress import waiting
@@ -22,9 +21,11 @@ from plsformula.design.assurance import Assurance
 from plsformula.design.dataset import Dataset
 from plsformula.design.predictor import NewRows, Predictor
 from plsformula.methods.base import Fit, Procedure
+from plsformula.methods.familiar import Familiar
 from plsformula.methods.lag_hint import Hint, longer_delays, try_lags
 from plsformula.methods.sample import Sample
 from plsformula.methods.tuning import response_weights
+from plsformula.structure.result import Source
 
 #: A held-out Q2 below which lags are looked for.
 _POOR = 0.7
@@ -126,6 +127,25 @@ class Run(Generic[P, F]):
         return self.given_held_out or self._hold_out(self.outer, self.procedure)
 
     @cached_property
+    def held_out_between(self) -> HeldOut | None:
+        """The same for shuffled folds, if only the table's order made the rows a time series."""
+        ordered_by = self.outer.structure.ordered_by
+        if (
+            self.outer.kind != "blocks"
+            or not ordered_by
+            or ordered_by.source is not Source.TABLE_ORDER
+        ):
+            return None
+        count = len(self.outer.splits)
+        shuffled = make_folds(self.dataset, count, self.outer.seed)
+        # The model is tuned as it is tested, as it would be with time=False.
+        sample = Sample(self.dataset.matrices, shuffled.plan, None, shuffled.structure)
+        procedures, response = {self.name: self.quicker}, self.dataset.response
+        return hold_out(procedures, response, sample, shuffled.splits, shuffled.structure)[
+            self.name
+        ]
+
+    @cached_property
     @waiting("Learning the limits of prediction")
     def assurance(self) -> Assurance:
         """What says how far to trust a prediction."""
@@ -147,7 +167,7 @@ class Run(Generic[P, F]):
     @property
     def in_sample(self) -> HeldOut:
         """Fitted values in place of held-out ones, to look for faulty rows without any folds."""
-        y, rows = self.dataset.matrices.y, self.folding.rows
+        y, rows = self.dataset.matrices.y, self.folding.structure
         everyone = np.arange(rows.n)
         return HeldOut(self.dataset.response, y, rows, everyone, self.forecast, y, 0 * everyone)
 
@@ -164,7 +184,7 @@ class Run(Generic[P, F]):
     @cached_property
     def lag_hint(self) -> Hint | None:
         """The lags that would clearly help, if the response is predicted poorly."""
-        dataset, rows, q2 = self.dataset, self.folding.rows, self.performance["q2"]
+        dataset, rows, q2 = self.dataset, self.folding.structure, self.performance["q2"]
         if dataset.derived or dataset.covariates or q2 >= _POOR or rows.groups is not None:
             return None
         hint = try_lags(dataset.matrices, rows.in_order, q2)
@@ -174,7 +194,7 @@ class Run(Generic[P, F]):
     @cached_property
     def beyond_lags(self) -> dict[int, int]:
         """The delays that are longer than any lag of their column, by that column's first term."""
-        rows, spacing = self.folding.rows, np.median(np.diff(self.dataset.rows))
+        rows, spacing = self.folding.structure, np.median(np.diff(self.dataset.rows))
         searched = self.dataset.lagging and rows.groups is None and spacing == 1
         return longer_delays(self.dataset.matrices, rows.in_order) if searched else {}
 
@@ -196,7 +216,7 @@ class Run(Generic[P, F]):
 
     def sample(self, rows: Ints | None = None) -> Sample:
         """Return some rows, by default all, with the plan for their tuning folds."""
-        return Sample(self.dataset.matrices, self.folding.plan, rows, self.folding.rows)
+        return Sample(self.dataset.matrices, self.folding.plan, rows, self.folding.structure)
 
     def fit_on(self, rows: Ints) -> F:
         """Return the fit that the procedure makes on some of the rows."""
@@ -252,7 +272,9 @@ class Run(Generic[P, F]):
 
     def _hold_out(self, outer: Folding, procedure: Procedure) -> HeldOut:
         procedures, response = {self.name: procedure}, self.dataset.response
-        return hold_out(procedures, response, self.sample(), outer.splits, outer.rows)[self.name]
+        return hold_out(procedures, response, self.sample(), outer.splits, outer.structure)[
+            self.name
+        ]
 
 
 #: The run of any method.

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from plsformula.core.arrays import Bools, Floats, Ints
-from plsformula.core.association import tests_of
 from plsformula.core.classes import is_categorical
 from plsformula.design.dataset import Dataset
+from plsformula.methods.association import tests_of
 
 _CHUNK_CELLS = 1 << 21
 

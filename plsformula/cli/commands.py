@@ -121,7 +121,16 @@ def _reading_options(command: Any) -> Any:
     help="Run one method, or repeat to compare several.  [default: vip, beta, lasso, stepwise]",
 )
 @click.option("--folds", "--cv", metavar="auto|N|loo|blocks", default="auto", help="The folds.")
-@click.option("--groups", metavar="COLUMN", help="Keep rows with the same label in one fold.")
+@click.option(
+    "--groups",
+    metavar="COLUMN|none",
+    help="Keep rows with the same label in one fold.  [default: looked for]",
+)
+@click.option(
+    "--time",
+    metavar="COLUMN|order|none",
+    help="What orders the rows in time: a column, or the file's own order.  [default: looked for]",
+)
 @click.option(
     "--adjust", metavar="COLUMN", multiple=True, help="A covariate to allow for. Repeat it."
 )
@@ -157,6 +166,7 @@ def fit(
     method: Sequence[str],
     folds: str,
     groups: str | None,
+    time: str | None,
     adjust: Sequence[str],
     missing: str,
     settings: Sequence[str],
@@ -181,14 +191,17 @@ def fit(
     predictions = predictions or (predict and scoring.default_path(predict))
     _check_outputs([file, predict, test], [html, csv, drivers, predictions, save])
     reader, left = Reader(**reading), names_in(formula.partition("~")[0])
-    named = [*names_in(" + ".join([formula, *adjust, where or ""])), *adjust, groups or ""]
+    named = [*names_in(" + ".join([formula, *adjust, where or ""])), *adjust]
+    named += [groups or "", time or ""]
     table = reader.read(file, left, named)
     data, names = table.values, [*table.values.columns]
     reader = replace(reader, sheet=new_sheet, drop_lines=())
     tested = _read_new(reader, test, names) if test else None
     new = _read_new(replace(reader, every_row=True), predict, names) if predict else None
     # A formula sees the variables of whoever builds the model, so it is built in an empty scope.
-    options: dict[str, Any] = {"missing": missing, "groups": groups, "adjust": adjust}
+    options: dict[str, Any] = {"missing": missing, "adjust": adjust}
+    options["groups"] = _column_or_word(groups, {"none": False}, names)
+    options["time"] = _column_or_word(time, {"none": False, "order": True}, names)
     options["subset"] = _meeting(where, table) if where else None
     build = partial(VariableSelection.from_formula, formula, data, **options)
     model = eval("_build_()", {"_build_": build})
@@ -271,6 +284,18 @@ def study(
     _check_outputs([], [csv])
     result = run_study(replications, seed, jobs, methods=method)
     _finish(result.summary(tables), {csv: to_csv(result.cases, index=False)} if csv else {}, [])
+
+
+def _column_or_word(given: str | None, meanings: dict[str, bool], names: list[str]) -> Any:
+    """Return what a word such as "none" means, or else the name of a column."""
+    if given is None or given.lower() not in meanings:
+        return given
+    if given in (name.strip() for name in names):
+        raise OptionError(
+            f"{given!r} could mean the column of that name. Rename the column or, for the word's "
+            f"own meaning, write it as {given.swapcase()}."
+        )
+    return meanings[given.lower()]
 
 
 def _read_new(reader: Reader, path: Path, names: list[str]) -> Table:

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from plsformula.analysis.folding import DEFAULT_CV
 from plsformula.errors import OptionError, suggest
 from plsformula.models.base import BaseResults
 from plsformula.models.comparison import VariableSelection
@@ -33,10 +32,7 @@ def run(
         return method.results(model, *model.fit_procedures({method.name: procedure}, cv, seed))
     compared = [name for name in methods if name != "pls"]
     names = compared or [name for name in CLASSICAL if METHODS[name].takes(model.dataset.response)]
-    # Leave-one-out inside itself would take n * n fits, to measure the same error.
-    shared: dict[str, Any] = {"outer_cv": DEFAULT_CV if folds.lower() == "loo" else cv} | {
-        key: given.pop(key) for key in _OF_COMPARISON if key in given
-    }
+    shared = {key: given.pop(key) for key in _OF_COMPARISON if key in given}
     options: dict[str, dict[str, Any]] = {}
     for setting, value in given.items():
         owner, _, key = setting.rpartition(".")

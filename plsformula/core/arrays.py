@@ -26,3 +26,10 @@ def reciprocal(values: Floats) -> Floats:
 def records(names: str, columns: Any) -> Records:
     """Return an array whose entries have named fields, from a column for each name."""
     return np.rec.fromarrays(columns, names=names)  # type: ignore[call-overload]
+
+
+def spread_over(count: int, most: int) -> Ints:
+    """Return at most `most` of `count` positions, evenly spaced."""
+    if count <= most:
+        return np.arange(count)
+    return np.linspace(0, count - 1, most).round().astype(np.int64)

@@ -14,6 +14,8 @@ from plsformula.core.arrays import Bools, Floats, Ints
 LEAST_PROBABILITY = 1e-5
 #: The share of a class that a training set lacks.
 _ABSENT = 1e-13
+#: A class with fewer rows is missing from some of five test sets.
+_FEWEST_ROWS = 5
 
 
 def codes_of(y: Floats) -> Ints:
@@ -26,6 +28,12 @@ def is_categorical(y: Floats) -> bool:
     low, high = y.min(), y.max()
     two = low < high and bool(((y == low) | (y == high)).all())
     return bool(two and (len(y) == 1 or ((y == high).sum(axis=0) == 1).all()))
+
+
+def rare_classes(codes: Ints) -> Ints:
+    """List the classes with too few rows to learn or to judge, if at least two others have more."""
+    is_rare = np.bincount(codes) < _FEWEST_ROWS
+    return np.flatnonzero(is_rare & (np.count_nonzero(~is_rare) >= 2))
 
 
 def indicators(codes: Ints, q: int) -> Floats:

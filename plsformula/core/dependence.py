@@ -8,7 +8,7 @@ import numpy as np
 from scipy.fft import dct
 
 from plsformula.core.arrays import Bools, Floats, Ints, reciprocal
-from plsformula.core.excerpt import are_paired
+from plsformula.core.grouping import are_paired
 
 #: The highest order of the autoregression, and the units that each order needs.
 _MOST_LAGS, _UNITS_PER_LAG = 8, 12
@@ -45,6 +45,8 @@ class Dependence:
         What each unit's mean is multiplied by, to have the variance of a departure.
     paired : bool
         Whether the units' means were fixed by design, and so do not count.
+    inferred : bool
+        Whether the units were inferred from the table, and so may be wrong.
     """
 
     units: Ints
@@ -58,6 +60,7 @@ class Dependence:
     carried: float = 0.0
     weights: Floats | None = None
     paired: bool = False
+    inferred: bool = False
 
     @classmethod
     def among(cls, units: Ints, y: Floats, replicated: bool, serial: bool) -> "Dependence":
@@ -112,6 +115,18 @@ class Dependence:
         white *= weights
         white -= white @ fixed @ fixed.T
         return white
+
+    def departures(self, z: Floats, weights: Floats | float) -> Floats | None:
+        """Return what the filter averages away from inferred replicates, or None if it does not.
+
+        With these beside the units' means, the cross-products are those of the rows themselves,
+        each weighted by 1 / (the size of its unit). So a unit counts once, but nothing is averaged,
+        and slopes stay right if its rows were not replicates after all.
+        """
+        if self.distinct or not self.inferred:
+            return None
+        row_weights = (weights / np.sqrt(np.maximum(self.counts, 1)))[self.units] * self.kept
+        return np.asarray((z - self._means(z)[:, self.units]) * row_weights)
 
     def learn(self, resid: Floats, kept: Bools, spent: int) -> "Dependence":
         """Learn from the residuals of a fit with `spent` columns, in the rows `kept`."""

@@ -1,5 +1,6 @@
 """Ways to split rows into folds. A plan can be applied again to any subset of the rows."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -9,6 +10,8 @@ from plsformula.core.arrays import Ints
 from plsformula.errors import DataError
 
 DEFAULT_COUNT = 5
+#: A class is confined to one stretch if a block and its margins can hold this share of it.
+_CONFINED = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,7 @@ class Counted:
     `groups` (never split) and `strata` (spread evenly) have a code for every row of the data.
     Contiguous folds take the groups in the order of their codes, and do not train on the `gap`
     rows, or groups, to each side of a test set. That is cut to a quarter of those being split.
+    A class that lies in one stretch is cut into blocks of its own, so that every fold learns it.
     """
 
     count: int
@@ -85,15 +89,10 @@ class Counted:
                 "Add data, or give the tuning values yourself."
             )
         count = min(self.count, len(first))
-        fold = np.empty(len(first), dtype=np.int64)
         if self.seed is None:
-            blocks = unit * count // len(first)
-            splits = Splits.from_labels(rows, blocks)
-            if not (gap := min(self.gap, len(first) // 4)):
-                return splits
-            spans = (unit[blocks == k] for k in range(count))
-            far = ((unit < s.min() - gap) | (unit > s.max() + gap) for s in spans)
-            return replace(splits, trains=[rows[chosen] for chosen in far])
+            classes = None if self.strata is None else self.strata[rows[first]]
+            return _blocks(rows, unit, classes, count, self.gap)
+        fold = np.empty(len(first), dtype=np.int64)
         order = np.random.default_rng(self.seed).permutation(len(first))
         if self.groups is not None:  # Dealing out the largest first evens the folds' sizes.
             order = order[np.argsort(-np.bincount(unit)[order], kind="stable")]
@@ -105,6 +104,50 @@ class Counted:
     def following(self, order: Ints) -> "Counted":
         """Return the plan for the strata in another order."""
         return self if self.strata is None else replace(self, strata=self.strata[order])
+
+
+def confined_classes(classes: Ints, count: int) -> Ints:
+    """List the classes that holding out one of `count` blocks could leave next to nothing of.
+
+    `classes` has each unit's class, in time order. A block's margins are up to half its length.
+    A class that was measured without a break counts too, if all the others were.
+    """
+    sizes = np.bincount(classes)
+    if np.count_nonzero(np.diff(classes)) == np.count_nonzero(sizes) - 1:
+        return np.flatnonzero(sizes)
+    half_blocks = np.arange(len(classes)) * 2 * count // len(classes)
+    most = np.zeros(len(sizes))
+    for block in range(count):
+        is_held_out = np.abs(half_blocks - 2 * block - 0.5) < 2
+        most = np.maximum(most, np.bincount(classes[is_held_out], minlength=len(sizes)))
+    return np.flatnonzero((most >= _CONFINED * sizes) & (sizes > 0))
+
+
+def _blocks(rows: Ints, unit: Ints, classes: Ints | None, count: int, gap: int) -> Splits:
+    """Cut `rows` into contiguous blocks of their units, with a margin of `gap` units."""
+    n_units = int(unit.max()) + 1
+    # Each confined class is a stretch of its own, and all the other units together are one.
+    stretch = np.zeros(n_units, dtype=np.int64)
+    if classes is not None:
+        stretch = np.where(np.isin(classes, confined_classes(classes, count)), classes + 1, 0)
+    block = np.empty(n_units, dtype=np.int64)
+    is_trained_on = np.ones((count, n_units), dtype=bool)
+    for code in np.unique(stretch).tolist():
+        members = np.flatnonzero(stretch == code)
+        places = np.arange(len(members))
+        block[members] = places * count // len(members)
+        margin = min(gap, len(members) // 4)
+        if stretch.any():  # The gap is the whole table's, and may be far too wide for a part.
+            margin = min(margin, math.ceil(len(members) / count / 2))
+        for k in np.unique(block[members]).tolist():
+            tested = places[block[members] == k]
+            is_trained_on[k, members] = (places < tested[0] - margin) | (
+                places > tested[-1] + margin
+            )
+    splits = Splits.from_labels(rows, block[unit])
+    if not gap:
+        return splits
+    return replace(splits, trains=[rows[is_trained_on[k, unit]] for k in np.unique(block)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import fdtri, ndtri
 
 from plsformula.core.arrays import Floats
-from plsformula.core.familiar import Familiar
 from plsformula.core.spread import Spread
+from plsformula.methods.familiar import Familiar
 
 #: A test's loss is clearly worse if it is this many times the promise, and this unlikely by chance.
 _WORSE, _CHANCE = 1.5, 0.01

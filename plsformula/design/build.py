@@ -14,17 +14,22 @@ from plsformula.design import cells, covariates, gaps, neighbours, structure
 from plsformula.design.cells import Kind
 from plsformula.design.classes import check_classes, codes_as_numbers, gaps_by_class, make_response
 from plsformula.design.dataset import Dataset
+from plsformula.design.declared import Declared
 from plsformula.design.derived import Derived
 from plsformula.design.design import Design
 from plsformula.design.formula import Formula, Term, Variable, columns_of, parse
-from plsformula.design.lagging import Lagging
-from plsformula.design.per_row import label_codes, subset_rows
+from plsformula.design.labels import find_counters
+from plsformula.design.lagging import Lagging, check_room_for_margins
+from plsformula.design.per_row import subset_rows
 from plsformula.design.response import Response
 from plsformula.design.source import READING_NOTES, SourceTable, as_frame, to_pandas
 from plsformula.design.variables import Encoder, holds_flags, learn
 from plsformula.errors import DataError, FormulaError, OptionError, check_choice
+from plsformula.structure.search import find_structure
 
 _MOST_OTHERS = 50
+_LABELS_THE_ROWS = "labels samples or batches (to use it, add it to the formula by name)"
+_COUNTS_THE_ROWS = "just counts the rows (to use it, add it to the formula by name)"
 
 
 def from_formula(
@@ -33,18 +38,31 @@ def from_formula(
     namespace: Mapping[str, Any],
     subset: object,
     missing: str,
-    groups: Any,
+    declared: Declared,
     adjust: Any,
 ) -> Dataset:
     """Read the rows and columns that a formula asks for."""
     table = SourceTable(data)
-    skip, groups = _group_column(table, groups)
     held = covariates.terms_of(adjust, table, namespace)
-    formula = replace(parse(text, table, namespace, skip + columns_of(held)), held=held)
-    return replace(_build(formula, table, namespace, subset, missing, groups), formula=text)
+    skip = declared.columns(table) + columns_of(held)
+    formula = parse(text, table, namespace, skip)
+    if counters := find_counters(table):
+        formula = _without_counters(
+            formula, parse(text, table, namespace, skip + counters), counters
+        )
+    formula = replace(formula, held=held)
+    return replace(_build(formula, table, namespace, subset, missing, declared), formula=text)
 
 
-def from_arrays(endog: Any, exog: Any, missing: str, groups: Any, adjust: Any) -> Dataset:
+def _without_counters(formula: Formula, shorter: Formula, counters: list[str]) -> Formula:
+    """Return the `shorter` formula, whose ``.`` lacks the counters, unless they are all it has."""
+    before, after = (set(own.derived.inputs(columns_of(own.terms))) for own in (formula, shorter))
+    if not shorter.terms:
+        return formula
+    return replace(shorter, counters=tuple(name for name in counters if name in before - after))
+
+
+def from_arrays(endog: Any, exog: Any, missing: str, declared: Declared, adjust: Any) -> Dataset:
     """Read responses and predictors that are given apart. `exog` is treated as ``.`` is."""
     if isinstance(endog, str):
         raise OptionError("To use a formula, call from_formula(formula, data).")
@@ -71,18 +89,15 @@ def from_arrays(endog: Any, exog: Any, missing: str, groups: Any, adjust: Any) -
     index = x.index if labelled[1] else y.index
     table = SourceTable(pd.concat([y.set_axis(index), x.set_axis(index)], axis=1))
     table.labelled = any(labelled)
-    skip, groups = _group_column(table, groups)
+    skip = declared.columns(table)
     terms: list[Term] = [(name,) for name in predictors.names if name not in skip]
     formula = Formula([(name,) for name in responses], terms, frozenset())
+    if counters := find_counters(table):
+        shorter = replace(formula, terms=[term for term in terms if term[0] not in counters])
+        formula = _without_counters(formula, shorter, counters)
     formula = replace(formula, held=covariates.terms_of(adjust, predictors, {}))
-    return replace(_build(formula, table, {}, None, missing, groups), exog_labels=predictors.labels)
-
-
-def _group_column(table: SourceTable, groups: Any) -> tuple[list[str], Any]:
-    if groups is None or pd.api.types.is_list_like(to_pandas(groups)):
-        return [], groups
-    name = table.require(groups, "groups names")
-    return [name], table.column(name)
+    dataset = _build(formula, table, {}, None, missing, declared)
+    return replace(dataset, exog_labels=predictors.labels)
 
 
 @waiting("Preparing the table")
@@ -92,7 +107,7 @@ def _build(
     namespace: Mapping[str, Any],
     subset: object,
     missing: str,
-    groups: Any,
+    declared: Declared,
 ) -> Dataset:
     check_choice("missing", missing, gaps.CHOICES)
     index, held = table.frame.index, formula.held
@@ -101,8 +116,10 @@ def _build(
     if not len(rows):
         raise DataError("No rows are left: the data, or the subset of it, is empty.")
     source, lagging, n_chosen = table, None, len(rows)
+    timeline = declared.history(table, formula)
     if formula.derived.lags:
-        lagging, formula, rows = Lagging.of(formula, table, groups, rows)
+        formula = replace(formula, derived=declared.for_lags(table, formula.derived))
+        lagging, formula, rows = Lagging.of(formula, table, timeline, rows)
     derived, history = formula.derived, lagging.history if lagging else None
     if derived:
         derived, table = derived.learn(source, history, rows, formula.labels)
@@ -128,9 +145,10 @@ def _build(
     answered = gaps.usable_rows(missing, unanswered, needed, [], table, rows)
     y, response = read_responses(rows[answered])
     slips = gaps_by_class(response, y, {name: gap[answered] for name, gap in blanks.items()})
-    given = groups is not None or history is not None
-    names = {} if given else structure.sample_names(formula, table, rows[answered], y)
-    terms = [term for term in terms if names.keys().isdisjoint(term)] if names else terms
+    if declared.groups is None:
+        names = structure.label_terms(formula, terms, timeline.labels, table, rows[answered], y)
+        terms = [term for term in terms if set(names).isdisjoint(term)] if names else terms
+        left_out |= {table.labels[table.positions[name]]: _LABELS_THE_ROWS for name in names}
     predictors = columns_of(terms) if blanks else []
     blanks = {name: blanks[name] for name in (*needed, *predictors) if name in blanks}
     lost = gaps.incomplete(blanks, predictors, len(rows))[answered]
@@ -139,13 +157,7 @@ def _build(
     kept = rows[usable]
     if (usable != answered).any():
         y, response = read_responses(kept)
-    codes = None if groups is None else label_codes(groups, index, table.labelled, kept, "groups")
-    group_name = getattr(groups, "name", None)
-    if names:
-        codes = np.unique(next(iter(names.values()))[usable[answered]], return_inverse=True)[1]
-        group_name, *others = (table.labels[table.positions[name]] for name in names)
-        left_out |= dict.fromkeys(others, "also names the samples")
-        left_out.pop(group_name, None)
+    groups = declared.label(source, kept)
     if len(kept) < len(rows) and any(spectrum.learns for spectrum in derived.spectra):
         derived, table = derived.learn(source, history, kept, formula.labels)
     learnt = encoders(terms, kept)
@@ -164,10 +176,13 @@ def _build(
         cells.check_size(z, held_design.column_names)
         covariates.check(z, y, columns_of(held))
         slips += covariates.codes_as_numbers(held_design, z)
-    if history is not None and groups is None:
-        found = history.structure(kept, y, strata, derived.reach)
-    else:
-        found = structure.find(terms, learnt, kinds, table, kept, x, y, codes, strata, z)
+    sources = structure.Sources.of(terms, learnt, kinds, formula)
+    found = find_structure(
+        structure.observations(sources, table, kept, design, x, y, z),
+        structure.candidates(timeline, sources, formula, source, kept, groups),
+        strata,
+    )
+    check_room_for_margins(found, derived.reach)
     imputation = "mean" if missing == "mean" else "impute"
     relearnt = derived.relearnt(source, kept, design.exact_names) if derived else []
     lagged = {lag.source for name, lag in derived.lags.items() if name not in kinds}
@@ -187,10 +202,7 @@ def _build(
         others=_other_columns(source, terms, derived, kept),
         labelled=table.labelled,
         rows=kept,
-        groups=codes,
-        structure=replace(found, replicated=True) if names else found,
-        group_name=group_name,
-        names_samples=bool(names),
+        structure=found,
         missing=missing,
         left_out=left_out,
         dropped=counts(fatal, ~usable) | ({"every predictor": blank_rows} if blank_rows else {}),
@@ -241,6 +253,7 @@ def _usable_terms(
     every = formula.terms + formula.responses + formula.held
     plain = {v for term in every for v in term} if kinds else set()
     unusable = {name: "is mostly missing" for name in sparse if name not in formula.named}
+    unusable |= dict.fromkeys(formula.counters, _COUNTS_THE_ROWS)
     for name, kind in kinds.items():
         if name not in formula.named and name not in responses:
             if kind not in (Kind.NUMBERS, Kind.CATEGORIES):

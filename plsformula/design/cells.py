@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from plsformula import words
-from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.core.arrays import Bools, Floats, Ints, spread_over
+from plsformula.design.stamps import respelt
 from plsformula.errors import DataError
 
 #: Larger values would overflow when squared and summed.
@@ -20,6 +21,7 @@ LARGEST = 1e100
 #: A column with no larger value would vanish when squared.
 SMALLEST = 1e-100
 _MANY_LEVELS = 20
+_JUDGED_CELLS = 100
 _NUMERIC = ("floating", "integer", "mixed-integer-float", "boolean", "complex")
 _NUMBER_LIKE = re.compile(r"[-+\u2212(<>$€£]{0,2} ?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%)€$£-]?")
 _DATE_LIKE = re.compile(
@@ -77,7 +79,7 @@ def classify(column: pd.Series) -> Kind:
     values = pd.Series([value for value, _ in tally], dtype=object)
     counts = np.array([count for _, count in tally])
     total = counts.sum()
-    few_times = len(counts) <= min(_FEW_TIMES, total / 3) and lacks_days(values)
+    few_times = len(counts) <= min(_FEW_TIMES, total / 3) and _lacks_days(values)
     few_times = few_times and any(re.match(r"\d:", str(value)) for value in values)
     if column.dtype.kind in "mM" or (_are_dates(values, counts) and not few_times):
         return Kind.DATES
@@ -94,7 +96,12 @@ def classify(column: pd.Series) -> Kind:
     return Kind.CATEGORIES
 
 
-def lacks_days(column: pd.Series) -> bool:
+def quick_kind(column: pd.Series) -> Kind:
+    """Tell what a column holds, from some of its cells."""
+    return classify(column.iloc[spread_over(len(column), _JUDGED_CELLS)])
+
+
+def _lacks_days(column: pd.Series) -> bool:
     """Tell whether cells are like 2:10, which may be a time of day, a duration or a ratio."""
     return all(_DAYLESS.fullmatch(str(cell).strip()) for cell in column.dropna().iloc[:50])
 
@@ -204,10 +211,11 @@ def _are_dates(values: pd.Series, counts: Ints) -> bool:
     values, counts = values[:50], counts[:50]
     stamps = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
     dated = np.array([isinstance(value, stamps) for value in values])
-    worded = np.array([isinstance(v, str) and bool(_DATE_LIKE.fullmatch(v)) for v in values])
+    text = respelt(values.map(lambda value: value if isinstance(value, str) else ""))
+    worded = np.array([bool(_DATE_LIKE.fullmatch(cell)) for cell in text])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Whether day or month comes first does not matter here.
-        parsed = pd.to_datetime(values[worded], errors="coerce", format="mixed", utc=True)
+        parsed = pd.to_datetime(text[worded], errors="coerce", format="mixed", utc=True)
     dated[worded] = parsed.notna()
     dated |= [isinstance(v, str) and bool(_DOTTED_TIME.fullmatch(v)) for v in values]
     return bool(counts[dated].sum() > counts.sum() / 2)

@@ -48,9 +48,16 @@ class Classes(Response):
         """Compare the log loss with that of any covariates, or else the hits with a guess's.
 
         The hits take a guess's error, as a rare class with all its rows right would look certain.
+        A stray class of a few rows would drown the others in that error, and is not counted.
         """
         if not adjusted:
-            hits = _balanced_hits(y, said, miss=-1 / len(self.levels))
+            truth, decided = self.strata(y), self.strata(said.decided)
+            rare = classes.rare_classes(truth)
+            counted = ~(np.isin(truth, rare) | np.isin(decided, rare))
+            hits = np.zeros(len(truth))
+            if counted.any():
+                guess = 1 / (len(self.levels) - len(rare))
+                hits[counted] = _balanced_hits(y[:, counted], said.take(counted), miss=-guess)
             return float(hits.mean()), hits
         chances = (guess if len(y) > 1 else np.vstack([1 - guess, guess]) for guess in guesses)
         guessed = (np.broadcast_to(own, said.chances.shape) for own in chances)

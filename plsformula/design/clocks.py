@@ -1,79 +1,208 @@
-"""The dates and the labels in a table, which tell when and where its rows were measured."""
+"""The columns that tell when a table's rows were measured, and the order that they give."""
 
-import warnings
+import re
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from plsformula.core.arrays import Ints
-from plsformula.core.excerpt import spread_over
-from plsformula.core.order import MOST_LABELS
+from plsformula.core.arrays import Floats, Ints
 from plsformula.design import cells
 from plsformula.design.cells import Kind
-from plsformula.design.source import SourceTable
+from plsformula.design.per_row import per_row
+from plsformula.design.source import SourceTable, to_pandas
+from plsformula.design.stamps import is_cyclic, read_stamps
 from plsformula.errors import DataError
+from plsformula.structure.sorting import SORTED_SHARE, runs_one_way
 
-_JUDGED_CELLS = 100
-_DAY_FIRST = r"(1[3-9]|[23]\d)[-/]|\d\d?\."
-_EITHER_FIRST = r"(0?\d|1[012])[-/](0?\d|1[012])[-/].*"
-
-
-def clocks_and_labels(table: SourceTable) -> tuple[dict[str, pd.Series], dict[str, Ints]]:
-    """Read the dates and the categories in a table and its index, in the formula or not."""
-    index, clocks = table.frame.index, {}
-    labels: dict[str, Ints] = {}
-    places = sorted(np.flatnonzero(~table.numeric), key=lambda j: table.kinds[j] != "M")
-    columns = [table.frame.iloc[:, j] for j in places[: 2 * MOST_LABELS]]
-    if index.dtype.kind not in "fiub":
-        columns += [index.get_level_values(k).to_series() for k in range(index.nlevels)]
-    for column in columns:
-        name = "the index" if column.name is None else str(column.name).strip()
-        with suppress(DataError, TypeError):  # Cells that hold lists are neither.
-            kind = quick_kind(column)
-            if kind is Kind.DATES and (times := _times(column)).nunique() > 1:
-                clocks[name] = times
-            elif kind is Kind.CATEGORIES and len(labels) < MOST_LABELS:
-                labels[name] = pd.factorize(column, use_na_sentinel=False)[0]
-    return clocks, labels
+HOUR, DAY = 3600.0, 86_400.0
+_TIME_NAME = re.compile(r"(?i)^t$|time|date|stamp|epoch")
+#: A clock time, or a year among other groups of digits.
+_STAMP_LIKE = re.compile(r"\d[:h]\d\d|(?<!\d)(19|20)\d\d\D{1,4}\d\d?\D{1,4}\d\d?(?!\d)")
+#: The names of a date's parts, from the largest down, each with its value if it is not given.
+_PARTS = {"year": 2000, "month": 1, "day": 1, "hour": 0, "minute": 0, "second": 0}
+_SHORT_NAMES = {"yr": "year", "mon": "month", "hr": "hour", "min": "minute", "sec": "second"}
 
 
-def quick_kind(column: pd.Series) -> Kind:
-    """Tell what a column holds, from some of its cells."""
-    return cells.classify(column.iloc[spread_over(len(column), _JUDGED_CELLS)])
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """The `times` of the rows, and the `columns` that they were read from.
+
+    They are in seconds if the clock is `dated`. A `cyclic` one, such as the time of day, starts
+    again from time to time.
+    """
+
+    columns: tuple[str, ...]
+    times: Floats
+    dated: bool = True
+    cyclic: bool = False
+
+    @property
+    def name(self) -> str:
+        """What a reader knows it by."""
+        *first, last = self.columns
+        return f"{', '.join(first)} and {last}" if first else last
+
+    def order(self) -> Ints:
+        """Return the rows from the oldest to the newest."""
+        steps = np.diff(self.times)
+        forward, back = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+        rows = np.arange(len(self.times))
+        if back > forward:  # The newest row is first, so rows with one stamp run backwards too.
+            rows, steps = rows[::-1], -steps
+        # The table knows better than the clock where that starts again, or summer time ends.
+        starts_again = self.cyclic and max(forward, back) >= 2 * min(forward, back)
+        is_set_back = self.dated and steps.min(initial=0) > -HOUR and np.ptp(self.times) > DAY
+        if starts_again or is_set_back:
+            return rows
+        return rows[np.argsort(self.times[rows], kind="stable")]
+
+    def between(self, before: Ints, after: Ints) -> Floats:
+        """Return the times from some rows to others."""
+        steps = self.times[after] - self.times[before]
+        return np.where(steps < 0, steps % DAY, steps) if self.cyclic else steps
+
+    def duration(self, length: float) -> str:
+        """Write a length of time."""
+        if not self.dated:
+            return f"{length:.4g}"
+        sizes = {"day": DAY, "hour": HOUR, "minute": 60, "second": 1}
+        unit = next((unit for unit, size in sizes.items() if length >= size), "second")
+        count = f"{length / sizes[unit]:.3g}"
+        return f"{count} {unit}{'' if count == '1' else 's'}"
+
+
+def declared_clock(table: SourceTable, time: Any) -> Clock:
+    """Read the dates or numbers that ``time`` names, or holds."""
+    if pd.api.types.is_list_like(to_pandas(time)):
+        column = per_row(time, table.frame.index, table.labelled, "time")
+    else:
+        column = table.column_or_level(time, "time names")
+    name = "the times given" if column.name is None else str(column.name).strip()
+    is_blank = cells.is_missing(column)
+    if is_blank.all() and len(column):
+        raise DataError(f"time names {name!r}, which is empty. Give a column of dates or numbers.")
+    if cells.classify(column) in (Kind.NUMBERS, Kind.EMPTY):
+        return Clock((name,), _filled(cells.numbers(column)), dated=False)
+    seconds = _seconds(read_stamps(column))
+    if (is_unreadable := np.isnan(seconds) & ~is_blank).any():
+        row = int(is_unreadable.argmax())
+        raise DataError(
+            f"time names {name!r}, but {column.iloc[row]!r} in {cells.row_name(column.index, row)} "
+            "cannot be read as a date or a number. Write it like 2024-01-31 14:30."
+        )
+    return Clock((name,), _filled(seconds), cyclic=is_cyclic(column))
+
+
+def find_clocks(table: SourceTable) -> list[Clock]:
+    """Find the clocks in a table and its index, in the formula or not. The finest comes first."""
+    clocks = []
+    for name, column, kind in table.text_columns:
+        if kind is Kind.DATES:
+            seconds = _seconds(read_stamps(column))
+            is_readable = np.isfinite(seconds).sum() >= SORTED_SHARE * column.count() > 0
+            if is_readable and np.nanmax(seconds) > np.nanmin(seconds):
+                clocks.append(Clock((name,), _filled(seconds), cyclic=is_cyclic(column)))
+    parts = _date_parts(table)
+    clocks += _from_parts(parts)
+    times_of_day = [clock for clock in clocks if np.ptp(clock.times) < DAY]
+    if "hour" in parts:
+        hours = _filled(cells.numbers(parts["hour"]))
+        times_of_day.append(Clock((str(parts["hour"].name).strip(),), HOUR * hours))
+    clocks = [_with_time_of_day(clock, times_of_day) for clock in clocks]
+    clocks.sort(key=lambda clock: (clock.cyclic, -len(np.unique(clock.times))))
+    return clocks or _numbered_clock(table)
+
+
+def check_no_unread_stamps(table: SourceTable) -> None:
+    """Refuse a column that looks like times but gave no clock, as lags might run backwards."""
+    for name, column, kind in table.text_columns:
+        if kind not in (Kind.DATES, Kind.IDENTIFIERS) or column.nunique() < 2:
+            continue
+        text = column.dropna().astype("string")
+        looks_like_stamps = text.iloc[:100].map(lambda cell: bool(_STAMP_LIKE.search(cell))).all()
+        if kind is Kind.DATES or looks_like_stamps or _TIME_NAME.search(name):
+            unread = text[read_stamps(text).isna().to_numpy()]
+            raise DataError(
+                f"Lags must follow the clock, and column {name!r} looks like times, but "
+                f"{(unread if len(unread) else text).iloc[0]!r} cannot be read as one. Write it "
+                "like 2024-01-31 14:30. If the oldest row is first, you may instead remove the "
+                "column, or fit with time=True (--time order)."
+            )
 
 
 def as_times(column: pd.Series) -> pd.Series:
     """Read a column of dates, so that it can be compared with one."""
-    times = _times(column).set_axis(column.index).mask(cells.is_missing(column))
+    times = read_stamps(column).ffill().set_axis(column.index).mask(cells.is_missing(column))
     return times.dt.tz_localize(None) if times.dtype.kind == "M" else times
 
 
-def ranks(times: pd.Series) -> Ints:
-    """Rank dates, with -1 for any that are missing at the start."""
-    return np.asarray(pd.factorize(times, sort=True)[0], dtype=np.int64)
+def _seconds(times: pd.Series) -> Floats:
+    if isinstance(times.dtype, pd.PeriodDtype):
+        times = times.dt.to_timestamp()
+    if times.dtype.kind == "M":
+        times = pd.to_datetime(times, utc=True) - pd.Timestamp(0, tz="UTC")
+    return np.asarray(times.dt.total_seconds().to_numpy(np.float64, na_value=np.nan))
 
 
-def _times(column: pd.Series) -> pd.Series:
-    """Read dates. One that is missing or unreadable counts as the one above it."""
-    if column.dtype.kind not in "mM" and not isinstance(column.dtype, pd.PeriodDtype):
-        text = column.astype("string").str.strip().reset_index(drop=True)
-        day_first = bool(text.str.match(_DAY_FIRST).any())
-        column = _read(text, day_first)
-        if not day_first and text.str.fullmatch(_EITHER_FIRST).all():
-            column = min(column, _read(text, True), key=_unevenness)
-    return column.ffill()
+def _filled(times: Floats) -> Floats:
+    """Give a row without a time that of the row above it."""
+    return np.array(pd.Series(times).ffill().bfill(), dtype=np.float64)
 
 
-def _read(text: pd.Series, day_first: bool) -> pd.Series:
-    read = partial(pd.to_datetime, errors="coerce", utc=True, dayfirst=day_first)
-    with warnings.catch_warnings(action="ignore"):
-        dates = read(text)  # In the first cell's format, which is quick.
-        return pd.concat([dates.dropna(), read(text[dates.isna()], format="mixed")]).sort_index()
+def _date_parts(table: SourceTable) -> dict[str, pd.Series]:
+    """Find the numeric columns that are named as a year, a month, a day and so on."""
+    names = "|".join([*_PARTS, *_SHORT_NAMES])
+    parts = {}
+    for position in table.named_like(re.compile(rf"(?i)^({names})$")):
+        if table.numeric[position]:
+            name = table.names[position].strip().lower()
+            parts[_SHORT_NAMES.get(name, name)] = table.frame.iloc[:, position]
+    return parts
 
 
-def _unevenness(dates: pd.Series) -> float:
-    """Return the longest step between some dates over the usual one."""
-    steps = dates.dropna().drop_duplicates().sort_values().diff().dt.total_seconds()
-    return float(steps.max() / steps.median()) if len(steps) > 1 else 0.0
+def _from_parts(parts: dict[str, pd.Series]) -> list[Clock]:
+    """Make one clock of two or more successive parts of a date, if they give real dates."""
+    used: list[str] = []
+    for part in _PARTS:
+        if part in parts:
+            used.append(part)
+        elif len(used) > 1:
+            break
+        else:
+            used = []
+    if len(used) < 2:
+        return []
+    values = {part: _filled(cells.numbers(parts[part])) for part in used}
+    if "year" in values:
+        values["year"] += 2000 * (values["year"] < 100)
+    with suppress(ValueError, OverflowError):  # The columns are no date, whatever their names.
+        seconds = _seconds(pd.to_datetime(pd.DataFrame(_PARTS | values)))
+        if np.ptp(seconds) > 0:
+            names = tuple(str(parts[part].name).strip() for part in used)
+            return [Clock(names, seconds, cyclic="year" not in used)]
+    return []
+
+
+def _with_time_of_day(clock: Clock, times_of_day: list[Clock]) -> Clock:
+    """Join a clock of whole days to the time of day, if another column has that."""
+    if not times_of_day or np.ptp(clock.times) < DAY or np.ptp(clock.times % DAY):
+        return clock
+    hours = times_of_day[0]
+    return replace(
+        clock, columns=clock.columns + hours.columns, times=clock.times + hours.times % DAY
+    )
+
+
+def _numbered_clock(table: SourceTable) -> list[Clock]:
+    """Take the first numbers that are named as a time and run one way down the table."""
+    for position in table.named_like(_TIME_NAME):
+        if table.numeric[position]:
+            times = _filled(cells.numbers(table.frame.iloc[:, position]))
+            steps = np.diff(times)
+            never_turns = steps.any() and ((steps >= 0).all() or (steps <= 0).all())
+            if never_turns or runs_one_way(times[None])[0]:
+                return [Clock((table.names[position].strip(),), times, dated=False)]
+    return []

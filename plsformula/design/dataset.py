@@ -11,7 +11,6 @@ import pandas as pd
 
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.blocks import Matrices
-from plsformula.core.rows import Rows
 from plsformula.design.derived import Derived, Lag
 from plsformula.design.design import Design
 from plsformula.design.formula import columns_of
@@ -22,6 +21,7 @@ from plsformula.design.response import Response
 from plsformula.design.source import to_pandas
 from plsformula.errors import OptionError, suggest
 from plsformula.methods.redundancy import Redundancy
+from plsformula.structure.result import Structure
 
 _BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
 
@@ -38,14 +38,12 @@ class Dataset:
         The index of the whole table, in which `rows` are positions.
     others : dict
         Some columns that are no numeric candidates, in the rows used.
-    structure : Rows
+    structure : Structure
         How the rows depend on each other.
     labelled : bool
         Whether that index is the caller's own.
     missing : str
         What was done about gaps: "drop", "impute", "mean" or "raise".
-    names_samples : bool
-        Whether the groups come from a column that was found to name the samples.
     left_out : dict
         Columns that ``.`` passed over, with the reason.
     dropped, imputed : dict
@@ -69,8 +67,7 @@ class Dataset:
     others: dict[str, pd.Series]
     labelled: bool
     rows: Ints
-    groups: Ints | None
-    structure: Rows
+    structure: Structure
     missing: str
     left_out: dict[Hashable, str]
     dropped: dict[Hashable, int]
@@ -80,11 +77,14 @@ class Dataset:
     slips: list[str]
     reading_notes: list[str]
     lagging: Lagging | None
-    group_name: Hashable
-    names_samples: bool
     learnt_from: dict[str, list[pd.Series]]
     formula: str | None = None
     exog_labels: list[Hashable] | None = None
+
+    @property
+    def groups(self) -> Ints | None:
+        """A code for each row's group, if the user declared groups."""
+        return None if self.structure.groups_are_inferred else self.structure.groups
 
     @property
     def index(self) -> pd.Index:

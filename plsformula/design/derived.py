@@ -15,6 +15,7 @@ import pandas as pd
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.preprocessing import Relearnt, Step, by_cell, preprocess
 from plsformula.design import cells
+from plsformula.design.clocks import check_no_unread_stamps
 from plsformula.design.history import History
 from plsformula.design.limits import check_size
 from plsformula.design.per_row import label_codes
@@ -55,13 +56,16 @@ class Lag:
 class Derived:
     """A formula's `spectra`, and its `lags` by name.
 
-    The column `series` says where lags stop, and `step` is the seconds between training rows.
+    The column `series` says where lags stop, and they follow the column `time` or, if that is True,
+    the table's order. False means that there is no such column, and None that one is looked for.
+    `step` is the seconds between training rows.
     """
 
     spectra: Sequence[Spectrum] = ()
     lags: Mapping[str, Lag] = field(default_factory=dict)
-    series: str | None = None
+    series: str | bool | None = None
     step: float | None = None
+    time: str | bool | None = None
 
     def __bool__(self) -> bool:
         return bool(self.spectra or self.lags)
@@ -72,7 +76,7 @@ class Derived:
         lags = {name: self.lags[name] for name in names if name in self.lags}
         wanted = {*names, *(lag.source for lag in lags.values())}
         spectra = [part for spectrum in self.spectra for part in spectrum.only(wanted)]
-        return Derived(spectra, lags, self.series if lags else None, self.step)
+        return replace(self, spectra=spectra, lags=lags) if lags else Derived(spectra)
 
     def inputs(self, names: Sequence[str]) -> list[str]:
         """List the table's own columns that some columns come from."""
@@ -80,8 +84,9 @@ class Derived:
         sources = [own.lags[name].source if name in own.lags else name for name in names]
         made = {name for spectrum in own.spectra for name in spectrum.outputs}
         raw = [name for spectrum in own.spectra for name in spectrum.inputs]
-        series = [own.series] if own.series else []
-        return list(dict.fromkeys([*raw, *(name for name in sources if name not in made), *series]))
+        ordering = [name for name in (own.series, own.time) if isinstance(name, str)]
+        plain = [name for name in sources if name not in made]
+        return list(dict.fromkeys([*raw, *plain, *ordering]))
 
     @property
     def reach(self) -> int:
@@ -90,14 +95,17 @@ class Derived:
 
     def history(self, table: SourceTable) -> History:
         """Order some new rows as the training rows were."""
-        if self.series is None:
-            return History.of(table, None)
-        if self.series in table.frame.index.names and not table.find(self.series):
-            labels = table.frame.index.get_level_values(self.series).to_series()
-        else:
-            labels = table.column(table.require(self.series, "says where the model's lags stop"))
-        everyone = np.arange(len(labels))
-        return History.of(table, label_codes(labels, labels.index, False, everyone, self.series))
+        everyone = np.arange(len(table.frame))
+        series = None if self.series is None else np.zeros_like(everyone)
+        if isinstance(self.series, str):
+            labels = table.column_or_level(self.series, "says where the model's lags stop")
+            series = label_codes(labels, labels.index, False, everyone, self.series)
+        if isinstance(self.time, str):
+            table.column_or_level(self.time, "gives the order of the model's lags")
+        history = History.of(table, self.time, series, {lag.source for lag in self.lags.values()})
+        if history.clock is None and self.time is None:
+            check_no_unread_stamps(table)
+        return history
 
     def mistimed(self, history: History) -> dict[int, str]:
         """Say of each row whose lags reach back for another time than in training, how long."""

@@ -49,7 +49,7 @@ class Formula:
     """The terms of each side, and the columns that were named and not only meant by ``.``.
 
     The terms may need `derived` columns, of which some are shown by other `labels`. Those that are
-    `held` are covariates.
+    `held` are covariates. The `counters` are columns that ``.`` passed over for numbering the rows.
     """
 
     responses: list[Term]
@@ -58,6 +58,7 @@ class Formula:
     derived: Derived = field(default_factory=Derived)
     labels: Mapping[str, Hashable] = field(default_factory=dict)
     held: list[Term] = field(default_factory=list)
+    counters: tuple[str, ...] = ()
 
 
 def columns_of(terms: Iterable[Term]) -> list[str]:

@@ -1,58 +1,94 @@
-"""Which row of a table came before which, for lags to count back along."""
+"""Which row of a table came before which. Lags count back along it, and folds follow it."""
 
-import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from plsformula import words
-from plsformula.core.arrays import Bools, Floats, Ints
-from plsformula.core.drift import lag_one, memory
-from plsformula.core.rows import Rows
+from plsformula.core.arrays import Bools, Floats, Ints, spread_over
 from plsformula.design import cells
-from plsformula.design.clocks import clocks_and_labels
-from plsformula.design.series import EVEN, Clock, find_series
+from plsformula.design.clocks import Clock, declared_clock, find_clocks
+from plsformula.design.labels import find_labels
 from plsformula.design.source import SourceTable
-from plsformula.errors import DataError
+from plsformula.structure.candidates import Label
+from plsformula.structure.interleaving import find_series
+from plsformula.structure.observations import MOST_COLUMNS
 
-#: If a clock goes back in more than this share of its steps, the table is not in time order.
-_BACKWARD = 0.2
+#: A step may differ from the usual one by this share, as months do.
+_EVEN = 0.25
 #: So many readings, with at most this share of steps between them, show a value carried forward.
 _FEWEST_READINGS, _FRESH = 10, 0.55
-#: Rows needed per row of lag, so that a fold can be held out with a margin on both sides.
-_ROWS_PER_LAG = 4
 
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """The rows in `order`, series by series, and a code for each row's `series`.
+    """The order of a table's rows in time, and the series that each belongs to.
 
-    `label` is a column that was found to name the series, and `resorted` tells whether the `clock`
-    overruled the table's order.
+    Attributes
+    ----------
+    sequence : int array
+        The place of each row in time.
+    series : int array
+        A code for each row's series.
+    label : str or None
+        The column that was found to name the series.
+    clock : Clock or None
+        What gave the order. Without one it is the table's own.
+    declared : bool or None
+        True if the user gave the time, False if there is said to be none, and otherwise None.
+    other_clocks, labels : list
+        The table's coarser clocks, and all its columns of labels.
     """
 
-    order: Ints
+    sequence: Ints
     series: Ints
-    clock: Clock | None
     label: str | None
-    resorted: bool
+    clock: Clock | None
+    declared: bool | None
+    other_clocks: Sequence[Clock]
+    labels: Sequence[Label]
 
     @classmethod
-    def of(cls, table: SourceTable, series: Ints | None) -> "History":
-        """Order the rows, within the `series` given or any that are found."""
-        n, (dates, labels) = len(table.frame), clocks_and_labels(table)
-        clock, label = Clock.find(table, dates), None
+    def of(
+        cls, table: SourceTable, time: Any, series: Ints | None, quantities: Collection[str]
+    ) -> "History":
+        """Order the rows as `time` says, within the `series` given or any that are found.
+
+        The `quantities` are the columns that the model uses as numbers.
+        """
+        n = len(table.frame)
+        if time is None:
+            clocks = find_clocks(table)
+        else:
+            clocks = [] if isinstance(time, bool) else [declared_clock(table, time)]
+        clock = clocks[0] if clocks else None
+        order = clock.order() if clock else np.arange(n)
+        sequence = np.empty(n, dtype=np.int64)
+        sequence[order] = np.arange(n)
+
+        stamps_repeat = clock is not None and len(np.unique(clock.times)) < n
+        labels = find_labels(table, () if stamps_repeat else quantities)
+        found = _find_series(table, order, clock, labels) if series is None else None
         if series is None:
-            label, series = find_series(table, labels, clock) or (None, np.zeros(n, dtype=np.int64))
-        order, resorted = np.argsort(series, kind="stable"), False
-        if clock is not None:
-            steps = np.diff(clock.times[order])[np.diff(series[order]) == 0]
-            if resorted := bool((steps < 0).sum() > _BACKWARD * np.count_nonzero(steps)):
-                ties = np.arange(n) * (-1 if (steps <= 0).all() else 1)
-                order = np.lexsort([ties, clock.times, series])
-        return cls(order, series, clock, label, resorted)
+            series = found.codes + 1 if found else np.zeros(n, dtype=np.int64)
+        declared = None if time is None else time is not False
+        label = found.name if found else None
+        return cls(sequence, series, label, clock, declared, clocks[1:], labels)
+
+    @cached_property
+    def order(self) -> Ints:
+        """The rows in time order, series by series."""
+        return np.lexsort([self.sequence, self.series])
+
+    @property
+    def resorted(self) -> bool:
+        """Whether the clock overruled the table's order."""
+        same_series = np.diff(self.series[self.order]) == 0
+        return bool((np.diff(self.order)[same_series] < 0).any())
 
     @property
     def even_step(self) -> float | None:
@@ -79,48 +115,20 @@ class History:
         return found
 
     @cached_property
-    def _places(self) -> Ints:
+    def places(self) -> Ints:
+        """The place of each row in the `order`."""
         return np.argsort(self.order)
 
     @cached_property
     def depth(self) -> Ints:
         """How many rows of its series come before each row."""
         codes = self.series[self.order]
-        return (np.arange(len(codes)) - np.searchsorted(codes, codes))[self._places]
+        return (np.arange(len(codes)) - np.searchsorted(codes, codes))[self.places]
 
     def earlier(self, lags: Ints) -> Ints:
         """Return (lags, n) the row that is so many before each row, or -1 if there is none."""
-        places = self._places - lags[:, None]
+        places = self.places - lags[:, None]
         return np.where(self.depth >= lags[:, None], self.order[np.maximum(places, 0)], -1)
-
-    def structure(self, rows: Ints, y: Floats, strata: Ints | None, reach: int) -> Rows:
-        """Return some rows as a time series, in which rows within `reach` share their cells."""
-        apart = np.argsort(self._places[rows])
-        order, count = apart, len(np.unique(self.series[rows]))
-        if count > 1:
-            times = rows if self.clock is None else self.clock.times[rows]
-            order = apart[np.argsort(times[apart], kind="stable")]
-        # Where most rows have no response, the lags reach past fewer of those that have.
-        spacing = np.diff(self._places[rows][apart])
-        margin = count * math.ceil(reach / max(spacing.min(initial=reach), 1))
-        if len(rows) < _ROWS_PER_LAG * margin:
-            raise DataError(
-                f"Lags of up to {reach} rows need {_ROWS_PER_LAG * margin:,} complete rows "
-                f"to be cross-validated, and there are {len(rows):,}. Use shorter lags."
-            )
-        centred = y[:, apart] - y.mean(axis=1, keepdims=True)
-        forgotten = min(memory(centred, len(rows) // 10) * count, len(rows) // 10)
-        return Rows(
-            len(rows),
-            strata=strata,
-            serial=True,
-            drift=float(lag_one(centred).max()),
-            gap=max(forgotten, margin),
-            time=np.argsort(order),
-            clock=self.clock.name if self.clock else None,
-            streams=self.series[rows][order],
-            reach=margin,
-        )
 
     def remarks(self, index: pd.Index) -> list[str]:
         """Say what a reader of lags must know about the order and the steps."""
@@ -144,4 +152,23 @@ class History:
         after = self.order[within + 1]
         steps = clock.between(self.order[within], after)
         usual = np.quantile(steps[steps > 0], 0.5, method="lower") if (steps > 0).any() else 0.0
-        return float(usual), after[np.abs(steps - usual) > EVEN * usual], len(steps)
+        return float(usual), after[np.abs(steps - usual) > _EVEN * usual], len(steps)
+
+
+def _find_series(
+    table: SourceTable, order: Ints, clock: Clock | None, labels: Sequence[Label]
+) -> Label | None:
+    """Find the label of the series, judging by the numeric columns that are no labels."""
+    labels = [label for label in labels if clock is None or label.name not in clock.columns]
+    if not labels:
+        return None
+    excluded = {label.name for label in labels}.union(clock.columns if clock else ())
+    positions = np.flatnonzero(table.numeric)
+    positions = positions[spread_over(len(positions), MOST_COLUMNS)]
+    positions = positions[[table.names[j].strip() not in excluded for j in positions]]
+
+    def read(rows: Ints) -> Floats:
+        values = table.frame.iloc[rows, positions].astype(np.float64).to_numpy().T
+        return np.where(np.isinf(values), np.nan, values)
+
+    return find_series(order, clock.times if clock else None, labels, read)

@@ -2,18 +2,20 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from plsformula.core.arrays import Floats, Ints
 from plsformula.design import cells
+from plsformula.design.clocks import check_no_unread_stamps
 from plsformula.design.formula import Formula, columns_of
 from plsformula.design.history import History
-from plsformula.design.per_row import per_row
 from plsformula.design.source import SourceTable
 from plsformula.errors import DataError
+from plsformula.structure.result import Structure
+
+#: Rows needed per row of lag, so that a fold can be held out with a margin on both sides.
+_ROWS_PER_LAG = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,21 +33,17 @@ class Lagging:
 
     @classmethod
     def of(
-        cls, formula: Formula, table: SourceTable, groups: Any, rows: Ints
+        cls, formula: Formula, table: SourceTable, history: History, rows: Ints
     ) -> tuple["Lagging", Formula, Ints]:
-        """Order the table. Also return the formula with what it learnt, and the `rows` to use."""
-        if groups is None:
-            history = History.of(table, None)
-            series = history.label
-        else:
-            labels = cells.tidy(per_row(groups, table.frame.index, table.labelled, "groups"))
-            history = History.of(table, pd.factorize(labels.map(cells.level_name))[0])
-            series = table.find(str(labels.name))
+        """Find the `rows` that lags can use. Also return the formula with what it learnt."""
+        if history.clock is None and history.declared is None:
+            check_no_unread_stamps(table)
         # Earlier values of the clock, or of the series' number, are no news.
-        markers = {history.label, history.clock and history.clock.name}
+        markers = {history.label, *(history.clock.columns if history.clock else ())}
         lags = formula.derived.lags
         idle = {name for name, lag in lags.items() if lag.rows and lag.source.strip() in markers}
         terms = [term for term in formula.terms if idle.isdisjoint(term)]
+        series = history.label or formula.derived.series
         derived = replace(formula.derived, series=series, step=history.even_step)
         usable = rows[history.depth[rows] >= derived.reach]
         if not len(usable):
@@ -58,3 +56,13 @@ class Lagging:
     def keeping(self, table: SourceTable, names: Collection[str]) -> "Lagging":
         """Copy some columns' values."""
         return replace(self, values={n: np.array(cells.numbers(table.column(n))) for n in names})
+
+
+def check_room_for_margins(structure: Structure, reach: int) -> None:
+    """Refuse lags so long that the margins of a held-out block would leave nothing to train on."""
+    needed = _ROWS_PER_LAG * structure.reach * structure.n // structure.n_units
+    if structure.n < needed:
+        raise DataError(
+            f"Lags of up to {reach} rows need {needed:,} complete rows "
+            f"to be cross-validated, and there are {structure.n:,}. Use shorter lags."
+        )

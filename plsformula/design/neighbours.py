@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from plsformula import words
-from plsformula.core.arrays import Floats
-from plsformula.core.excerpt import spread_over
+from plsformula.core.arrays import Floats, spread_over
 from plsformula.core.preprocessing import by_cell
 from plsformula.design.channel_names import FEWEST_CHANNELS, numbered, stems
 from plsformula.design.derived import Derived

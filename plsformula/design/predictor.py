@@ -131,7 +131,7 @@ class Predictor:
         how = (
             "" if self.exog_labels is None else ". Give a DataFrame of exog with that column added"
         )
-        for name in replace(self.derived, series=None).inputs(names):
+        for name in replace(self.derived, series=None, time=None).inputs(names):
             rows.table.require(name, f"holds the response to test against{how}")
         needed, history = self.derived.only(names), rows.history
         if history is None and needed.lags:

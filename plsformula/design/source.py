@@ -1,7 +1,9 @@
 """A user's DataFrame, read by column name and never changed."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +17,10 @@ from plsformula.errors import DataError, suggest
 #: Where in a DataFrame's attrs the notes on its file are.
 READING_NOTES = "reading_notes"
 _SLAB_CELLS, _MOST_SLABS = 1 << 20, 8
+#: So many first rows show whether a column holds whole numbers, or is sorted.
+_FIRST_ROWS = 50
+#: So many columns of text are looked at for dates and labels.
+_MOST_TEXT_COLUMNS = 40
 
 
 def to_pandas(values: Any) -> Any:
@@ -109,6 +115,54 @@ class SourceTable:
     def column(self, name: str) -> pd.Series:
         """Return one column."""
         return self.frame.iloc[:, int(self.locate([name])[0])]
+
+    def column_or_level(self, name: object, role: str) -> pd.Series:
+        """Return the column with this name or else that level of the index, which must exist."""
+        if name in self.frame.index.names and not self.find(str(name)):
+            return self.frame.index.get_level_values(name).to_series(index=self.frame.index)
+        return self.column(self.require(name, role))
+
+    def named_like(self, pattern: re.Pattern[str]) -> list[int]:
+        """Return the positions of the columns in whose names a pattern is found."""
+        return [j for j, name in self._names_with_letters if pattern.search(name)]
+
+    @cached_property
+    def _names_with_letters(self) -> list[tuple[int, str]]:
+        # A wide table's thousands of names end in a number, and none of those names a time.
+        return [(j, name.strip()) for j, name in enumerate(self.names) if not name[-1:].isdigit()]
+
+    @cached_property
+    def text_columns(self) -> list[tuple[str, pd.Series, cells.Kind]]:
+        """The columns and index levels that are not numeric, with their names and kinds."""
+        dates_first = sorted(np.flatnonzero(~self.numeric), key=lambda j: self.kinds[j] != "M")
+        columns = [self.frame.iloc[:, j] for j in dates_first[:_MOST_TEXT_COLUMNS]]
+        index = self.frame.index
+        if index.dtype.kind not in "fiub":
+            columns += [index.get_level_values(k).to_series() for k in range(index.nlevels)]
+        found = []
+        for column in columns:
+            name = "the index" if column.name is None else str(column.name).strip()
+            with suppress(DataError, TypeError):  # Cells that hold lists are no dates or labels.
+                found.append((name, column, cells.quick_kind(column)))
+        return found
+
+    @cached_property
+    def first_numbers(self) -> Floats:
+        """Every column's first rows (k, rows), with NaN for a column that is not numeric."""
+        if self._small is not None:
+            return self._small[:, :_FIRST_ROWS]
+        first_rows = self.frame.iloc[:_FIRST_ROWS]
+        numeric = first_rows if self.numeric.all() else first_rows.iloc[:, self.numeric]
+        values = np.full(first_rows.shape[::-1], np.nan)
+        values[self.numeric] = numeric.astype(np.float64).to_numpy().T
+        return values
+
+    @cached_property
+    def whole_number_columns(self) -> Ints:
+        """The positions of the numeric columns that hold whole numbers in the first rows."""
+        values = self.first_numbers
+        is_whole = values == np.rint(values)
+        return np.flatnonzero(is_whole.any(axis=1) & (is_whole | np.isnan(values)).all(axis=1))
 
     def extended(self, frames: list[pd.DataFrame], labels: Mapping[str, Hashable]) -> "SourceTable":
         """Return a table with more columns, of which some are shown by other `labels`."""

@@ -1,116 +1,180 @@
-"""What in a table tells how its rows depend on each other."""
+"""From a table and a formula to the candidates for the structure of its rows."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
-from plsformula.core.adjustment import without
-from plsformula.core.arrays import Floats, Ints
-from plsformula.core.excerpt import MOST_COLUMNS, spread_over
-from plsformula.core.order import MOST_LABELS
-from plsformula.core.replicates import fill_names, names_samples
-from plsformula.core.rows import Rows
-from plsformula.design import cells
+from plsformula.core.arrays import Floats, Ints, spread_over
+from plsformula.core.grouping import renumbered
 from plsformula.design.cells import Kind
-from plsformula.design.clocks import clocks_and_labels, quick_kind, ranks
+from plsformula.design.derived import Derived
 from plsformula.design.design import Design
 from plsformula.design.formula import Formula, Term, Variable, columns_of
+from plsformula.design.history import History
+from plsformula.design.labels import MOST_LABELS, is_label_name, label_of
 from plsformula.design.source import SourceTable
 from plsformula.design.variables import Encoder
-from plsformula.errors import DataError
+from plsformula.structure.candidates import Candidates, Label, Timeline
+from plsformula.structure.groups import names_groups, names_samples
+from plsformula.structure.observations import MOST_COLUMNS, Observations
+from plsformula.structure.sorting import runs_one_way
 
-_MOST_CELLS = 1 << 24
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """The columns behind a model's terms: the `numeric` ones, and the `factors` by name.
+
+    Rows are compared on these, so that a transform, a product or a lag changes nothing.
+    """
+
+    numeric: list[str]
+    factors: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        terms: Sequence[Term],
+        encoders: Mapping[Variable, Encoder],
+        kinds: Mapping[str, Kind],
+        formula: Formula,
+    ) -> "Sources":
+        """Trace some terms back to their columns. `kinds` has the columns that are not numeric."""
+        names = columns_of(terms)
+        if not (encoders or kinds or formula.derived.lags):
+            return cls(names, [])
+        as_factors = {
+            v.columns[0] for v in encoders if not isinstance(v, str) and v.marks_categories
+        }
+        responses = set(columns_of(formula.responses))
+        numeric: dict[str, None] = {}
+        factors: dict[str, None] = {}
+        for name in names:
+            source = _unlagged(name, formula.derived)
+            kind = kinds.get(name, Kind.NUMBERS)
+            if source in responses:
+                continue
+            if name in as_factors or kind in (Kind.CATEGORIES, Kind.IDENTIFIERS):
+                factors[source] = None
+            elif kind is Kind.NUMBERS:
+                numeric[source] = None
+        return cls(list(numeric), list(factors))
 
 
-def find(
-    terms: list[Term],
-    encoders: Mapping[Variable, Encoder],
-    kinds: Mapping[str, Kind],
+def _unlagged(name: str, derived: Derived) -> str:
+    while name in derived.lags:
+        name = derived.lags[name].source
+    return name
+
+
+def observations(
+    sources: Sources,
     table: SourceTable,
     rows: Ints,
+    design: Design,
     x: Floats,
     y: Floats,
-    groups: Ints | None,
-    strata: Ints | None,
     covariates: Floats | None,
-) -> Rows:
-    """Find the structure of some `rows`, in which the `terms` have the columns `x`.
+) -> Observations:
+    """Return what the structure of some `rows` is judged on. `x` has the `design`'s columns."""
+    if design.parts or columns_of(design.recipes) != sources.numeric:
+        x = table.numbers(sources.numeric, rows)
+    factors = [label_of(name, table.column(name).iloc[rows]).codes + 1 for name in sources.factors]
+    return Observations(x, y, factors, covariates)
 
-    What the covariates explain, such as steps from batch to batch, is no part of it.
+
+def candidates(
+    history: History,
+    sources: Sources,
+    formula: Formula,
+    table: SourceTable,
+    rows: Ints,
+    groups: Label | bool | None,
+) -> Candidates:
+    """Gather what was declared about some `rows`, and all that is to be tried."""
+    in_model = _stripped(
+        columns_of(formula.responses + formula.held), sources.numeric, sources.factors
+    )
+    clock = history.clock
+    clock_columns = clock.columns if clock else ()
+    timeline = Timeline(
+        sequence=history.sequence[rows],
+        clock=clock.name if clock else None,
+        dated=bool(clock and clock.dated and not clock.cyclic),
+        series=renumbered(history.series[rows]) if history.series.any() else None,
+        series_are_a_factor=history.label in in_model,
+        declared=history.declared,
+        reach=formula.derived.reach,
+        lag_places=history.places[rows] if formula.derived.reach else None,
+    )
+    labels = [
+        _in_rows(label, rows)
+        for label in history.labels
+        if label.name not in in_model and label.name not in clock_columns
+    ]
+    other_orders: dict[str | None, Ints] = {}
+    if history.declared is None and not timeline.reach:
+        other_orders = {own.name: np.argsort(own.order())[rows] for own in history.other_clocks}
+        if (np.diff(history.sequence) < 0).any():
+            other_orders[None] = rows
+    sort_keys = _sort_keys(table, rows, in_model.union(clock_columns, formula.counters))
+    return Candidates(timeline, groups, labels, other_orders, sort_keys)
+
+
+def label_terms(
+    formula: Formula,
+    terms: Sequence[Term],
+    labels: Sequence[Label],
+    table: SourceTable,
+    rows: Ints,
+    y: Floats,
+) -> list[str]:
+    """Name the columns that ``.`` took for candidates, but that label the rows.
+
+    Text does so if it names samples, and is otherwise a factor. Whole numbers do so if they are
+    named as labels are, and their rows are alike.
     """
-    plain = _variables(terms, encoders, kinds)
-    if plain and plain != terms:
-        x = Design.of(plain, encoders, table, len(rows)).matrix(table, rows)
-    times, labels = clocks_and_labels(table)
-    clocks = {name: ranks(own) for name, own in times.items()}
-    ticks: dict[str | None, Ints] = {  # Ties go by the other clocks, as a date's do by the hour.
-        name: np.argsort(np.lexsort([*clocks.values(), own]))[rows]
-        for name, own in clocks.items()
-        if not ((found := table.find(name)) and cells.lacks_days(table.column(found)))
-    }
-    streams = [codes[rows] for codes in labels.values()]
-    used = columns_of(plain) if kinds else []
-    texts = (name for name in used if kinds.get(name) is Kind.CATEGORIES)
-    factors = [_codes(table.column(name).iloc[rows]) + 1 for name in texts]
-    x, y = without(x, covariates), without(y, covariates) if strata is None else y
-    return Rows.find(x, y, groups, strata, ticks | {None: rows}, streams, factors)
-
-
-def _variables(
-    terms: list[Term], encoders: Mapping[Variable, Encoder], kinds: Mapping[str, Kind]
-) -> list[Term]:
-    """List the factors and numeric columns behind some terms. On these the rows are compared."""
-    if not encoders and all(len(term) == 1 for term in terms):
-        return terms
-    found: dict[Variable, None] = {}
-    for variable in (variable for term in terms for variable in term):
-        if isinstance(variable, str) or encoders[variable].levels:
-            found[variable] = None
-        else:
-            found |= {name: None for name in variable.columns if name not in kinds}
-    return [(variable,) for variable in found]
-
-
-def sample_names(formula: Formula, table: SourceTable, rows: Ints, y: Floats) -> dict[str, Ints]:
-    """Find the columns that name replicated samples, and code them. The one to go by comes first.
-
-    They hold text, or whole numbers outside the formula. A term asked for by name is not one.
-    """
-    if set(table.kinds) == {"f"}:
-        return {}
-    predictors = columns_of(formula.terms)
-    used, responses = set(predictors), columns_of(formula.responses)
-    spectra = (spectrum.inputs for spectrum in formula.derived.spectra)
-    taken = (used & formula.named).union(responses, columns_of(formula.held), *spectra)
-    whole = [j for j, kind in enumerate(table.kinds) if kind in "iu" and table.names[j] not in used]
-    others = [*np.flatnonzero(~table.numeric), *whole[:MOST_LABELS]]
-    others = [j for j in others if table.names[j] not in taken]
-    if not others:
-        return {}
-    positions = table.locate(predictors)
+    if not labels:
+        return []
+    plain = {term[0].strip(): term[0] for term in terms if isinstance(term[0], str)}
+    suspects = [
+        _in_rows(label, rows)
+        for label in labels
+        if label.name in plain
+        and plain[label.name] not in formula.named
+        and (label.numbers is None or is_label_name(label.name))
+    ]
+    if not suspects or len(suspects) == len(terms):
+        return []
+    suspect_names = {plain[label.name] for label in suspects}
+    sources = dict.fromkeys(_unlagged(name, formula.derived) for name in columns_of(terms))
+    sources.pop(columns_of(formula.responses)[0], None)
+    positions = table.locate([name for name in sources if name not in suspect_names])
     positions = positions[table.numeric[positions]]
-    most = np.clip(_MOST_CELLS // len(rows), 50, MOST_COLUMNS)
-    positions = positions[spread_over(len(positions), most)]
+    positions = positions[spread_over(len(positions), MOST_COLUMNS)]
     x = np.vstack([np.empty((0, len(rows))), *(slab for _, slab in table.slabs(positions, rows))])
-    x[np.isinf(x)] = np.nan
-    found = []
-    for j in others:
-        with suppress(DataError, TypeError):  # Cells that hold lists name nothing.
-            name, column = table.names[j], table.frame.iloc[rows, j]
-            kind = quick_kind(column)
-            text = kind in (Kind.CATEGORIES, Kind.IDENTIFIERS)
-            if (text or (kind is Kind.NUMBERS and name not in used)) and not column.is_unique:
-                codes = _codes(column)
-                known = slice(None) if codes.min() >= 0 else codes >= 0
-                if names_samples(codes[known], x[:, known], y[:, known], text):
-                    found.append(((not text, codes.max()), name, fill_names(codes, x)))
-    return {name: codes for _, name, codes in sorted(found, key=lambda item: item[0])}
+    x[np.isinf(x)] = np.nan  # It is refused later, with its row's name.
+    observed = Observations(x, y)
+    return [
+        plain[label.name]
+        for label in suspects
+        if (names_samples if label.numbers is None else names_groups)(observed, label)
+    ]
 
 
-def _codes(column: pd.Series) -> Ints:
-    """Code a column's labels in their sorted order, with -1 for a blank."""
-    codes, labels = pd.factorize(column)
-    names = cells.tidy(pd.Series(labels)).map(cells.level_name, na_action="ignore")
-    return np.asarray(np.append(pd.factorize(names, sort=True)[0], -1)[codes], dtype=np.int64)
+def _stripped(*lists: Collection[str]) -> set[str]:
+    return {name.strip() for names in lists for name in names}
+
+
+def _in_rows(label: Label, rows: Ints) -> Label:
+    """Keep some rows of a label, and number its codes anew."""
+    codes = renumbered(np.append(-1, label.codes[rows]))[1:] - 1
+    numbers = None if label.numbers is None else label.numbers[rows]
+    return replace(label, codes=codes, numbers=numbers)
+
+
+def _sort_keys(table: SourceTable, rows: Ints, excluded: set[str]) -> list[Floats]:
+    """Read the numeric columns outside the model that run one way in the first rows."""
+    one_way = np.flatnonzero(runs_one_way(table.first_numbers)).tolist()
+    positions = [j for j in one_way if table.names[j].strip() not in excluded][:MOST_LABELS]
+    return [values for _, slab in table.slabs(np.array(positions), rows) for values in slab]

@@ -9,8 +9,7 @@ from typing import Any
 
 from plsformula.core.preprocessing import BY_CELL, MOST_ORDER, Step, is_filter
 from plsformula.design import channel_names, confine
-from plsformula.design.cells import Kind
-from plsformula.design.clocks import quick_kind
+from plsformula.design.cells import Kind, quick_kind
 from plsformula.design.derived import Derived, Lag, Spectrum
 from plsformula.design.expression import PLACEHOLDER
 from plsformula.design.functions import is_callers

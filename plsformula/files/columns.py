@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from plsformula.core.arrays import Bools, Floats, Ints
-from plsformula.core.excerpt import spread_over
+from plsformula.core.arrays import Bools, Floats, Ints, spread_over
 from plsformula.files.values import PLACEHOLDERS, is_number, meaning
 
 _SAMPLED = 200

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from plsformula import words
-from plsformula.core.arrays import Bools, Floats, Ints
-from plsformula.core.excerpt import spread_over
+from plsformula.core.arrays import Bools, Floats, Ints, spread_over
 from plsformula.errors import DataError
 from plsformula.files import statistics
 from plsformula.files.columns import Column

@@ -7,9 +7,8 @@ import numpy as np
 from scipy.fft import irfft, rfft
 from scipy.special import ndtri
 
-from plsformula.core.arrays import Floats, Ints, reciprocal
+from plsformula.core.arrays import Floats, Ints, reciprocal, spread_over
 from plsformula.core.blocks import Matrices
-from plsformula.core.excerpt import spread_over
 from plsformula.core.folds import DEFAULT_COUNT, Counted
 from plsformula.core.terms import Terms
 from plsformula.methods.pls import PLSProcedure

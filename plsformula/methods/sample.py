@@ -15,9 +15,9 @@ from plsformula.core.imputation import Imputer
 from plsformula.core.linear import Linear
 from plsformula.core.parallel import remembered
 from plsformula.core.progress import collect
-from plsformula.core.rows import Rows
 from plsformula.core.scaling import ClassFold, Fold, Scaled
 from plsformula.errors import OptionError
+from plsformula.structure.result import Structure
 
 #: Prepared folds are kept while they have at most this many cells, or half as many as the data.
 _KEPT_CELLS = 1 << 21
@@ -42,7 +42,7 @@ class Sample:
         matrices: Matrices,
         plan: Plan | None,
         rows: Ints | None = None,
-        structure: Rows | None = None,
+        structure: Structure | None = None,
         reduced: bool = True,
     ) -> None:
         self.matrices, self.reduced = matrices, reduced
@@ -67,7 +67,7 @@ class Sample:
         """The same rows with folds, the default ones if need be. Calibration always needs them."""
         if self.plan is not None:
             return self
-        rows = self.structure or Rows(self.matrices.n, strata=codes_of(self.matrices.y))
+        rows = self.structure or Structure(self.matrices.n, strata=codes_of(self.matrices.y))
         plan = rows.folds(DEFAULT_COUNT, None if rows.serial else 0)
         return Sample(self.matrices, plan, self.rows, self.structure)
 

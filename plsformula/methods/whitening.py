@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from plsformula.core.arrays import Bools, Floats, Ints
+from plsformula.core.arrays import Bools, Floats, Ints, spread_over
 from plsformula.core.blocks import Block, Matrices, reduce_roots
 from plsformula.core.centring import Centring, centre_products
 from plsformula.core.dependence import Dependence, inflation
-from plsformula.core.excerpt import row_codes, spread_over
 from plsformula.core.faults import MOST_APART, Faults
+from plsformula.core.grouping import row_codes, run_codes
 from plsformula.core.imputation import Imputer
 from plsformula.core.kernels.stepwise import Rules
-from plsformula.core.rows import Rows
 from plsformula.core.scaling import Scaled
 from plsformula.core.spread import Spread, restlessness, robust_deviation
 from plsformula.methods.sample import Sample
 from plsformula.methods.stepwise import search_with_covariates
+from plsformula.structure.result import Structure
 
 _TURNS = 6
 #: This many columns show how far what is left of a series' dependence matters.
@@ -59,7 +59,7 @@ class Whitened:
 
 def whiten(sample: Sample, response: int = 0, screen: bool = True) -> Whitened:
     """Learn one response's noise, and filter the rows. Without `screen`, all count in full."""
-    structure = sample.structure or Rows(sample.matrices.n)
+    structure = sample.structure or Structure(sample.matrices.n)
     rows, units = _in_order(sample.rows, structure)
     x, y = sample.prepared.x.take(rows, axis=1), sample.matrices.y[response, rows]
     covariates = sample.matrices.covariates_of(rows)
@@ -75,6 +75,7 @@ def whiten(sample: Sample, response: int = 0, screen: bool = True) -> Whitened:
     data = Matrices(x, y[None], sample.matrices.terms, covariates=covariates)
     smooth = np.unique(y[kept], return_counts=True)[1].max() <= max(_HEAPED * kept.sum(), 3)
     noise = Dependence.among(units, y, structure.replicated, structure.serial)
+    noise = replace(noise, inferred=structure.groups_are_inferred)
     held = 0 if covariates is None else len(covariates)
     (fitted, used), seen = _first_fit(data, faults.levels), []
     for turn in range(_TURNS):
@@ -101,11 +102,13 @@ def whiten(sample: Sample, response: int = 0, screen: bool = True) -> Whitened:
     )
 
 
-def _in_order(rows: Ints, structure: Rows) -> tuple[Ints, Ints]:
+def _in_order(rows: Ints, structure: Structure) -> tuple[Ints, Ints]:
     """Sort rows by time and group, with several series end to end. Also number their units."""
-    places = structure.places[rows]
-    order = np.argsort(places, kind="stable")
-    return rows[order], np.unique(places[order], return_inverse=True)[1]
+    is_used = np.zeros(structure.n, dtype=bool)
+    is_used[rows] = True
+    in_order = structure.in_order
+    in_order = in_order[is_used[in_order]]
+    return in_order, run_codes(structure.places[in_order])
 
 
 def _design_cells(x: Floats) -> Ints | None:
@@ -180,10 +183,13 @@ def _filtered(data: Matrices, noise: Dependence, weights: Floats | float, resid:
     z = np.vstack(data.variables)
     z -= data.origin[:, None]
     mean, size = z @ noise.kept / noise.kept.sum(), np.vecdot(z, z)
+    departures = noise.departures(z, weights)
     z = noise.innovations(z, weights)
-    z[np.vecdot(z, z) < 1e-24 * size] = 0.0  # Constant but for the rows set aside.
     worth = noise.freedom
     if noise.serial:
         left = noise.innovations(resid[None], weights)[0]
         worth = max(round(worth / inflation(z[spread_over(len(data.x), _JUDGED)], left)), 2)
+    if departures is not None:
+        z = np.hstack([z, departures])
+    z[np.vecdot(z, z) < 1e-24 * size] = 0.0  # Constant but for the rows set aside.
     return Scaled.from_block(Block(worth, mean, reduce_roots([z], lambda: z @ z.T)), data)

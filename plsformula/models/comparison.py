@@ -69,8 +69,8 @@ class VariableSelection(Model):
         cv, rule, rng
             As for `PLS.fit`. All the methods tune on the same folds.
         outer_cv : as `cv`
-            The folds for the held-out errors, or None to skip them. "auto" follows fold labels,
-            blocks or a splitter given as `cv`, and otherwise the rows' structure.
+            The folds for the held-out errors, or None to skip them. "auto" takes those of `cv`,
+            but five in place of leave-one-out.
         n_jobs : int, optional
             Workers for joblib, which share out the outer folds. By default, a large table's are
             shared out among threads, which 1 prevents. The result does not depend on it.

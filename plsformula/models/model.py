@@ -16,11 +16,13 @@ from plsformula.analysis.univariate import univariate
 from plsformula.core.collinearity import NEAR_COPY
 from plsformula.core.progress import collect, waiting
 from plsformula.design import build
+from plsformula.design.declared import Declared
 from plsformula.methods.base import Procedure
 from plsformula.methods.pls import PLSProcedure
 from plsformula.methods.sample import Sample
 from plsformula.models.table import CLASSICAL, METHODS, method_names, titles
 from plsformula.report.collinearity import Collinearity
+from plsformula.report.evidence import RowStructure
 from plsformula.report.reruns import Simulation
 
 
@@ -37,8 +39,12 @@ class Model:
         Fill gaps from the other columns or by the mean, as learnt in each training set; drop
         their rows; or refuse. "auto" drops if that loses at most a tenth of the rows, and
         otherwise imputes. A row without a response is never used.
-    groups : column name or array, optional
-        Rows with one label are never split between folds. Without it, replicates are looked for.
+    groups : column name, array or False, optional
+        Rows with one label are never split between folds. By default groups and replicates are
+        looked for, and False says that there are none.
+    time : column name, array or bool, optional
+        Dates or numbers that order the rows, or True for the table's order. By default a time
+        order is looked for, and False says that there is none.
     adjust : list of str, optional
         Columns of `exog` that are covariates, as for `from_formula`.
 
@@ -55,9 +61,10 @@ class Model:
         *,
         missing: str = "auto",
         groups: Any = None,
+        time: Any = None,
         adjust: Any = None,
     ) -> None:
-        self.dataset = build.from_arrays(endog, exog, missing, groups, adjust)
+        self.dataset = build.from_arrays(endog, exog, missing, Declared(groups, time), adjust)
 
     @classmethod
     def from_formula(
@@ -68,6 +75,7 @@ class Model:
         subset: Any = None,
         missing: str = "auto",
         groups: Any = None,
+        time: Any = None,
         adjust: Any = None,
     ) -> Self:
         """Build the model from a formula, such as ``"yield ~ . - batch"``.
@@ -82,8 +90,13 @@ class Model:
             The rows to use: one boolean per row, or index labels.
         missing : {"auto", "impute", "mean", "drop", "raise"}
             As for `Model`.
-        groups : column name or array, optional
-            Rows with one label are never split between folds. ``.`` leaves that column out.
+        groups : column name, array or False, optional
+            Rows with one label are never split between folds. ``.`` leaves that column out. By
+            default groups and replicates are looked for, and False says that there are none.
+        time : column name, array or bool, optional
+            Dates or numbers that order the rows, or True for the table's order. Lags follow it,
+            folds are blocks of it, and ``.`` leaves that column out. With `groups`, each group is
+            a series. By default a time order is looked for, and False says that there is none.
         adjust : list of str, optional
             Covariates: columns, or terms such as ``"factor(batch)"``. Every method keeps them,
             unpenalised, and selects by what they leave unexplained. ``.`` leaves them out.
@@ -96,7 +109,7 @@ class Model:
         namespace = ChainMap(dict(caller.f_locals), caller.f_globals)
         model = cls.__new__(cls)
         model.dataset = build.from_formula(
-            formula, data, namespace, subset, missing, groups, adjust
+            formula, data, namespace, subset, missing, Declared(groups, time), adjust
         )
         return model
 
@@ -108,6 +121,11 @@ class Model:
     def formula(self) -> str | None:
         """The formula, if the model was built from one."""
         return self.dataset.formula
+
+    @property
+    def structure(self) -> RowStructure:
+        """What was declared or inferred about groups and time. Print it for the evidence."""
+        return RowStructure(self.dataset)
 
     @property
     def endog_names(self) -> Hashable | list[Hashable]:
@@ -224,6 +242,6 @@ class Model:
         for name in procedures:
             METHODS[name].check(self.dataset.response)
         folding = make_folds(self.dataset, cv, rng)
-        sample = Sample(self.dataset.matrices, folding.plan, None, folding.rows)
+        sample = Sample(self.dataset.matrices, folding.plan, None, folding.structure)
         runs = (METHODS[n].fit(p, self.dataset, folding, sample) for n, p in procedures.items())
         return collect(runs, len(procedures), "Fitting") if len(procedures) > 1 else list(runs)

@@ -12,7 +12,7 @@ from plsformula.core.arrays import Ints
 from plsformula.report import bands, classes, clusters, drivers, notes, pls, single, variable_plots
 from plsformula.report.axes import Axes
 from plsformula.report.description import ERROR_NAMES, Description
-from plsformula.report.structure import about_folds
+from plsformula.report.structure import about_folds, about_predictions
 from plsformula.report.summary import Facts, Summary, TextTable
 
 
@@ -46,7 +46,8 @@ def summarise(
     counts = classes.held_out(record.best())[1] if record.held else []
     tables = [*answer, Facts(left, right), _method_table(record, methods), *counts, *variables]
     said = [*dataset.slips, *notes.about_loss(dataset), *said, *_prediction(record)]
-    said += notes.about_lags(record.best()) if record.held else []
+    if record.held:
+        said += [*about_predictions(record.best()), *notes.about_lags(record.best())]
     return Summary(drivers.question(dataset), said, tables, remarks)
 
 

@@ -33,7 +33,7 @@ def opening(drivers: Drivers, max_rows: int | None) -> tuple[list[str], list[Tex
         return [f"Drivers were not sought. {drivers.obstacle}"], []
     drift = [
         "The rows are a time series, so drift alone does not count."
-    ] * drivers.folding.rows.serial
+    ] * drivers.folding.structure.serial
     said = [
         _verdict(drivers),
         *about_lags(drivers),

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import LogLocator
 
-from plsformula.core.arrays import Floats
-from plsformula.core.excerpt import group_means, spread_over
+from plsformula.core.arrays import Floats, spread_over
+from plsformula.core.grouping import group_means
 from plsformula.design.dataset import Dataset
 from plsformula.report import axes, drivers
 from plsformula.report.axes import BLUE, COLOURS, GREY, RED, Axes
@@ -125,7 +125,7 @@ def against_response(told: Told, ax: Axes) -> Axes:
 def against_time(told: Told, ax: Axes) -> Axes:
     """Draw a driver, and under it the response as it was measured, in time order."""
     effect, dataset = told.effect, told.effect.drivers.dataset
-    rows, structure = effect.rows, effect.drivers.folding.rows
+    rows, structure = effect.rows, effect.drivers.folding.structure
     some = spread_over(len(rows), _MOST_POINTS)
     response = _in_own_units(told, dataset.matrices.y[effect.response, rows])
     grid = ax.get_subplotspec().subgridspec(2, 1)  # type: ignore[union-attr]
@@ -146,7 +146,8 @@ def against_time(told: Told, ax: Axes) -> Axes:
         own.set_title(axes.short(name), loc="left", size="small", color=colour, pad=2)
     upper.tick_params(labelbottom=False)
     ticks = spread_over(len(rows), _TICKS)
-    clock = dataset.others.get(structure.clock or "")
+    clock_name = structure.ordered_by and structure.ordered_by.column
+    clock = dataset.others.get(clock_name or "")
     stamps = (dataset.index if clock is None else pd.Index(clock))[rows[ticks]]
     if stamps.dtype.kind == "M":
         short = stamps.max() - stamps.min() < pd.Timedelta(days=4)
@@ -157,7 +158,7 @@ def against_time(told: Told, ax: Axes) -> Axes:
         [label.replace(" ", "\n") if len(label) > 11 else label for label in labels],
         size="small",
     )
-    lower.set_xlabel("" if structure.clock else str(dataset.index.name or "row").capitalize())
+    lower.set_xlabel("" if clock is not None else str(dataset.index.name or "row").capitalize())
     return ax
 
 

@@ -84,8 +84,10 @@ def about_columns(dataset: Dataset, linear: Linear, most: int = 5) -> list[str]:
 def about_left_out(dataset: Dataset, most: int = 5) -> list[str]:
     """Name the columns that ``.`` passed over."""
     reasons = defaultdict(list)
+    grouped_by = dataset.structure.grouped_by
     for name, reason in dataset.left_out.items():
-        reasons[reason].append(name)
+        if grouped_by is None or str(name).strip() != grouped_by.column:  # That has its own note.
+            reasons[reason].append(name)
     return [
         f"Left out, because {'it' if len(names) == 1 else 'each'} {reason}: "
         f"{words.listing(names, most)}."

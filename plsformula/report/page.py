@@ -90,7 +90,7 @@ class Page:
             prediction=page_findings.prediction(lead.run, bool(told)) + did,
             cautions=page_findings.cautions(lead.run, search, reading, wrong),
             each_driver=self._each_driver(told[:_DRAWN]),
-            serial=search.folding.rows.serial,
+            serial=search.folding.structure.serial,
             confusion=classes.held_out(lead.run)[1],
             prediction_pictures=_prediction_pictures(lead.run),
             results_title=summary.title,
@@ -121,7 +121,7 @@ class Page:
         )
 
     def _each_driver(self, told: Sequence[Told]) -> list[Picture]:
-        pictures, serial = [], self.search.folding.rows.serial
+        pictures, serial = [], self.search.folding.structure.serial
         for own in told:
             draw = partial(effect_plots.against_response, own)
             pictures.append(
@@ -187,8 +187,9 @@ class Page:
         rows = {"Command": command} if command else {}
         rows["Formula"] = dataset.formula or "none: built from endog and exog"
         rows |= {"Missing cells": dataset.missing, "Seed": str(run.folding.seed)}
-        if dataset.groups is not None:
-            rows["Groups"] = f"{dataset.group_name or 'given by row'} ({dataset.groups.max() + 1})"
+        if (grouped_by := dataset.structure.grouped_by) is not None:
+            unnamed = "replicates" if dataset.structure.groups_are_inferred else "given by row"
+            rows["Groups"] = f"{grouped_by.column or unnamed} ({dataset.structure.n_units})"
         rows["Tuning folds"] = run.folding.label
         rows["Held-out folds"] = outer.label if outer else "none"
         if dataset.covariates:

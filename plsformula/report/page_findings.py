@@ -9,7 +9,7 @@ from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.run import AnyRun
 from plsformula.report import classes, drivers, notes, single
 from plsformula.report.effects import Told, percent
-from plsformula.report.structure import about_folds
+from plsformula.report.structure import about_groups, about_predictions
 
 _FEW_ROWS = 30
 
@@ -53,11 +53,13 @@ def prediction(run: AnyRun, found: bool) -> list[str]:
             f"Poorly. On rows that it had not seen, the model ({model}) was "
             f"not {single.clearly(dataset)}.",
             *filter(None, [advice]),
+            *about_predictions(run),
         ]
     how_well = dataset.response.how_well(errors, float(dataset.matrices.y[0].std(ddof=1)))
     said = [
         f"On rows that it had not seen, the model ({model}) {how_well}",
         *classes.held_out(run)[0],
+        *about_predictions(run),
     ]
     if dataset.covariates:
         alone = run.held_out.of_guess().errors(run.pooling)
@@ -71,7 +73,7 @@ def cautions(
     run: AnyRun, search: Drivers, reading: Sequence[str], test: Sequence[str]
 ) -> list[tuple[str, str]]:
     """List by heading what could overturn the conclusion. `test` is what a test set showed."""
-    dataset, rows = run.dataset, search.folding.rows
+    dataset, rows = run.dataset, search.folding.structure
     sought = not search.obstacle
     drift = [
         "The rows drift in time. A variable that merely drifts along is not named, and the model "
@@ -86,7 +88,7 @@ def cautions(
         "Odd rows": notes.about_faults(dataset, [run.held_out], search),
         "Filled gaps": _filled(search),
         "Drift": drift,
-        "Replicates": about_folds(dataset, run.folding, time=False),
+        "Groups": about_groups(dataset),
         "Late effects": [*notes.about_lags(run), *(drivers.about_lags(search) if sought else [])],
         "Few rows": [f"With only {rows.n_units} to learn from, just large effects can show."]
         * (rows.n_units < _FEW_ROWS),

@@ -12,7 +12,7 @@ from plsformula.design.dataset import Dataset
 from plsformula.errors import check_count
 from plsformula.report import bands, classes, clusters, drivers, notes
 from plsformula.report.description import ERROR_NAMES, Description
-from plsformula.report.structure import about_folds
+from plsformula.report.structure import about_folds, about_predictions
 from plsformula.report.summary import Facts, Summary, TextTable
 
 RULE_NAMES = {"min": "minimum error", "onesigma": "one sigma"}
@@ -63,7 +63,7 @@ def summarise(own: Description, max_rows: int | None, alone: bool = True) -> Sum
             )
         alarms, counts = classes.held_out(run) if alone else ([], [])
         findings += alarms * bool(run.selected)
-        findings += notes.about_lags(run) * alone
+        findings += [*about_predictions(run), *notes.about_lags(run)] if alone else []
     errors_by_row = [run.in_sample if fit.curve is None else run.held_out]
     remarks = [
         *own.notes,

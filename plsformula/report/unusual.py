@@ -4,12 +4,11 @@ import numpy as np
 import pandas as pd
 
 from plsformula import words
-from plsformula.core.arrays import Bools, Floats, reciprocal
-from plsformula.core.excerpt import spread_over
-from plsformula.core.familiar import Familiar, Oddities
+from plsformula.core.arrays import Bools, Floats, reciprocal, spread_over
 from plsformula.design.assurance import Assurance
-from plsformula.design.clocks import clocks_and_labels
+from plsformula.design.clocks import find_clocks
 from plsformula.design.predictor import NewRows, Predictor
+from plsformula.methods.familiar import Familiar, Oddities
 
 _NAMED = 3
 #: So many of a table's columns show whether the process moves on from one row to the next.
@@ -115,7 +114,7 @@ def _stuck(familiar: Familiar, x: Floats, rows: NewRows) -> Bools:
 
 
 def _is_a_record(rows: NewRows) -> bool:
-    if rows.table is None or clocks_and_labels(rows.table)[0]:
+    if rows.table is None or any(clock.dated for clock in find_clocks(rows.table)):
         return True
     places = np.flatnonzero(rows.table.numeric)
     slabs = rows.table.slabs(places[spread_over(len(places), _WATCHED)], np.arange(len(rows.index)))

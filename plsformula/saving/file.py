@@ -10,7 +10,7 @@ import msgspec
 from plsformula.errors import ModelFileError
 from plsformula.saving import migrations, schema
 
-FORMAT, VERSION = "plsformula model", 2
+FORMAT, VERSION = "plsformula model", 3
 MAX_BYTES = 100_000_000
 #: A part of the file that fits in so many characters, or is a list of values, takes one line.
 _LINE = 400
@@ -48,7 +48,7 @@ def read(path: Path) -> schema.Model:
             f"({VERSION}). Upgrade plsformula."
         )
     try:
-        if content.pop("checksum", None) != _checksum(data) or version not in (1, VERSION):
+        if content.pop("checksum", None) != _checksum(data) or version not in (1, 2, VERSION):
             raise damaged(path, "it was changed after it was saved")
         saved = msgspec.convert(content, schema.Model)
         return migrations.from_version_1(saved) if version == 1 else saved

@@ -91,6 +91,7 @@ def pack_derived(derived: Derived) -> dict[str, Any]:
         "lags": tuple(lags),
         "series": derived.series,
         "step": derived.step,
+        "time": derived.time,
     }
 
 
@@ -107,6 +108,7 @@ def unpack_derived(saved: schema.Model) -> Derived:
         {lag.name: Lag(lag.source, lag.rows) for lag in saved.lags},
         saved.series,
         saved.step,
+        saved.time,
     )
 
 

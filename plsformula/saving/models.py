@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from plsformula.core.arrays import Floats, Ints
-from plsformula.core.familiar import Familiar, Pattern
 from plsformula.core.forecast import Odds
 from plsformula.core.imputation import Imputer
 from plsformula.core.linear import Linear
@@ -17,6 +16,7 @@ from plsformula.design.assurance import Assurance, Promise
 from plsformula.design.classes import make_response
 from plsformula.design.limits import check_size
 from plsformula.design.predictor import Predictor
+from plsformula.methods.familiar import Familiar, Pattern
 from plsformula.saving import file, formulas, schema
 from plsformula.saving.formulas import label
 

@@ -174,5 +174,6 @@ class Model(Record):
     fillings: list[Filling] | None = None
     spectra: tuple[Spectrum, ...] = ()
     lags: tuple[Lag, ...] = ()
-    series: str | None = None
+    series: str | bool | None = None
     step: Positive | None = None
+    time: str | bool | None = None

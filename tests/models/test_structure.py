@@ -11,7 +11,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
 
 import plsformula as pf
 from benchmarks import structure
-from plsformula.core.rows import Rows
+from plsformula.structure.result import Structure
 from tests.tables import SEEDS, d8, fit, noise, prose
 
 KINDS = [(truth, name) for truth, tables in structure.TABLES.items() for name in tables]
@@ -405,14 +405,14 @@ def test_a_real_effect_in_a_time_series_is_still_significant():
 @given(SEEDS)
 def test_halves_keep_groups_whole_and_classes_in_proportion(seed):
     groups, strata = np.arange(60) % 20, (np.arange(60) % 20 < 4).astype(int)
-    half = Rows(60, groups, strata=strata).half(seed)
+    half = Structure(60, groups, strata=strata).half(seed)
     assert set(np.bincount(groups[half], minlength=20)) == {0, 3}
     assert np.bincount(strata[half]).tolist() == [24, 6]
 
 
 @given(SEEDS)
 def test_a_time_series_is_halved_in_blocks(seed):
-    counts = np.bincount(Rows(200, serial=True).half(seed) // 10, minlength=20)
+    counts = np.bincount(Structure(200, serial=True).half(seed) // 10, minlength=20)
     assert sorted(counts) == [0] * 10 + [10] * 10
 
 
@@ -430,7 +430,7 @@ def test_stability_uses_those_halves():
 def test_permutations_move_groups_whole(seed, one_value_each):
     groups = np.random.default_rng(seed).permutation(30) % 10
     y = groups + (not one_value_each) * np.arange(30) / 100
-    permuted = Rows(30, groups).permuted(y[None], seed)[0][0]
+    permuted = Structure(30, groups).permuted(y[None], seed)[0][0]
     assert sorted(permuted) == sorted(y)
     assert all(len(set(permuted[groups == g].astype(int))) == 1 for g in range(10))
 
@@ -438,7 +438,7 @@ def test_permutations_move_groups_whole(seed, one_value_each):
 @given(SEEDS)
 def test_a_series_surrogate_keeps_means_covariances_and_smoothness(seed):
     y = np.random.default_rng(seed).normal(size=(2, 50)).cumsum(axis=1)
-    other = Rows(50, serial=True).permuted(y, seed)[0]
+    other = Structure(50, serial=True).permuted(y, seed)[0]
     for summarise in (lambda v: v.mean(axis=1), np.cov, lambda v: (np.diff(v) ** 2).sum(axis=1)):
         assert_allclose(summarise(other), summarise(y), atol=1e-9)
     assert not np.allclose(other, y)

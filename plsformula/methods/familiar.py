@@ -10,11 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from plsformula.core.arrays import Bools, Floats, Ints, reciprocal
-from plsformula.core.excerpt import spread_over
+from plsformula.core.arrays import Bools, Floats, Ints, reciprocal, spread_over
 from plsformula.core.faults import Faults
 from plsformula.core.folds import DEFAULT_COUNT, Counted, Splits
-from plsformula.core.rows import Rows
+from plsformula.structure.result import Structure
 
 #: The share of ordinary rows that each of the three distances should flag.
 _LEVEL = 0.004
@@ -121,7 +120,7 @@ class Familiar:
     limit: float
 
     @classmethod
-    def learn(cls, x: Floats, y: Floats, rows: Rows, seed: int) -> "Familiar":
+    def learn(cls, x: Floats, y: Floats, rows: Structure, seed: int) -> "Familiar":
         """Learn from columns `x` (k, n), which may have gaps. Faulty rows do not count."""
         repeats, knee = _repeats(x), _knees(x)
         even = _evened(x, knee)
@@ -227,7 +226,7 @@ def _is_measured(x: Floats) -> Bools:
     return np.asarray(between & (2 * (x == median).sum(axis=1) <= (~np.isnan(x)).sum(axis=1)))
 
 
-def _splits(rows: Rows, chosen: Ints, seed: int) -> Splits:
+def _splits(rows: Structure, chosen: Ints, seed: int) -> Splits:
     """Split the places of some rows as new rows would differ: by time, by group, or at random."""
     units = np.unique(rows.units[chosen], return_inverse=True)[1]
     units = units if units.max() else np.arange(len(chosen))

@@ -10,10 +10,10 @@ from plsformula.core import tails
 from plsformula.core.adjustment import basis_of
 from plsformula.core.arrays import RANK_TOLERANCE, Bools, Floats, reciprocal
 from plsformula.core.classes import is_categorical
-from plsformula.core.excerpt import are_paired, within
+from plsformula.core.grouping import are_paired, within
 from plsformula.core.logistic import maximise
 from plsformula.core.logistic_lasso import LogisticLasso
-from plsformula.core.rows import Rows
+from plsformula.structure.result import Structure
 
 #: Autocorrelations count up to this share of a series' length (Pyper and Peterman, 1998).
 _LONGEST_LAG = 0.2
@@ -36,7 +36,7 @@ class Tests(NamedTuple):
     logistic: Floats
 
 
-def tests_of(x: Floats, y: Floats, covariates: Floats, rows: Rows, used: Bools) -> Tests:
+def tests_of(x: Floats, y: Floats, covariates: Floats, rows: Structure, used: Bools) -> Tests:
     """Test terms (k, width, n) in the rows `used`. Either `width` is 1, or k is.
 
     The statistic is Pillai's trace, whose F-test is exact if either side has one column.
@@ -102,7 +102,7 @@ def _left(values: Floats, held: Floats) -> Floats:
     return np.asarray(left)
 
 
-def _inflation(x: Floats, y: Floats, rows: Rows, used: Bools) -> Floats:
+def _inflation(x: Floats, y: Floats, rows: Structure, used: Bools) -> Floats:
     """Return how many times the variance of each unit-length column's correlation is inflated.
 
     That is 1 plus the sum, over pairs of rows, of the product of the two sides' correlations

@@ -1,0 +1,89 @@
+"""The columns that may label a table's rows, and those that merely count them."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from plsformula.core.arrays import Ints
+from plsformula.design import cells
+from plsformula.design.cells import Kind
+from plsformula.design.source import SourceTable
+from plsformula.structure.candidates import Label
+
+#: So many columns are tried as labels. Each try is one more chance of a false alarm.
+MOST_LABELS = 20
+_NUMBER = r"(id|no|nr|num|number|#)"
+_THINGS = r"(batch|lot|sample|subject|patient|run|wafer|plate|unit|machine|line|reactor)"
+#: Names such as "batch", "Lot No." and "vial_id", but not "batch size".
+_LABEL_NAME = re.compile(rf"(?i)^({_THINGS}[ _.-]?{_NUMBER}?|(.*[ _.-])?(id|idx))\.?$")
+_YEARS = (1800, 2100)
+
+
+def label_of(name: str, column: pd.Series) -> Label:
+    """Code a column's labels in their sorted order, as ``groups`` would."""
+    if column.dtype.kind in "fiub":
+        numbers = cells.numbers(column)
+        return Label(name, pd.factorize(numbers, sort=True)[0].astype(np.int64), numbers)
+    codes, labels = pd.factorize(column)
+    names = cells.tidy(pd.Series(labels)).map(cells.level_name, na_action="ignore")
+    return Label(name, np.append(pd.factorize(names, sort=True)[0], -1)[codes].astype(np.int64))
+
+
+def find_labels(table: SourceTable, quantities: Collection[str]) -> list[Label]:
+    """Find the columns and index levels of text or whole numbers that repeat.
+
+    Numeric columns among the `quantities`, which a model uses as such, count only if they are
+    named like labels.
+    """
+    columns = [
+        (name, column)
+        for name, column, kind in table.text_columns
+        if kind in (Kind.CATEGORIES, Kind.IDENTIFIERS)
+    ]
+    index = table.frame.index
+    levels = (index.get_level_values(k) for k, name in enumerate(index.names) if name is not None)
+    columns += [(str(own.name), own.to_series()) for own in levels if own.dtype.kind in "iu"]
+    whole = table.whole_number_columns.tolist()
+    named = [j for j in whole if is_label_name(table.names[j])]
+    others = [j for j in whole if j not in named and table.names[j] not in quantities]
+    for j in (named + others)[:MOST_LABELS]:
+        columns.append((table.names[j].strip(), table.frame.iloc[:, j]))
+    labels = (label_of(name, column) for name, column in columns)
+    return [label for label in labels if _repeats(label.codes)][:MOST_LABELS]
+
+
+def is_label_name(name: str) -> bool:
+    """Tell whether a column is named as a label is."""
+    return bool(_LABEL_NAME.match(name.strip()))
+
+
+def _repeats(codes: Ints) -> bool:
+    return bool(0 < codes.max(initial=0) < np.count_nonzero(codes >= 0) - 1)
+
+
+def find_counters(table: SourceTable) -> list[str]:
+    """Name the columns that number the rows, in whatever order those now are.
+
+    Such a column has a different whole number in every row. Most are one apart, or else it is
+    named as a label is. Years are one apart too, but are a quantity.
+    """
+    n = len(table.frame)
+    whole = table.whole_number_columns
+    if n <= 10 or not len(whole):  # So few whole numbers are often a design's levels.
+        return []
+    first_values = np.sort(table.first_numbers[whole], axis=1)
+    all_differ = (np.diff(first_values, axis=1) != 0).all(axis=1)
+    close_together = first_values[:, -1] - first_values[:, 0] < 2 * n
+    counters = []
+    for j, is_close in zip(whole[all_differ], close_together[all_differ], strict=True):
+        named = is_label_name(table.names[j])
+        if not (is_close or named):
+            continue
+        values = np.sort(cells.numbers(table.frame.iloc[:, j]))
+        steps = np.diff(values)
+        are_years = _YEARS[0] <= values[0] and values[-1] <= _YEARS[1]
+        if (steps >= 1).all() and (named or (np.median(steps) == 1 and not are_years)):
+            counters.append(table.names[j])
+    return counters

@@ -1,0 +1,206 @@
+"""Clusters of near-identical rows, which may be one sample measured again.
+
+Among points scattered in d dimensions, the number of pairs within a distance r grows as r^d. So
+with the pairs' distances in rising order, each spacing k log(r[k + 1] / r[k]) is exponential with
+mean 1 / d (Hill, 1975; Levina and Bickel, 2004). Replicates break that law: first come their own
+pairs, and then a *gap*, in which the spacings are far wider than those beyond it. An F-test finds
+the gap, and rows that are closer than it are linked.
+
+Neither step depends on how often a sample was measured, and both take time in proportion to the
+number of rows.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from scipy.special import fdtrc
+
+from plsformula.core.arrays import Bools, Floats, Ints, reciprocal
+from plsformula.core.grouping import connected, first_rows
+from plsformula.core.progress import checkpoint
+from plsformula.structure.correlation import SIGNIFICANCE
+from plsformula.structure.observations import Observations, Scaling, random_rows
+
+#: All the pairs among so many rows take a fraction of a millisecond.
+_BATCH = 256
+#: A tall table is sampled so that about this many pairs are expected if every row has a twin.
+#: Also the fewest pairs whose spacings give a dimension.
+_ENOUGH_PAIRS = 16
+#: A gap's spacings are so many times those beyond it. With many pairs, far less is significant.
+_GAP_RATIO = 3.0
+#: Columns are the channels of a spectrum if each has this correlation with the next.
+_SPECTRAL = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Rows as points: their `scores` (k, n), and which of those are `missing`."""
+
+    scores: Floats
+    missing: Bools
+
+    def __len__(self) -> int:
+        return int(self.scores.shape[1])
+
+    def take(self, rows: Ints) -> "Points":
+        """Keep some of the points."""
+        return Points(self.scores.take(rows, axis=1), self.missing.take(rows, axis=1))
+
+    def distances(self, others: "Points") -> Floats:
+        """Return the mean squared difference to each other point, over the columns both have."""
+        a, b = self.scores, others.scores
+        if not (self.missing.any() or others.missing.any()):
+            squares = a.T @ b
+            squares *= -2 / len(a)
+            squares += np.einsum("ij,ij->j", a, a)[:, None] / len(a)
+            squares += np.einsum("ij,ij->j", b, b) / len(a)
+            return squares
+        has_a, has_b = 1.0 - self.missing, 1.0 - others.missing
+        a, b = a * has_a, b * has_b
+        squares = (a**2).T @ has_b + has_a.T @ b**2 - 2 * a.T @ b
+        shared = has_a.T @ has_b
+        # Rows that share under half of the columns may agree in those by chance.
+        return np.where(2 * shared > len(a), squares * reciprocal(shared), np.inf)
+
+
+def points_of(table: Observations, rows: Ints) -> Points:
+    """Return some rows as points."""
+    return Points(table.x_scores(rows), table.missing(rows))
+
+
+def find_clusters(table: Observations, rows: Ints) -> Iterator[Ints]:
+    """Yield ways to cluster some `rows`, the coarsest first, as a code for each of them."""
+    if not len(table.x):
+        return
+    # Among s of n rows that all have a twin, about s^2 / 2n pairs of twins are drawn.
+    size = max(_BATCH, math.isqrt(2 * _ENOUGH_PAIRS * len(rows)))
+    drawn = random_rows(len(rows), size)
+    sample = points_of(table, rows[drawn])
+    for radius in _gaps(sample):
+        if (codes := _link(points_of(table, rows), radius, drawn)) is not None:
+            yield codes
+
+    # Scans of one sample may differ more in baseline and gain than different samples do.
+    channels = _spectral_channels(sample)
+    if len(channels):
+        shapes = _shapes(table.predictors(rows[drawn])[channels], channels)
+        scaling = Scaling.learn(shapes)
+        for radius in _gaps(Points(scaling.apply(shapes), np.isnan(shapes))):
+            shapes = _shapes(table.predictors(rows)[channels], channels)
+            points = Points(scaling.apply(shapes), np.isnan(shapes))
+            if (codes := _link(points, radius, drawn)) is not None:
+                yield codes
+
+
+def _gaps(points: Points) -> list[float]:
+    """Return a squared distance inside each significant gap, the largest first."""
+    is_pair = np.tri(len(points), k=-1, dtype=bool)
+    squares = np.sort(points.distances(points)[is_pair])
+    # Identical rows are judged as copies, and a pair without a distance is at infinity.
+    squares = squares[np.searchsorted(squares, 1e-12) : np.searchsorted(squares, np.inf)]
+    if len(squares) < 2 * _ENOUGH_PAIRS:
+        return []
+
+    # Windows of pairs, each half as long again as all before it. Over half of the pairs cannot
+    # lie within clusters, unless one cluster is most of the table.
+    windows = math.ceil(math.log(len(squares) / 2, 1.5))
+    edges = np.unique(np.geomspace(1, len(squares) // 2, windows + 1).astype(np.int64))
+    starts, ends = edges[:-1], edges[1:]
+    beyond = np.minimum(3 * ends + _ENOUGH_PAIRS, (ends + len(squares)) // 2)
+
+    def mean_spacing(first: Ints, last: Ints) -> Floats:
+        growth = np.log(squares[last - 1] / squares[first - 1]) / 2
+        return np.asarray(growth / np.log((last - 0.5) / (first - 0.5)))
+
+    # Scattered points fill at least a line. Wider spacings beyond are gaps of their own.
+    usual = np.clip(mean_spacing(ends, beyond), 1e-9, 1)
+    ratios = mean_spacing(starts, ends) / usual
+    p_values = fdtrc(2 * (ends - starts), 2 * (beyond - ends), ratios)
+    is_gap = (ratios >= _GAP_RATIO) & (p_values * len(starts) < SIGNIFICANCE)
+
+    # A gap may span several windows. Its widest spacing parts the near pairs from the far ones.
+    bounds = edges[np.flatnonzero(np.diff(is_gap, prepend=False, append=False))]
+    radii = []
+    for start, end in bounds.reshape(-1, 2):
+        logs = np.log(squares[start - 1 : end])
+        widest = int(np.argmax(np.diff(logs) * np.arange(start, end)))
+        radii.append(math.exp(logs[widest : widest + 2].mean()))
+    return radii[::-1]
+
+
+def _link(points: Points, radius: float, drawn: Ints) -> Ints | None:
+    """Link the points within a squared `radius` of each other. Return None if they form chains.
+
+    The rows of a time series are close to the next ones, but form no clusters. A tall table is
+    compared in batches: first of successive rows, and then of the leaves of random projection trees
+    (Dasgupta and Freund, 2008), until no more clusters merge.
+    """
+    codes = np.arange(len(points))
+    sample = points.take(drawn)
+    sample_is_near = sample.distances(sample) < radius
+    for attempt in count():
+        members = first_rows(codes)  # One point stands for each cluster so far.
+        batches = _batches(points.take(members), attempt)
+        merges = np.arange(len(points))
+        for batch in batches:
+            checkpoint()
+            rows = members[batch]
+            some = points.take(rows)
+            is_near = some.distances(some) < radius
+            components = connected(len(rows), *np.nonzero(is_near))
+            if batch is batches[0] and not _are_compact(components, is_near):
+                return None
+            merges[rows] = rows[np.unique(components, return_index=True)[1]][components]
+        changed = (merges[members] != members).any()
+        codes = merges[codes]
+        if not _are_compact(codes[drawn], sample_is_near):
+            return None
+        if len(batches) == 1 or (attempt and not changed):
+            break
+    return codes
+
+
+def _batches(points: Points, attempt: int) -> list[Ints]:
+    """Split points into batches: in their order at the first attempt, and later by nearness."""
+    parts = [np.arange(len(points))]
+    depth = max(math.ceil(math.log2(len(points) / (2 * _BATCH))), 0)
+    if not attempt:
+        return np.array_split(parts[0], 2**depth)
+    directions = np.random.default_rng(attempt).normal(size=(depth, len(points.scores)))
+    for projection in directions @ points.scores:
+        in_order = (part[np.argsort(projection[part])] for part in parts)
+        parts = [half for part in in_order for half in np.array_split(part, 2)]
+    return parts
+
+
+def _are_compact(codes: Ints, is_near: Bools) -> bool:
+    """Tell whether most pairs in a cluster are near each other, and not just joined by a chain."""
+    is_mate = codes[:, None] == codes
+    np.fill_diagonal(is_mate, False)
+    return bool(2 * np.count_nonzero(is_near & is_mate) >= np.count_nonzero(is_mate))
+
+
+def _spectral_channels(points: Points) -> Ints:
+    """Return the columns that move with both their neighbours, if most columns do."""
+    z = points.scores
+    both = ~(points.missing[1:] | points.missing[:-1])
+    products = np.vecdot(z[1:] * both, z[:-1])
+    sizes = np.sqrt(np.vecdot(z[1:] * both, z[1:]) * np.vecdot(z[:-1] * both, z[:-1]))
+    follows = products > _SPECTRAL * sizes
+    channels = 1 + np.flatnonzero(follows[1:] & follows[:-1])
+    return channels if 2 * len(channels) > len(z) else channels[:0]
+
+
+def _shapes(spectra: Floats, channels: Ints) -> Floats:
+    """Remove each spectrum's parabolic baseline, and its gain (Barnes, Dhanoa and Lister, 1989)."""
+    missing = np.isnan(spectra)
+    for row in np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0)):
+        known = ~missing[:, row]
+        spectra[:, row] = np.interp(channels, channels[known], spectra[known, row])
+    baseline = np.linalg.qr(legvander(2 * channels / channels[-1] - 1, 2))[0]
+    shapes = spectra - baseline @ (baseline.T @ spectra)
+    return np.asarray(shapes * reciprocal(shapes.std(axis=0)))

@@ -1,0 +1,358 @@
+"""Rows that belong together: the replicates of a sample, or the members of a batch.
+
+Each candidate is judged by the intraclass correlation of its groups. Those that pass are merged,
+and from then on one row stands for each group. So batches are judged on their samples, and not on
+the samples' scans.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import betainc
+
+from plsformula.core.arrays import Floats, Ints, reciprocal
+from plsformula.core.folds import DEFAULT_COUNT
+from plsformula.core.grouping import (
+    are_paired,
+    first_rows,
+    in_order_of_appearance,
+    merged,
+    renumbered,
+    row_codes,
+    run_codes,
+    within,
+)
+from plsformula.structure.candidates import Label
+from plsformula.structure.clusters import find_clusters, points_of
+from plsformula.structure.correlation import (
+    SIGNIFICANCE,
+    Correlation,
+    Evidence,
+    intraclass_correlation,
+    residuals,
+    serial_correlation,
+    step_correlation,
+    without_curve,
+)
+from plsformula.structure.observations import (
+    MOST_ROWS,
+    Observations,
+    in_stretches,
+    random_rows,
+    standard_scores,
+)
+from plsformula.structure.repeats import FEWEST_COLUMNS, come_in_equal_sets, is_designed
+from plsformula.structure.result import Outcome, Source, Verdict
+from plsformula.structure.sorting import is_contiguous
+
+#: With fewer samples than these, a training set could not be cross-validated in its turn.
+FEWEST_SAMPLES = 3
+#: Fewer clusters, or values of the response, than these may well be operating states or doses.
+_MANY_GROUPS = 10
+#: Measuring one sample again gives a response with at least this intraclass correlation.
+_REPEATABLE = 0.75
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """A candidate's `codes` for every row, the `verdict` on it, and whether it gives replicates."""
+
+    codes: Ints
+    verdict: Verdict
+    replicated: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class GroupSearch:
+    """The groups so far, and what the next candidate is judged against.
+
+    Attributes
+    ----------
+    table : Observations
+    codes : int array
+        Each row's group, which at first is the row itself.
+    order : int array or None
+        If the rows drift, all of them in time order.
+    time_is_declared : bool
+        Whether the user gave that order, so that only replicates may break it up.
+    """
+
+    table: Observations
+    codes: Ints
+    order: Ints | None = None
+    time_is_declared: bool = False
+
+    @property
+    def rows(self) -> Ints:
+        """One row of each group, in time order if there is one."""
+        order = np.arange(self.table.n) if self.order is None else self.order
+        return order if self.codes.max() == len(order) - 1 else order[first_rows(self.codes[order])]
+
+    def after(self, grouping: Grouping) -> "GroupSearch":
+        """Return the search with an accepted candidate's groups."""
+        return replace(self, codes=grouping.codes) if grouping.verdict.accepted else self
+
+    def by_label(self, label: Label) -> Grouping:
+        """Judge a column of labels."""
+        rows = self.rows
+        named = rows[label.codes[rows] >= 0]
+        evidence, replicated = _intraclass(self.table, named, label.codes[named], label.numbers)
+        codes = _with_blanks_placed(
+            self.table, label.codes, replicated and evidence.shows_dependence
+        )
+        verdict = Verdict(Source.LABEL, label.name, Outcome.INDEPENDENT, evidence)
+        if not evidence.shows_dependence:
+            return Grouping(codes, verdict)
+        return self._settled(Grouping(codes, verdict, replicated), DEFAULT_COUNT)
+
+    def by_clusters(self) -> Iterator[Grouping]:
+        """Judge the clusters of near-identical rows, until one way of clustering is accepted."""
+        rows = self.rows
+        for clusters in find_clusters(self.table, rows):
+            if np.count_nonzero(np.bincount(clusters) > 1) < FEWEST_SAMPLES:
+                continue  # One heap of like rows, such as a shutdown, is no replication.
+            evidence, replicated = _intraclass(self.table, rows, clusters, near_identical=True)
+            verdict = Verdict(Source.CLUSTERS, None, Outcome.INDEPENDENT, evidence)
+            grouping = Grouping(self._for_every_row(rows, clusters), verdict, replicated)
+            if evidence.shows_dependence and len(self.table.x) >= FEWEST_COLUMNS:
+                grouping = self._settled(grouping, _MANY_GROUPS)
+            yield grouping
+            if grouping.verdict.accepted:
+                return
+
+    def by_tied_response(self) -> Iterator[Grouping]:
+        """Judge the rows that share a value of the response, as the scans of one sample do."""
+        rows = self.rows
+        y = self.table.y[:, rows]
+        ties = row_codes(y)
+        if not FEWEST_SAMPLES <= ties.max() + 1 < len(rows) or self.table.categorical:
+            return
+        equal_sets = ties.max() + 1 >= _MANY_GROUPS and come_in_equal_sets(ties)
+        if self.order is not None and not equal_sets:
+            # A series comes back to its earlier values, so only runs count. And its blocks keep
+            # a few tied neighbours together anyway.
+            ties = run_codes(ties)
+            if np.median(np.bincount(ties)[ties]) < 2:
+                return
+        judged = _judged(ties)
+        x = self.table.x_scores(rows[judged])
+        x = without_curve(x, standard_scores(y[:1, judged])[0])
+        evidence = Evidence(intraclass_correlation(x, renumbered(ties[judged])))
+        verdict = Verdict(Source.TIED_RESPONSE, None, Outcome.INDEPENDENT, evidence)
+        grouping = Grouping(self._for_every_row(rows, ties), verdict, replicated=True)
+        if equal_sets or evidence.shows_dependence:
+            grouping = self._settled(grouping, FEWEST_SAMPLES, against_drift=not equal_sets)
+        yield grouping
+
+    def by_successive_rows(self, sequence: Ints) -> Iterator[Grouping]:
+        """Judge sets of so many successive rows, as when each sample is scanned three times.
+
+        `sequence` has each row's place in time. The size that is tried is the one with the longest
+        steps between its sets, among those that divide the table evenly.
+        """
+        rows = self.rows
+        if self.order is None or len(rows) < self.table.n:
+            return
+        length = int(sequence.max()) + 1
+        sizes = np.arange(2, length // _MANY_GROUPS + 1)
+        sizes = sizes[length % sizes == 0]
+        first = rows[:MOST_ROWS]
+        steps = (np.diff(self.table.x_scores(first), axis=1) ** 2).sum(axis=0)
+        steps -= steps.mean()
+        boundaries = [np.diff(sequence[first] // size) != 0 for size in sizes]
+        if not boundaries:
+            return
+        excess = [steps[at].sum() / np.sqrt(max(at.sum() * (~at).sum(), 1)) for at in boundaries]
+        codes = renumbered(sequence // sizes[np.argmax(excess)])
+        if not _jumps_between(self.table, rows, codes[rows], response_counts=False):
+            return
+        evidence, replicated = _intraclass(self.table, rows, codes[rows])
+        verdict = Verdict(Source.SUCCESSIVE_ROWS, None, Outcome.DRIFT, evidence)
+        grouping = Grouping(codes, verdict, replicated)
+        yield self._settled(grouping, _MANY_GROUPS, against_drift=False) if replicated else grouping
+
+    def by_copies(self, copies: Ints) -> Grouping:
+        """Judge identical rows. That they are more than chance has been tested."""
+        rows = np.arange(self.table.n)
+        evidence, _ = _intraclass(self.table, rows, copies, near_identical=True)
+        copies = in_order_of_appearance(copies)  # So the folds are those of the table without them.
+        codes = _without_whole_classes(self.table, copies, self.codes)
+        enough = FEWEST_SAMPLES <= codes.max() + 1 < self.table.n
+        outcome = Outcome.ACCEPTED if enough else Outcome.TOO_FEW
+        return Grouping(codes, Verdict(Source.COPIES, None, outcome, evidence), replicated=True)
+
+    def _for_every_row(self, rows: Ints, codes: Ints) -> Ints:
+        """Pass the `codes` of the rows that stand for the groups on to their other rows."""
+        by_group = np.empty(len(rows), dtype=np.int64)
+        by_group[self.codes[rows]] = codes
+        return by_group[self.codes]
+
+    def _settled(self, grouping: Grouping, fewest: int, against_drift: bool = True) -> Grouping:
+        """Accept groups whose rows are alike, unless something else explains that, or they are few.
+
+        Holding out a batch that is a large part of the table asks the model to extrapolate. So
+        there must be the `fewest` of them, unless they are replicates and would be looked up.
+        """
+        rows = self.rows
+        codes = _without_whole_classes(self.table, merged(grouping.codes, self.codes), self.codes)
+        sizes = np.bincount(codes[rows])
+        fewest = FEWEST_SAMPLES if grouping.replicated else fewest
+        if is_designed(self.table, rows, grouping.codes[rows]):
+            outcome = Outcome.DESIGNED
+        elif against_drift and self._is_drift(grouping):
+            outcome = Outcome.DRIFT
+        elif not fewest <= len(sizes) < len(rows) or 2 * sizes.max() > len(rows):
+            outcome = Outcome.TOO_FEW
+        else:
+            outcome = Outcome.ACCEPTED
+        return Grouping(codes, replace(grouping.verdict, outcome=outcome), grouping.replicated)
+
+    def _is_drift(self, grouping: Grouping) -> bool:
+        """Tell whether a group's rows are alike only because they are close in time."""
+        if self.order is None:
+            return False
+        rows = self.rows
+        codes = grouping.codes[rows]
+        if is_contiguous(codes):
+            response_counts = grouping.verdict.source is not Source.TIED_RESPONSE
+            return not _jumps_between(self.table, rows, codes, response_counts)
+        if grouping.replicated:
+            return False
+        if self.time_is_declared:
+            return True
+        # Folds cannot both keep scattered groups whole and be blocks, so the stronger tie wins.
+        rows = in_stretches(rows)
+        y = self.table.y_scores(rows)
+        codes = renumbered(grouping.codes[rows])
+        return serial_correlation(within(y, codes)).value > intraclass_correlation(y, codes).value
+
+
+def are_replicates(table: Observations, codes: Ints) -> bool:
+    """Tell whether groups are samples that were measured again."""
+    return _intraclass(table, np.arange(table.n), codes)[1]
+
+
+def names_samples(table: Observations, label: Label) -> bool:
+    """Tell whether a candidate's labels name samples or subjects, and not the levels of a factor.
+
+    They do if their rows are replicates, or are pairs that are alike but for their class.
+    """
+    named = np.flatnonzero(label.codes >= 0)
+    codes = label.codes[named]
+    evidence, replicated = _intraclass(table, named, codes)
+    paired = evidence.predictors.is_strong and are_paired(table.y[:, named], codes)
+    if not (replicated or paired):
+        return False
+    return names_groups(table, label) and not _whole_classes(table, label.codes)
+
+
+def names_groups(table: Observations, label: Label) -> bool:
+    """Tell whether a label would give groups, if nothing else about the rows were known."""
+    return GroupSearch(table, np.arange(table.n)).by_label(label).verdict.accepted
+
+
+def _judged(codes: Ints) -> Ints:
+    """Return the places of the rows that a test uses. They are drawn by group, to keep mates."""
+    if len(codes) <= MOST_ROWS:
+        return np.arange(len(codes))
+    shuffled = np.random.default_rng(0).permutation(len(codes))
+    return in_stretches(shuffled[np.argsort(codes[shuffled], kind="stable")])
+
+
+def _intraclass(
+    table: Observations,
+    rows: Ints,
+    codes: Ints,
+    numbers: Floats | None = None,
+    near_identical: bool = False,
+) -> tuple[Evidence, bool]:
+    """Test the groups of some `rows`, and tell whether they are replicates.
+
+    Labels that are `numbers` count only for what a curve in them does not explain.
+    """
+    groups = np.count_nonzero(np.bincount(codes))
+    if not 1 < groups < len(rows):
+        return Evidence(Correlation(), Correlation(), Correlation()), False
+    judged = _judged(codes)
+    rows = rows[judged]
+    codes = renumbered(codes[judged])
+    x, y = table.x_scores(rows), table.y_scores(rows)
+    if numbers is not None:
+        quantity = standard_scores(numbers[None, rows])[0]
+        x, y = without_curve(x, quantity), without_curve(y, quantity)
+    predictors, response = intraclass_correlation(x, codes), intraclass_correlation(y, codes)
+    errors = intraclass_correlation(residuals(x, y), codes)
+    evidence = Evidence(predictors, response, errors, table.categorical)
+
+    alike = near_identical or (predictors.is_strong and len(x) >= FEWEST_COLUMNS)
+    measured_once = row_codes(table.y[:, rows], codes).max() == codes.max()
+    if measured_once:
+        return evidence, bool(alike or groups >= _MANY_GROUPS)
+    repeatable = response.value >= _REPEATABLE
+    return evidence, alike and repeatable and not _related_within(x, y, codes)
+
+
+def _related_within(x: Floats, y: Floats, codes: Ints) -> bool:
+    """Tell whether the response follows some column within groups, as it cannot among replicates.
+
+    This is the t-test of the largest correlation, with Bonferroni's correction.
+    """
+    x, y = within(x, codes), within(y, codes)
+    squared = (x @ y.T) ** 2 * reciprocal(np.outer(np.vecdot(x, x), np.vecdot(y, y)))
+    freedom = len(codes) - codes.max() - 2
+    if freedom < 1 or not squared.size:
+        return False
+    p_value = betainc(freedom / 2, 0.5, max(1 - squared.max(), 0))
+    return bool(p_value * squared.size < SIGNIFICANCE)
+
+
+def _jumps_between(table: Observations, rows: Ints, codes: Ints, response_counts: bool) -> bool:
+    """Tell whether rows in time order take far longer steps between groups than within them."""
+    is_boundary = np.diff(codes) != 0
+    pairs = [np.flatnonzero(~is_boundary), np.flatnonzero(is_boundary)]
+    pairs = [places[random_rows(len(places), MOST_ROWS)] for places in pairs]
+    before = np.concatenate(pairs)
+    both_rows = np.append(rows[before], rows[before + 1])
+    for scores in [table.x_scores, table.y_scores][: 1 + response_counts]:
+        steps = np.subtract(*np.split(scores(both_rows), 2, axis=1))
+        if step_correlation(*np.split(steps, [len(pairs[0])], axis=1)).is_strong:
+            return True
+    return False
+
+
+def _whole_classes(table: Observations, codes: Ints) -> list[int]:
+    """List the groups that hold all of a class."""
+    if not table.categorical:
+        return []
+    members = (codes[table.classes == code] for code in np.unique(table.classes))
+    return [int(groups[0]) for groups in members if np.ptp(groups) == 0]
+
+
+def _without_whole_classes(table: Observations, codes: Ints, finer: Ints) -> Ints:
+    """Put the `finer` groups back where one holds all of a class, which could not be learnt."""
+    is_whole_class = np.isin(codes, _whole_classes(table, codes))
+    return renumbered(np.where(is_whole_class, codes.max() + 1 + finer, codes))
+
+
+def _with_blanks_placed(table: Observations, codes: Ints, are_scans: bool) -> Ints:
+    """Make a group of each row without a label, unless it is a scan of a sample that has one.
+
+    It is if it lies nearer to a named row than halfway from replicates to unrelated rows.
+    """
+    blank = np.flatnonzero(codes < 0)
+    placed = codes.copy()
+    placed[blank] = codes.max() + 1 + np.arange(len(blank))
+    if not (are_scans and len(blank) and len(table.x)):
+        return renumbered(placed)
+    named = np.flatnonzero(codes >= 0)
+    points = points_of(table, np.arange(table.n))
+    known = points.take(named)
+    repeats = len(named) - len(np.unique(codes[named]))
+    within_variance = (within(known.scores, codes[named]) ** 2).mean(axis=0).sum() / repeats
+    radius = 2 * np.sqrt(within_variance * known.scores.var())
+    for row in blank[:MOST_ROWS]:  # Any more are left to the search for clusters.
+        distances = points.take(row[None]).distances(known)[0]
+        if distances.min() < radius:
+            placed[row] = codes[named[distances.argmin()]]
+    return renumbered(placed)

@@ -1,0 +1,207 @@
+"""The numbers on which a table's structure is judged, and their robust standard scores.
+
+Each column is winsorised, so that a typing error decides nothing, and then standardised. What the
+model's factors and covariates explain is taken out, because the model can learn that by itself.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from plsformula.core.adjustment import without
+from plsformula.core.arrays import Bools, Floats, Ints, reciprocal, spread_over
+from plsformula.core.classes import codes_of, is_categorical
+from plsformula.core.grouping import within
+
+#: The tests pool so many columns and rows. More would cost time, and add next to no power.
+MOST_COLUMNS = 256
+MOST_ROWS = 2500
+#: Values are clipped this many interquartile ranges from the median: 4 normal deviations.
+_WINSOR_LIMIT = 3.0
+#: A setting's levels are at least this share of its range apart, which allows ten of them.
+_LEVEL_GAP = 0.1
+#: The gaps between a setting's levels make up this share of its range. The rest is jitter.
+_EMPTY_SHARE = 0.75
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """What turns some columns into winsorised standard scores.
+
+    Attributes
+    ----------
+    low, high, mean, scale : (k, 1) arrays
+        The limits at which values are clipped, and the mean and reciprocal standard deviation of
+        the clipped values. A constant column has a `scale` of 0.
+    level_starts : dict
+        For each *setting*, the values at which its second and later levels start. A setting is a
+        column that keeps to a few distinct levels, as the factors of a designed experiment do.
+    """
+
+    low: Floats
+    high: Floats
+    mean: Floats
+    scale: Floats
+    level_starts: dict[int, Floats]
+
+    @classmethod
+    def learn(cls, values: Floats) -> "Scaling":
+        """Learn from columns (k, n), which may have missing cells."""
+        ordered = np.sort(values, axis=1)  # Missing cells sort last.
+        counts = np.full((len(values), 1), values.shape[1])
+        incomplete = np.flatnonzero(np.isnan(ordered[:, -1]))
+        counts[incomplete, 0] -= np.isnan(ordered[incomplete]).sum(axis=1)
+        places = (np.maximum(counts - 1, 0) * np.linspace(0, 1, 5)).round().astype(np.int64)
+        quartiles = np.nan_to_num(np.take_along_axis(ordered, places, axis=1))
+        least, lower, median, upper, greatest = quartiles.T[..., None]
+
+        # A column that is mostly one value has no interquartile range, and is not clipped.
+        reach = np.where(upper > lower, _WINSOR_LIMIT * (upper - lower), np.inf)
+        low = np.maximum(least, median - reach)
+        high = np.minimum(greatest, median + reach)
+        _clip(ordered, low, high, out=ordered)
+        varies = high - low > 1e-13 * np.abs(median)  # Anything less is rounding error.
+        level_starts = _level_starts(ordered, np.where(varies, high - low, np.inf))
+
+        ordered -= median
+        ordered[incomplete] = np.nan_to_num(ordered[incomplete])
+        share = reciprocal(counts.astype(np.float64))
+        shift = ordered.sum(axis=1, keepdims=True) * share
+        variance = np.vecdot(ordered, ordered)[:, None] * share - shift**2
+        scale = varies * reciprocal(np.sqrt(np.maximum(variance, 0)))
+        return cls(low, high, median + shift, scale, level_starts)
+
+    def apply(self, values: Floats) -> Floats:
+        """Return the standard scores of some rows, with 0 for a missing cell."""
+        z = _clip(values, self.low, self.high, out=np.empty(values.shape))
+        z -= self.mean
+        z *= self.scale
+        z[np.isnan(z)] = 0.0
+        return z
+
+    def levels(self, values: Floats) -> dict[int, Ints]:
+        """Return each setting's level in some rows, by the setting's place among the columns."""
+        return {
+            column: np.searchsorted(starts, values[column], side="right")
+            for column, starts in self.level_starts.items()
+        }
+
+
+def _clip(values: Floats, low: Floats, high: Floats, out: Floats) -> Floats:
+    """Do as `np.clip` does, which is slow with a limit for each column."""
+    return np.minimum(np.maximum(values, low, out=out), high, out=out)
+
+
+def _level_starts(ordered: Floats, span: Floats) -> dict[int, Floats]:
+    """Find the sorted columns whose range is mostly empty, and the values after their gaps."""
+    steps = np.diff(ordered, axis=1)
+    is_gap = steps > _LEVEL_GAP * span
+    settings = {}
+    for column in np.flatnonzero(is_gap.any(axis=1)).tolist():
+        gaps = is_gap[column]
+        mostly_empty = steps[column, gaps].sum() >= _EMPTY_SHARE * span[column, 0]
+        levels_repeat = 2 * (gaps.sum() + 1) <= ordered.shape[1]
+        if mostly_empty and levels_repeat:
+            settings[column] = ordered[column, 1:][gaps]
+    return settings
+
+
+def standard_scores(values: Floats) -> Floats:
+    """Return the winsorised standard scores of columns (k, n)."""
+    return Scaling.learn(values).apply(values)
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """A table's numeric predictors `x` (p, n), which may have missing cells, and its response `y`.
+
+    `factors` has a code for each row's level of each factor among the candidates, and `covariates`
+    (c, n) are the columns that are adjusted for.
+    """
+
+    x: Floats
+    y: Floats
+    factors: Sequence[Ints] = field(default_factory=tuple)
+    covariates: Floats | None = None
+
+    @property
+    def n(self) -> int:
+        """The number of rows."""
+        return int(self.y.shape[1])
+
+    @cached_property
+    def categorical(self) -> bool:
+        """Whether the response holds classes, or has just two values."""
+        return is_categorical(self.y)
+
+    @cached_property
+    def classes(self) -> Ints:
+        """Each row's class, if the response is `categorical`."""
+        return codes_of((self.y - self.y.min()) / np.ptp(self.y))
+
+    @cached_property
+    def factor_codes(self) -> Floats:
+        """The `factors` as columns (k, n)."""
+        return np.reshape(self.factors, (-1, self.n)).astype(np.float64)
+
+    @cached_property
+    def x_scaling(self) -> Scaling:
+        """The scaling of the predictors that are judged."""
+        return Scaling.learn(self.predictors(self._learning_rows))
+
+    def predictors(self, rows: Ints) -> Floats:
+        """Return some rows of the predictors that are judged, as they were given."""
+        if len(self.x) > MOST_COLUMNS:
+            return self.x[np.ix_(spread_over(len(self.x), MOST_COLUMNS), rows)]
+        is_whole_table = len(rows) == self.n and (np.diff(rows) == 1).all()
+        return self.x if is_whole_table else self.x.take(rows, axis=1)
+
+    def missing(self, rows: Ints) -> Bools:
+        """Tell which cells of those predictors are missing."""
+        return np.isnan(self.predictors(rows))
+
+    def x_scores(self, rows: Ints) -> Floats:
+        """Return the predictors' centred scores, less what factors and covariates explain."""
+        return self._adjusted(self.x_scaling.apply(self.predictors(rows)), rows)
+
+    def y_scores(self, rows: Ints) -> Floats:
+        """Return the same for the response."""
+        return self._adjusted(self._y_scaling.apply(self.y[:, rows]), rows)
+
+    @cached_property
+    def _y_scaling(self) -> Scaling:
+        return Scaling.learn(self.y)
+
+    @cached_property
+    def _learning_rows(self) -> Ints:
+        return random_rows(self.n, MOST_ROWS)
+
+    def _adjusted(self, z: Floats, rows: Ints) -> Floats:
+        for levels in self.factors:
+            z = within(z, levels[rows])
+        if self.covariates is not None:
+            z = without(z, self.covariates[:, rows])
+        z -= z.mean(axis=1, keepdims=True)
+        return z
+
+
+def random_rows(count: int, most: int) -> Ints:
+    """Draw at most `most` of `count` positions, in ascending order and always the same ones.
+
+    Evenly spaced ones would never meet a row's replicate in the next row, and may hit a cycle.
+    """
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def in_stretches(rows: Ints) -> Ints:
+    """Keep at most `MOST_ROWS` rows, in evenly spaced stretches so that neighbours stay so."""
+    if len(rows) <= MOST_ROWS:
+        return rows
+    length = math.isqrt(MOST_ROWS)
+    starts = spread_over(len(rows) - length + 1, length)
+    return rows[(starts[:, None] + np.arange(length)).ravel()]

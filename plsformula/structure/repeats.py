@@ -1,0 +1,95 @@
+"""Values that repeat exactly, and whether chance or a design could have made them do so."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.special import chdtr
+
+from plsformula.core.arrays import Floats, Ints
+from plsformula.core.grouping import first_rows, group_means, renumbered, row_codes
+from plsformula.structure.correlation import SIGNIFICANCE, STRONG
+from plsformula.structure.observations import MOST_ROWS, Observations, Scaling, random_rows
+
+#: In fewer columns than these, rows that agree are repeated doses or points of a grid.
+FEWEST_COLUMNS = 3
+
+
+def find_copies(table: Observations) -> Ints | None:
+    """Give identical rows one code, unless they repeat a design's run or agree by chance.
+
+    Rows with identical predictors are one sample. Where the predictors are too coarse to show
+    that, rows may still be copies by having the same response as well.
+    """
+    everyone = np.arange(table.n)
+    same_predictors = row_codes(table.factor_codes, row_codes(table.x))
+    if same_predictors.max() == table.n - 1:
+        return None
+    if (
+        len(table.x) >= FEWEST_COLUMNS
+        and _are_beyond_chance(same_predictors, [table.x, table.factor_codes])
+        and not is_designed(table, everyone, same_predictors)
+    ):
+        return same_predictors
+
+    same_rows = row_codes(table.y, same_predictors)
+    if not _are_beyond_chance(same_rows, [table.y, table.x, table.factor_codes]):
+        return None
+    response_is_coarse = len(Scaling.learn(table.y).level_starts) == len(table.y)
+    return None if response_is_coarse and is_designed(table, everyone, same_rows) else same_rows
+
+
+def _are_beyond_chance(codes: Ints, blocks: Iterable[Floats]) -> bool:
+    """Tell whether rows agree in some `blocks` of columns far more often than unrelated ones would.
+
+    This is the birthday problem. Two rows agree by chance with the product, over the columns, of
+    the share of pairs of distinct rows that are tied in each.
+    """
+    distinct = first_rows(codes)
+    repeated = np.count_nonzero(np.bincount(codes) > 1)
+    if not repeated or len(distinct) < 2:
+        return False
+    expected = float(math.comb(len(distinct), 2))
+    rows = distinct[random_rows(len(distinct), MOST_ROWS)]
+    for column in (column for block in blocks for column in block):
+        ties = np.bincount(renumbered(column[rows]))
+        expected *= float(ties @ (ties - 1)) / (len(rows) * (len(rows) - 1))
+        if expected < SIGNIFICANCE * repeated:
+            return True
+    return False
+
+
+def is_designed(table: Observations, rows: Ints, codes: Ints) -> bool:
+    """Tell whether groups of some `rows` are the runs of a designed experiment.
+
+    They are if each is its own combination of a few settings' levels, and there are more of them
+    than columns. Such runs are repeated on purpose, and each repeat is a sample in its own right.
+    """
+    drawn = random_rows(len(rows), MOST_ROWS)
+    groups = renumbered(codes[drawn])
+    z = table.x_scaling.apply(table.predictors(rows[drawn]))
+    means = group_means(z, groups)
+    is_shared = means[:, groups].var(axis=1) > STRONG * z.var(axis=1)
+    means = means[is_shared]
+    if not 0 < len(means) < means.shape[1]:
+        return False
+    settings = Scaling.learn(means).levels(means)
+    if len(settings) < len(means):
+        return False
+    factors = group_means(table.factor_codes[:, rows[drawn]], groups)
+    combinations = row_codes(np.vstack([*settings.values(), factors]))
+    return bool(combinations.max() == groups.max())
+
+
+def come_in_equal_sets(codes: Ints) -> bool:
+    """Tell whether tied values come in sets of one size, such as threes.
+
+    Ties that rounding makes are at least as scattered in number as Poisson counts. This is
+    Fisher's index of dispersion, tested for being too low.
+    """
+    repeats = np.bincount(codes) - 1
+    if not repeats.any():
+        return False
+    dispersion = len(repeats) * repeats.var() / repeats.mean()
+    mostly_repeated = np.median(repeats) >= 1
+    return bool(mostly_repeated and chdtr(len(repeats) - 1, dispersion) < SIGNIFICANCE)
