@@ -65,7 +65,7 @@ def repeat(rng, x, y, times=3, noise=0.05, again=0.0):
     """Measure each sample again, and shuffle. `again` is the error of a remeasured response."""
     rows = rng.permutation(np.arange(len(x)).repeat(times))
     x, y = x[rows] + noise * x.std(axis=0) * rng.normal(size=x[rows].shape), y[rows]
-    return x, y + again * rng.normal(size=len(y))
+    return x, y + again * y.std() * rng.normal(size=len(y))
 
 
 def noise(rng, n, p):
@@ -227,7 +227,7 @@ TABLES = {
         "Twice, error 0.5, y remeasured": lambda r: repeat(r, *noise(r, 40, 100), 2, 0.5, 0.2),
         "10 samples, 10 times, y remeasured": lambda r: repeat(r, *noise(r, 10, 50), 10, 0.1, 0.2),
         "5 columns, y remeasured": lambda r: repeat(r, *noise(r, 30, 5), again=0.2),
-        "Spectra, y remeasured": lambda r: repeat(r, *respond(r, spectra(r, 40)), again=0.01),
+        "Spectra, y remeasured": lambda r: repeat(r, *respond(r, spectra(r, 40)), again=0.05),
         "Spectra with an offset": shifted,
         "Spectra with an offset, two classes": lambda r: scattered(r, classes=True),
         "Spectra with offset, slope and gain": lambda r: scattered(r, slope=0.1, gain=0.1),

@@ -22,9 +22,13 @@ from plsformula.methods.base import Procedure, fit_only
 from plsformula.methods.baseline import Baseline
 from plsformula.methods.sample import Sample
 from plsformula.structure.result import Structure
+from plsformula.structure.spurious import comovement_p_value
 
 #: A model beats guessing if chance would do as well less often than this.
 _CHANCE = 0.05
+#: Series that beat guessing by chance are those that also tend to move together, so this second
+#: test must be stricter for the two together to keep to that level.
+_CHANCE_IN_A_SERIES = 0.01
 _GUESS = "mean"
 
 
@@ -89,7 +93,24 @@ class HeldOut:
             self.observed, self.said, guesses, weights, self.alone is not None
         )
         t = stdtrit(max(self._clusters.max(), 1), 1 - _CHANCE)
-        return bool(gain > 1e-9 + t * self._error_of_mean(parts))
+        return bool(gain > 1e-9 + t * self._error_of_mean(parts)) and self._follows_the_series()
+
+    def _follows_the_series(self) -> bool:
+        """Tell whether a series' predictions share more with it than a trend, if it is a series.
+
+        A class that lies in one stretch does not change within a block, so no test can tell.
+        """
+        if not self.structure.serial or len(self.structure.confined_classes):
+            return True
+        place = np.argsort(self.structure.in_order)[self.rows]
+        in_order = np.lexsort([place, self.folds])
+        folds = np.split(in_order, np.flatnonzero(np.diff(self.folds[in_order])) + 1)
+        observed, predicted = self.observed - self.guessed, self.predicted - self.guessed
+        blocks = [(observed[:, fold], predicted[:, fold]) for fold in folds]
+        # Folds of single rows, as with leave-one-out, are one block together.
+        if 2 * len(blocks) > len(place):
+            blocks = [(observed[:, np.argsort(place)], predicted[:, np.argsort(place)])]
+        return comovement_p_value(blocks) < _CHANCE_IN_A_SERIES
 
     @cached_property
     def rare_classes(self) -> Ints:

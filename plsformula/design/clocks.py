@@ -45,15 +45,20 @@ class Clock:
         *first, last = self.columns
         return f"{', '.join(first)} and {last}" if first else last
 
+    @property
+    def runs_one_way(self) -> bool:
+        """Whether two steps in three go one way, as with the start times of three shifts."""
+        directions = np.sign(np.diff(self.times))
+        return bool(3 * abs(directions.sum()) >= np.count_nonzero(directions))
+
     def order(self) -> Ints:
         """Return the rows from the oldest to the newest."""
         steps = np.diff(self.times)
-        forward, back = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
         rows = np.arange(len(self.times))
-        if back > forward:  # The newest row is first, so rows with one stamp run backwards too.
+        if np.sign(steps).sum() < 0:  # The newest row is first, also among rows with one stamp.
             rows, steps = rows[::-1], -steps
         # The table knows better than the clock where that starts again, or summer time ends.
-        starts_again = self.cyclic and max(forward, back) >= 2 * min(forward, back)
+        starts_again = self.cyclic and self.runs_one_way
         is_set_back = self.dated and steps.min(initial=0) > -HOUR and np.ptp(self.times) > DAY
         if starts_again or is_set_back:
             return rows
@@ -112,6 +117,13 @@ def find_clocks(table: SourceTable) -> list[Clock]:
         hours = _filled(cells.numbers(parts["hour"]))
         times_of_day.append(Clock((str(parts["hour"].name).strip(),), HOUR * hours))
     clocks = [_with_time_of_day(clock, times_of_day) for clock in clocks]
+    # Cells such as 2:10 may as well be durations, unless they follow the table.
+    durations = {name for name, column, _ in table.text_columns if column.dtype.kind == "m"}
+    clocks = [
+        clock
+        for clock in clocks
+        if clock.runs_one_way or not (clock.cyclic or clock.name in durations)
+    ]
     clocks.sort(key=lambda clock: (clock.cyclic, -len(np.unique(clock.times))))
     return clocks or _numbered_clock(table)
 
@@ -123,14 +135,20 @@ def check_no_unread_stamps(table: SourceTable) -> None:
             continue
         text = column.dropna().astype("string")
         looks_like_stamps = text.iloc[:100].map(lambda cell: bool(_STAMP_LIKE.search(cell))).all()
-        if kind is Kind.DATES or looks_like_stamps or _TIME_NAME.search(name):
-            unread = text[read_stamps(text).isna().to_numpy()]
-            raise DataError(
-                f"Lags must follow the clock, and column {name!r} looks like times, but "
-                f"{(unread if len(unread) else text).iloc[0]!r} cannot be read as one. Write it "
-                "like 2024-01-31 14:30. If the oldest row is first, you may instead remove the "
-                "column, or fit with time=True (--time order)."
-            )
+        if column.dtype.kind == "m" or not (
+            kind is Kind.DATES or looks_like_stamps or _TIME_NAME.search(name)
+        ):
+            continue
+        unread = text[read_stamps(text).isna().to_numpy()]
+        if len(unread):
+            fault = f"{unread.iloc[0]!r} cannot be read as one"
+        else:
+            fault = f"stamps such as {text.iloc[0]!r} do not tell which row is the older"
+        raise DataError(
+            f"Lags must follow the clock, and column {name!r} looks like times, but {fault}. "
+            "Write them like 2024-01-31 14:30. If the oldest row is first, you may instead remove "
+            "the column, or fit with time=True (--time order)."
+        )
 
 
 def as_times(column: pd.Series) -> pd.Series:

@@ -79,7 +79,8 @@ def find_counters(table: SourceTable) -> list[str]:
     counters = []
     for j, is_close in zip(whole[all_differ], close_together[all_differ], strict=True):
         named = is_label_name(table.names[j])
-        if not (is_close or named):
+        has_its_own_note = table.names[j].startswith("Unnamed: 0") or table.names[j] == "Intercept"
+        if has_its_own_note or not (is_close or named):
             continue
         values = np.sort(cells.numbers(table.frame.iloc[:, j]))
         steps = np.diff(values)

@@ -13,23 +13,24 @@ number of rows.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from scipy.special import fdtrc
 
 from plsformula.core.arrays import Bools, Floats, Ints, reciprocal
-from plsformula.core.grouping import connected, first_rows
+from plsformula.core.grouping import connected, first_rows, renumbered
 from plsformula.core.progress import checkpoint
 from plsformula.structure.correlation import SIGNIFICANCE
 from plsformula.structure.observations import Observations, Scaling, random_rows
 
 #: All the pairs among so many rows take a fraction of a millisecond.
-_BATCH = 256
+BATCH = 256
 #: A tall table is sampled so that about this many pairs are expected if every row has a twin.
 #: Also the fewest pairs whose spacings give a dimension.
 _ENOUGH_PAIRS = 16
+#: Each pass over a tall table joins about half of the twins that are still apart.
+_MOST_PASSES = 12
 #: A gap's spacings are so many times those beyond it. With many pairs, far less is significant.
 _GAP_RATIO = 3.0
 #: Columns are the channels of a spectrum if each has this correlation with the next.
@@ -77,12 +78,9 @@ def find_clusters(table: Observations, rows: Ints) -> Iterator[Ints]:
     if not len(table.x):
         return
     # Among s of n rows that all have a twin, about s^2 / 2n pairs of twins are drawn.
-    size = max(_BATCH, math.isqrt(2 * _ENOUGH_PAIRS * len(rows)))
+    size = max(BATCH, math.isqrt(2 * _ENOUGH_PAIRS * len(rows)))
     drawn = random_rows(len(rows), size)
     sample = points_of(table, rows[drawn])
-    for radius in _gaps(sample):
-        if (codes := _link(points_of(table, rows), radius, drawn)) is not None:
-            yield codes
 
     # Scans of one sample may differ more in baseline and gain than different samples do.
     channels = _spectral_channels(sample)
@@ -94,6 +92,10 @@ def find_clusters(table: Observations, rows: Ints) -> Iterator[Ints]:
             points = Points(scaling.apply(shapes), np.isnan(shapes))
             if (codes := _link(points, radius, drawn)) is not None:
                 yield codes
+
+    for radius in _gaps(sample):
+        if (codes := _link(points_of(table, rows), radius, drawn)) is not None:
+            yield codes
 
 
 def _gaps(points: Points) -> list[float]:
@@ -142,13 +144,13 @@ def _link(points: Points, radius: float, drawn: Ints) -> Ints | None:
     codes = np.arange(len(points))
     sample = points.take(drawn)
     sample_is_near = sample.distances(sample) < radius
-    for attempt in count():
+    for attempt in range(_MOST_PASSES):
         members = first_rows(codes)  # One point stands for each cluster so far.
         batches = _batches(points.take(members), attempt)
         merges = np.arange(len(points))
         for batch in batches:
             checkpoint()
-            rows = members[batch]
+            rows = members[np.sort(batch)]
             some = points.take(rows)
             is_near = some.distances(some) < radius
             components = connected(len(rows), *np.nonzero(is_near))
@@ -161,13 +163,13 @@ def _link(points: Points, radius: float, drawn: Ints) -> Ints | None:
             return None
         if len(batches) == 1 or (attempt and not changed):
             break
-    return codes
+    return renumbered(codes)
 
 
 def _batches(points: Points, attempt: int) -> list[Ints]:
     """Split points into batches: in their order at the first attempt, and later by nearness."""
     parts = [np.arange(len(points))]
-    depth = max(math.ceil(math.log2(len(points) / (2 * _BATCH))), 0)
+    depth = max(math.ceil(math.log2(len(points) / (2 * BATCH))), 0)
     if not attempt:
         return np.array_split(parts[0], 2**depth)
     directions = np.random.default_rng(attempt).normal(size=(depth, len(points.scores)))
@@ -203,4 +205,4 @@ def _shapes(spectra: Floats, channels: Ints) -> Floats:
         spectra[:, row] = np.interp(channels, channels[known], spectra[known, row])
     baseline = np.linalg.qr(legvander(2 * channels / channels[-1] - 1, 2))[0]
     shapes = spectra - baseline @ (baseline.T @ spectra)
-    return np.asarray(shapes * reciprocal(shapes.std(axis=0)))
+    return np.where(missing, np.nan, shapes * reciprocal(shapes.std(axis=0)))

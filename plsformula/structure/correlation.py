@@ -26,8 +26,8 @@ from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.grouping import renumbered, within
 from plsformula.core.pls import pls_path
 
-#: The level of every test. A table has up to some dozens of candidates, and few should pass.
-SIGNIFICANCE = 0.001
+#: The level of every test: 1% for a table, shared among the twenty candidates that it may have.
+SIGNIFICANCE = 0.0005
 #: Once the predictors are shown to be alike, this level is enough for the response.
 _CONFIRMING = 0.025
 #: A correlation below this inflates a variance too little to matter, however sure it is.
@@ -35,7 +35,7 @@ WEAK = 0.15
 #: From this correlation a row can be recognised by its neighbours, so a model could look it up.
 STRONG = 0.4
 #: A fit has a parameter for so many rows, so that it cannot use up the dependence that is sought.
-_ROWS_PER_PARAMETER = 15
+ROWS_PER_PARAMETER = 15
 #: More parameters than these are seldom needed for a table's main effects, or for a smooth curve.
 _MOST_PARAMETERS = 6
 
@@ -83,10 +83,13 @@ class Evidence:
         The residuals show that directly. But where neighbours are alike in the predictors, a
         spurious fit can empty the residuals, and then the response stands in for them. Classes
         can hide it: a rare class hardly shows that its chance drifts, and pairs differ by design.
+        Where the response cannot tell, the predictors must be strongly alike.
         """
-        if self.residuals_are_alike or (self.categorical and self.predictors.is_strong):
+        if self.residuals_are_alike:
             return True
-        response_agrees = self.response is None or self.response.p_value < _CONFIRMING
+        if self.predictors.is_strong and (self.categorical or self.response is None):
+            return True
+        response_agrees = self.response is not None and self.response.p_value < _CONFIRMING
         return self.predictors.is_clear and response_agrees
 
 
@@ -100,7 +103,9 @@ def intraclass_correlation(z: Floats, codes: Ints) -> Correlation:
     inside = _sum_of_squares(within(z, codes))
     mean_square_within = inside / (n - groups)
     mean_square_between = (total - inside) / (groups - 1)
-    p_value = _f_test(mean_square_between, groups - 1, mean_square_within, n - groups, z)
+    ratio = max(mean_square_between, 0) / mean_square_within if inside else np.inf
+    columns = effective_columns(z)
+    p_value = float(fdtrc((groups - 1) * columns, (n - groups) * columns, ratio))
     return Correlation(1 - mean_square_within / (total / (n - 1)), p_value)
 
 
@@ -124,14 +129,19 @@ def serial_correlation(z: Floats, follows: Bools | None = None) -> Correlation:
 def step_correlation(near: Floats, far: Floats) -> Correlation:
     """Test whether the differences (k, pairs) of some pairs of rows are smaller than others'.
 
-    It is the same correlation, with the `far` pairs in place of all the rows.
+    It is the same correlation, with the `far` pairs in place of all the rows. A series takes a few
+    huge steps, so medians are compared, by the rank-sum test of Mann and Whitney (1947).
     """
-    if not near.size or not _sum_of_squares(far):
+    if not near.size or not far.size:
         return Correlation()
-    mean_square_near = _sum_of_squares(near) / near.shape[1]
-    mean_square_far = _sum_of_squares(far) / far.shape[1]
-    p_value = _f_test(mean_square_far, far.shape[1], mean_square_near, near.shape[1], far)
-    return Correlation(1 - mean_square_near / mean_square_far, p_value)
+    short = np.sort(np.einsum("ij,ij->j", near, near))
+    long = np.einsum("ij,ij->j", far, far)
+    if not np.median(long):
+        return Correlation()
+    pairs = len(short) * len(long)
+    wins = (np.searchsorted(short, long, "left") + np.searchsorted(short, long, "right")).sum() / 2
+    z = (wins - pairs / 2) / math.sqrt(pairs * (len(short) + len(long) + 1) / 12)
+    return Correlation(float(1 - np.median(short) / np.median(long)), float(ndtr(-z)))
 
 
 def effective_columns(z: Floats) -> float:
@@ -167,18 +177,10 @@ def without_curve(z: Floats, quantity: Floats) -> Floats:
 
 
 def _parameters(rows: int) -> int:
-    return min(1 + rows // _ROWS_PER_PARAMETER, _MOST_PARAMETERS)
+    return min(1 + rows // ROWS_PER_PARAMETER, _MOST_PARAMETERS)
 
 
 def _sum_of_squares(z: Floats) -> float:
     """Return that of some scores, or 0 if only rounding error is left of them."""
     total = float(np.vecdot(z, z).sum())
     return total if total > 1e-18 * z.size else 0.0
-
-
-def _f_test(larger: float, df: int, smaller: float, df_smaller: int, z: Floats) -> float:
-    """Return the p-value of a ratio of mean squares that are pooled over the columns `z`."""
-    if not smaller:
-        return 0.0
-    columns = effective_columns(z)
-    return float(fdtrc(df * columns, df_smaller * columns, max(larger, 0) / smaller))

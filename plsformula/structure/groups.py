@@ -26,9 +26,12 @@ from plsformula.core.grouping import (
 from plsformula.structure.candidates import Label
 from plsformula.structure.clusters import find_clusters, points_of
 from plsformula.structure.correlation import (
+    ROWS_PER_PARAMETER,
     SIGNIFICANCE,
+    WEAK,
     Correlation,
     Evidence,
+    effective_columns,
     intraclass_correlation,
     residuals,
     serial_correlation,
@@ -42,7 +45,12 @@ from plsformula.structure.observations import (
     random_rows,
     standard_scores,
 )
-from plsformula.structure.repeats import FEWEST_COLUMNS, come_in_equal_sets, is_designed
+from plsformula.structure.repeats import (
+    FEWEST_COLUMNS,
+    are_beyond_chance,
+    come_in_equal_sets,
+    is_designed,
+)
 from plsformula.structure.result import Outcome, Source, Verdict
 from plsformula.structure.sorting import is_contiguous
 
@@ -110,16 +118,31 @@ class GroupSearch:
         """Judge the clusters of near-identical rows, until one way of clustering is accepted."""
         rows = self.rows
         for clusters in find_clusters(self.table, rows):
-            if np.count_nonzero(np.bincount(clusters) > 1) < FEWEST_SAMPLES:
-                continue  # One heap of like rows, such as a shutdown, is no replication.
+            # One heap of like rows, such as a shutdown, is no replication. Nor is a coarse grid.
+            repeated = np.count_nonzero(np.bincount(clusters) > 1)
+            if repeated < FEWEST_SAMPLES or not are_beyond_chance(
+                clusters, [self.table.predictors(rows)]
+            ):
+                continue
             evidence, replicated = _intraclass(self.table, rows, clusters, near_identical=True)
             verdict = Verdict(Source.CLUSTERS, None, Outcome.INDEPENDENT, evidence)
             grouping = Grouping(self._for_every_row(rows, clusters), verdict, replicated)
-            if evidence.shows_dependence and len(self.table.x) >= FEWEST_COLUMNS:
+            if self._clusters_matter(rows, clusters, evidence):
                 grouping = self._settled(grouping, _MANY_GROUPS)
             yield grouping
             if grouping.verdict.accepted:
                 return
+
+    def _clusters_matter(self, rows: Ints, clusters: Ints, evidence: Evidence) -> bool:
+        """Tell whether clusters share their errors. Their predictors are alike by construction."""
+        assert evidence.response is not None
+        assert evidence.residuals is not None
+        if self.table.categorical or evidence.residuals_are_alike:
+            return True
+        # A fit can empty the residuals only if it has the dimensions to memorise the clusters.
+        dimensions = effective_columns(self.table.x_scores(rows[random_rows(len(rows), MOST_ROWS)]))
+        could_memorise = clusters.max() < ROWS_PER_PARAMETER * dimensions
+        return evidence.response.is_clear and (could_memorise or evidence.residuals.value >= WEAK)
 
     def by_tied_response(self) -> Iterator[Grouping]:
         """Judge the rows that share a value of the response, as the scans of one sample do."""
@@ -141,7 +164,7 @@ class GroupSearch:
         evidence = Evidence(intraclass_correlation(x, renumbered(ties[judged])))
         verdict = Verdict(Source.TIED_RESPONSE, None, Outcome.INDEPENDENT, evidence)
         grouping = Grouping(self._for_every_row(rows, ties), verdict, replicated=True)
-        if equal_sets or evidence.shows_dependence:
+        if equal_sets or evidence.predictors.is_clear:
             grouping = self._settled(grouping, FEWEST_SAMPLES, against_drift=not equal_sets)
         yield grouping
 
@@ -214,9 +237,11 @@ class GroupSearch:
             return False
         rows = self.rows
         codes = grouping.codes[rows]
+        source = grouping.verdict.source
         if is_contiguous(codes):
-            response_counts = grouping.verdict.source is not Source.TIED_RESPONSE
-            return not _jumps_between(self.table, rows, codes, response_counts)
+            if source is Source.CLUSTERS:
+                return False  # The gaps between them are jumps.
+            return not _jumps_between(self.table, rows, codes, source is not Source.TIED_RESPONSE)
         if grouping.replicated:
             return False
         if self.time_is_declared:
@@ -289,7 +314,7 @@ def _intraclass(
     measured_once = row_codes(table.y[:, rows], codes).max() == codes.max()
     if measured_once:
         return evidence, bool(alike or groups >= _MANY_GROUPS)
-    repeatable = response.value >= _REPEATABLE
+    repeatable = response.is_clear if near_identical else response.value >= _REPEATABLE
     return evidence, alike and repeatable and not _related_within(x, y, codes)
 
 

@@ -27,33 +27,41 @@ def find_copies(table: Observations) -> Ints | None:
         return None
     if (
         len(table.x) >= FEWEST_COLUMNS
-        and _are_beyond_chance(same_predictors, [table.x, table.factor_codes])
+        and are_beyond_chance(same_predictors, [table.x, table.factor_codes])
         and not is_designed(table, everyone, same_predictors)
     ):
         return same_predictors
 
     same_rows = row_codes(table.y, same_predictors)
-    if not _are_beyond_chance(same_rows, [table.y, table.x, table.factor_codes]):
+    if not are_beyond_chance(same_rows, [table.y, table.x, table.factor_codes]):
         return None
     response_is_coarse = len(Scaling.learn(table.y).level_starts) == len(table.y)
     return None if response_is_coarse and is_designed(table, everyone, same_rows) else same_rows
 
 
-def _are_beyond_chance(codes: Ints, blocks: Iterable[Floats]) -> bool:
-    """Tell whether rows agree in some `blocks` of columns far more often than unrelated ones would.
+def are_beyond_chance(codes: Ints, blocks: Iterable[Floats]) -> bool:
+    """Tell whether groups agree in some `blocks` of columns far more often than chance makes rows.
 
     This is the birthday problem. Two rows agree by chance with the product, over the columns, of
-    the share of pairs of distinct rows that are tied in each.
+    the share of pairs from different groups that are as close as the rows of one group are.
     """
+    sizes = np.bincount(codes)
     distinct = first_rows(codes)
-    repeated = np.count_nonzero(np.bincount(codes) > 1)
+    repeated = np.count_nonzero(sizes > 1)
     if not repeated or len(distinct) < 2:
         return False
+    first_of_group = np.empty(len(sizes), dtype=np.int64)
+    first_of_group[codes[distinct]] = distinct
+    later = np.setdiff1d(np.arange(len(codes)), distinct, assume_unique=True)
+    later = later[random_rows(len(later), MOST_ROWS)]
+    others = distinct[random_rows(len(distinct), MOST_ROWS)]
     expected = float(math.comb(len(distinct), 2))
-    rows = distinct[random_rows(len(distinct), MOST_ROWS)]
     for column in (column for block in blocks for column in block):
-        ties = np.bincount(renumbered(column[rows]))
-        expected *= float(ties @ (ties - 1)) / (len(rows) * (len(rows) - 1))
+        differences = np.nan_to_num(column[later] - column[first_of_group[codes[later]]])
+        values = np.sort(column[others])
+        reach = np.searchsorted(values, values + np.abs(differences).mean(), side="right")
+        close_pairs = int((reach - np.arange(1, len(values) + 1)).sum())
+        expected *= close_pairs / math.comb(len(values), 2)
         if expected < SIGNIFICANCE * repeated:
             return True
     return False

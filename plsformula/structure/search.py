@@ -24,6 +24,7 @@ from plsformula.structure.repeats import find_copies
 from plsformula.structure.result import Outcome, Source, Structure, Verdict
 from plsformula.structure.series import Ordering, judge_orders, memory
 from plsformula.structure.sorting import is_contiguous
+from plsformula.structure.unsorting import unsorted
 
 #: A margin takes at most this share of a block. With it, the held-out errors of random walks
 #: match those of the rows that come next.
@@ -53,7 +54,7 @@ def find_structure(table: Observations, candidates: Candidates, strata: Ints | N
             structure = replace(structure, time_verdicts=(verdict,))
         return _as_series(structure, table, timeline, orderings[0])
     if orderings[-1].verdict.accepted:
-        return _as_series(structure, table, timeline, orderings[-1])
+        return _as_series(structure, table, timeline, _before_sorting(table, orderings[-1]))
     return structure
 
 
@@ -141,6 +142,18 @@ def _given_order(structure: Structure, timeline: Timeline) -> Source | None:
     stay_within = len(np.unique(series)) >= structure.n_units
     scattered = not is_contiguous(structure.groups[np.lexsort([timeline.sequence, series])])
     return None if stay_within or scattered else Source.LAGS
+
+
+def _before_sorting(table: Observations, ordering: Ordering) -> Ordering:
+    """Undo a sort by two classes, where only the table's order tells of time."""
+    if ordering.verdict.source is not Source.TABLE_ORDER or ordering.series.any():
+        return ordering
+    if not table.categorical:
+        return ordering
+    changes = np.flatnonzero(np.diff(table.classes[ordering.rows]))
+    if len(changes) != 1:
+        return ordering
+    return replace(ordering, rows=unsorted(table, *np.split(ordering.rows, changes + 1)))
 
 
 def _unit_places(ordering: Ordering, units: Ints) -> Ints:

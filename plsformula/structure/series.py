@@ -26,6 +26,8 @@ from plsformula.structure.sorting import runs_one_way, sorted_cells
 
 #: Up to so many series that take turns are found without a column that names them.
 _MOST_TURNS = 12
+#: A row with less autocorrelation than this explains under 1% of another.
+_FORGOTTEN = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,4 +163,4 @@ def memory(series: Floats, most: int) -> int:
     z = standard_scores(series)
     n = z.shape[1]
     autocorrelations = irfft(np.abs(rfft(z, 2 * n)) ** 2)[:, 1 : most + 1] / n
-    return int(np.cumprod(autocorrelations > WEAK, axis=1).sum(axis=1).max(initial=0))
+    return int(np.cumprod(autocorrelations > _FORGOTTEN, axis=1).sum(axis=1).max(initial=0))

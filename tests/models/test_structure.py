@@ -12,6 +12,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
 import plsformula as pf
 from benchmarks import structure
 from plsformula.structure.result import Structure
+from plsformula.structure.permutation import permuted
 from tests.tables import SEEDS, d8, fit, noise, prose
 
 KINDS = [(truth, name) for truth, tables in structure.TABLES.items() for name in tables]
@@ -43,9 +44,7 @@ def triplicates(seed, shuffled=False, remeasured=False, classes=False):
 def test_structure_is_found_where_it_is_and_nowhere_else(truth, name):
     drawn = (structure.TABLES[truth][name](np.random.default_rng(seed)) for seed in range(12))
     found = [structure.find(*parts) for parts in drawn]
-    right = [
-        (r.replicated, r.serial) == (truth == "Replicates", truth == "Time order") for r in found
-    ]
+    right = [r == (truth == "Replicates", truth == "Time order") for r in found]
     assert sum(right) >= (9 if name == "Walks, 25 x 10" else 11)
 
 
@@ -430,15 +429,15 @@ def test_stability_uses_those_halves():
 def test_permutations_move_groups_whole(seed, one_value_each):
     groups = np.random.default_rng(seed).permutation(30) % 10
     y = groups + (not one_value_each) * np.arange(30) / 100
-    permuted = Structure(30, groups).permuted(y[None], seed)[0][0]
-    assert sorted(permuted) == sorted(y)
-    assert all(len(set(permuted[groups == g].astype(int))) == 1 for g in range(10))
+    moved = permuted(Structure(30, groups), y[None], seed)[0][0]
+    assert sorted(moved) == sorted(y)
+    assert all(len(set(moved[groups == g].astype(int))) == 1 for g in range(10))
 
 
 @given(SEEDS)
 def test_a_series_surrogate_keeps_means_covariances_and_smoothness(seed):
     y = np.random.default_rng(seed).normal(size=(2, 50)).cumsum(axis=1)
-    other = Structure(50, serial=True).permuted(y, seed)[0]
+    other = permuted(Structure(50, serial=True), y, seed)[0]
     for summarise in (lambda v: v.mean(axis=1), np.cov, lambda v: (np.diff(v) ** 2).sum(axis=1)):
         assert_allclose(summarise(other), summarise(y), atol=1e-9)
     assert not np.allclose(other, y)

@@ -75,7 +75,8 @@ def test_a_wide_table_shows_its_top_and_counts_the_rest():
 
 def test_clean_data_gets_no_notes_that_do_not_apply():
     summary = pf.VariableSelection.from_formula("y ~ a + b", plain()).fit().summary()
-    assert len(summary.notes) == 1
+    assert len(summary.notes) == 2
+    assert summary.notes[1].startswith("[2] The rows are taken to be independent")
     assert str(summary).splitlines()[2].startswith("2 drivers among 2 candidates.")
 
 

@@ -82,7 +82,7 @@ def test_allowed_code_is_run(tmp_path):
         (lambda text: "[" * 100_000, "not JSON"),
         (lambda text: "[1]", "not a saved model"),
         (lambda text: text.replace('"coef": [', '"coef": [1', 1), "changed after it was saved"),
-        (lambda text: text.replace('"version": 1', '"version": 3'), "newer .* Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 4'), "newer .* Upgrade"),
     ],
 )
 def test_a_bad_file_gets_its_cause(change, message, tmp_path):

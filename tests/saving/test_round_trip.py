@@ -68,7 +68,7 @@ def test_the_documented_sum_gives_the_published_model():
     )
     found = [intercept, columns["x1"]["coef"][0], columns["x2"]["coef"][0]]
     assert_allclose(found, [52.57735, 1.46831, 0.66225], atol=5e-6)
-    assert (saved["version"], saved["about"]["source"]) == (2, "cement.csv")
+    assert (saved["version"], saved["about"]["source"]) == (3, "cement.csv")
 
 
 @given(SEEDS)
