@@ -1,4 +1,4 @@
-"""How often replicates and time order are found: where they are there, and where they are not."""
+"""How often groups and time order are found: where they are there, and where they are not."""
 
 from itertools import product
 
@@ -165,6 +165,20 @@ def by_class(rng, n=300, p=8, real=True):
     return sort(x, y, y)
 
 
+def batches(rng, count=15, size=8, p=10, mixed=True):
+    """Let the columns and an unrelated response both differ from batch to batch."""
+    batch = np.arange(count).repeat(size)
+    batch = rng.permutation(batch) if mixed else batch
+    (x, y), (batch_x, batch_y) = noise(rng, len(batch), p), noise(rng, count, p)
+    return x + 1.5 * batch_x[batch], y + 1.5 * batch_y[batch], {"batch": 101 + batch}
+
+
+def in_threes(rng):
+    """Scan samples three times in a row, too noisily to tell them by distance, and class them."""
+    x, y = (part.repeat(3, axis=0) for part in noise(rng, 40, 4))
+    return x + 0.6 * rng.normal(size=x.shape), y > 0
+
+
 def with_factor(x, y, level):
     """Make a factor a candidate."""
     return x, y, {"variety": [f"V{i}" for i in level]}
@@ -216,12 +230,16 @@ TABLES = {
         "4 doses, 20 times each": lambda r: factorial(r, 4, 1, 20),
         "Collinear, 30 x 50": lambda r: respond(r, correlated(r, 30, 50, 0.9995)),
         "A factor in turns": in_turns,
+        "Batches that do not differ": lambda r: (
+            *respond(r, correlated(r, 120, 10)),
+            {"batch": r.integers(15, size=120)},
+        ),
         "Dated": lambda r: dated(r, *respond(r, correlated(r, 100, 10))),
         "Dated by the day, sorted by y": lambda r: dated(
             r, *respond(r, correlated(r, 200, 10)), each=6, by=lambda _, y: y
         ),
     },
-    "Replicates": {
+    "Groups": {
         "30 x 100, 3 times": lambda r: repeat(r, *noise(r, 30, 100)),
         "y remeasured": lambda r: repeat(r, *noise(r, 30, 100), again=0.2),
         "Twice, error 0.5, y remeasured": lambda r: repeat(r, *noise(r, 40, 100), 2, 0.5, 0.2),
@@ -234,6 +252,9 @@ TABLES = {
         "Error as large as the samples differ": lambda r: repeat(r, *noise(r, 30, 10), noise=1),
         "8 samples, 40 times": lambda r: repeat(r, *noise(r, 8, 100), 40, 0.3),
         "4 campaigns": campaigns,
+        "Noisy scans in threes, two classes": in_threes,
+        "15 batches, mixed": batches,
+        "15 batches, one after another": lambda r: batches(r, mixed=False),
         "3 campaigns": lambda r: campaigns(r, 3),
     },
     "Time order": {

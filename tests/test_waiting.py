@@ -5,6 +5,7 @@ import io
 import sys
 import threading
 from concurrent.futures import CancelledError
+from functools import partial
 
 import joblib
 import numpy as np
@@ -148,7 +149,8 @@ def test_a_chain_that_pauses_at_every_stage_draws_the_same(monkeypatch):
 @pytest.mark.parametrize("terminal", [True, False])
 def test_progress_shows_only_where_someone_watches(terminal, screen, monkeypatch):
     text = screen(terminal)
-    monkeypatch.setattr(progress, "_TICK", 0.001)
+    # A quick fit would be over before the bar is drawn again, so every step draws it.
+    monkeypatch.setattr(progress, "tqdm", partial(progress.tqdm, mininterval=0))
     pf.VariableSelection.from_formula("y ~ .", make_data(n=60)[0]).fit()
     assert ("Fitting" in text.getvalue()) == ("/5" in text.getvalue()) == terminal
 

@@ -45,6 +45,8 @@ def row_codes(values: Floats | Ints, codes: Ints | None = None) -> Ints:
     for column in values:
         if codes.max() == len(codes) - 1:
             break
+        if not codes.any() and np.diff(np.sort(column)).min() > 0:  # The usual case, and quick.
+            return np.arange(len(codes))
         one_per_group = np.empty(codes.max() + 1)
         one_per_group[codes] = column
         if not np.array_equal(one_per_group[codes], column, equal_nan=True):

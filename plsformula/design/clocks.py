@@ -18,7 +18,7 @@ from plsformula.errors import DataError
 from plsformula.structure.sorting import SORTED_SHARE, runs_one_way
 
 HOUR, DAY = 3600.0, 86_400.0
-_TIME_NAME = re.compile(r"(?i)^t$|time|date|stamp|epoch")
+_TIME_NAME = re.compile(r"\0t(?=\0)|time|date|stamp|epoch")
 #: A clock time, or a year among other groups of digits.
 _STAMP_LIKE = re.compile(r"\d[:h]\d\d|(?<!\d)(19|20)\d\d\D{1,4}\d\d?\D{1,4}\d\d?(?!\d)")
 #: The names of a date's parts, from the largest down, each with its value if it is not given.
@@ -136,7 +136,7 @@ def check_no_unread_stamps(table: SourceTable) -> None:
         text = column.dropna().astype("string")
         looks_like_stamps = text.iloc[:100].map(lambda cell: bool(_STAMP_LIKE.search(cell))).all()
         if column.dtype.kind == "m" or not (
-            kind is Kind.DATES or looks_like_stamps or _TIME_NAME.search(name)
+            kind is Kind.DATES or looks_like_stamps or _TIME_NAME.search(name.lower())
         ):
             continue
         unread = text[read_stamps(text).isna().to_numpy()]
@@ -174,7 +174,7 @@ def _date_parts(table: SourceTable) -> dict[str, pd.Series]:
     """Find the numeric columns that are named as a year, a month, a day and so on."""
     names = "|".join([*_PARTS, *_SHORT_NAMES])
     parts = {}
-    for position in table.named_like(re.compile(rf"(?i)^({names})$")):
+    for position in table.named_like(re.compile(rf"\0({names})(?=\0)")):
         if table.numeric[position]:
             name = table.names[position].strip().lower()
             parts[_SHORT_NAMES.get(name, name)] = table.frame.iloc[:, position]

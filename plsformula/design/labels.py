@@ -25,10 +25,12 @@ def label_of(name: str, column: pd.Series) -> Label:
     """Code a column's labels in their sorted order, as ``groups`` would."""
     if column.dtype.kind in "fiub":
         numbers = cells.numbers(column)
-        return Label(name, pd.factorize(numbers, sort=True)[0].astype(np.int64), numbers)
+        codes = pd.factorize(numbers, sort=True)[0]
+        return Label(name, codes.astype(np.int64), numbers, is_label_name(name))
     codes, labels = pd.factorize(column)
     names = cells.tidy(pd.Series(labels)).map(cells.level_name, na_action="ignore")
-    return Label(name, np.append(pd.factorize(names, sort=True)[0], -1)[codes].astype(np.int64))
+    codes = np.append(pd.factorize(names, sort=True)[0], -1)[codes]
+    return Label(name, codes.astype(np.int64), None, is_label_name(name))
 
 
 def find_labels(table: SourceTable, quantities: Collection[str]) -> list[Label]:

@@ -123,13 +123,14 @@ class SourceTable:
         return self.column(self.require(name, role))
 
     def named_like(self, pattern: re.Pattern[str]) -> list[int]:
-        """Return the positions of the columns in whose names a pattern is found."""
-        return [j for j, name in self._names_with_letters if pattern.search(name)]
+        """Return the positions of the columns in whose names, in lower case, a pattern is found."""
+        text = self._lower_case_names
+        return sorted({text.count("\0", 0, match.end()) - 1 for match in pattern.finditer(text)})
 
     @cached_property
-    def _names_with_letters(self) -> list[tuple[int, str]]:
-        # A wide table's thousands of names end in a number, and none of those names a time.
-        return [(j, name.strip()) for j, name in enumerate(self.names) if not name[-1:].isdigit()]
+    def _lower_case_names(self) -> str:
+        """All the names, each after a null character. One search of this is far quicker."""
+        return "\0".join(["", *map(str.strip, self.names), ""]).lower()
 
     @cached_property
     def text_columns(self) -> list[tuple[str, pd.Series, cells.Kind]]:
@@ -152,17 +153,20 @@ class SourceTable:
         if self._small is not None:
             return self._small[:, :_FIRST_ROWS]
         first_rows = self.frame.iloc[:_FIRST_ROWS]
-        numeric = first_rows if self.numeric.all() else first_rows.iloc[:, self.numeric]
+        if self.numeric.all():
+            return np.asarray(first_rows.astype(np.float64).to_numpy().T)
         values = np.full(first_rows.shape[::-1], np.nan)
-        values[self.numeric] = numeric.astype(np.float64).to_numpy().T
+        values[self.numeric] = first_rows.iloc[:, self.numeric].astype(np.float64).to_numpy().T
         return values
 
     @cached_property
     def whole_number_columns(self) -> Ints:
         """The positions of the numeric columns that hold whole numbers in the first rows."""
-        values = self.first_numbers
+        first_row = self.first_numbers[:, :1]
+        positions = np.flatnonzero(~(first_row > np.floor(first_row)).any(axis=1))
+        values = self.first_numbers[positions]
         is_whole = values == np.rint(values)
-        return np.flatnonzero(is_whole.any(axis=1) & (is_whole | np.isnan(values)).all(axis=1))
+        return positions[is_whole.any(axis=1) & (is_whole | np.isnan(values)).all(axis=1)]
 
     def extended(self, frames: list[pd.DataFrame], labels: Mapping[str, Hashable]) -> "SourceTable":
         """Return a table with more columns, of which some are shown by other `labels`."""

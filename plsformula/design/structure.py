@@ -1,6 +1,6 @@
 """From a table and a formula to the candidates for the structure of its rows."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -77,7 +77,7 @@ def observations(
     covariates: Floats | None,
 ) -> Observations:
     """Return what the structure of some `rows` is judged on. `x` has the `design`'s columns."""
-    if design.parts or columns_of(design.recipes) != sources.numeric:
+    if design.parts or [term[0] for term in design.recipes] != sources.numeric:
         x = table.numbers(sources.numeric, rows)
     factors = [label_of(name, table.column(name).iloc[rows]).codes + 1 for name in sources.factors]
     return Observations(x, y, factors, covariates)
@@ -92,9 +92,7 @@ def candidates(
     groups: Label | bool | None,
 ) -> Candidates:
     """Gather what was declared about some `rows`, and all that is to be tried."""
-    in_model = _stripped(
-        columns_of(formula.responses + formula.held), sources.numeric, sources.factors
-    )
+    in_model = {*columns_of(formula.responses + formula.held), *sources.numeric, *sources.factors}
     clock = history.clock
     clock_columns = clock.columns if clock else ()
     timeline = Timeline(
@@ -102,7 +100,8 @@ def candidates(
         clock=clock.name if clock else None,
         dated=bool(clock and clock.dated and not clock.cyclic),
         series=renumbered(history.series[rows]) if history.series.any() else None,
-        series_are_a_factor=history.label in in_model,
+        series_are_a_factor=table.find(history.label or "")
+        in {*sources.factors, *columns_of(formula.held)},
         declared=history.declared,
         reach=formula.derived.reach,
         lag_places=history.places[rows] if formula.derived.reach else None,
@@ -110,14 +109,20 @@ def candidates(
     labels = [
         _in_rows(label, rows)
         for label in history.labels
-        if label.name not in in_model and label.name not in clock_columns
+        if table.find(label.name) not in in_model and label.name not in clock_columns
+    ]
+    labels = [
+        replace(label, is_marked=True) if table.find(label.name) in formula.named else label
+        for label in labels
     ]
     other_orders: dict[str | None, Ints] = {}
     if history.declared is None and not timeline.reach:
         other_orders = {own.name: np.argsort(own.order())[rows] for own in history.other_clocks}
         if (np.diff(history.sequence) < 0).any():
             other_orders[None] = rows
-    sort_keys = _sort_keys(table, rows, in_model.union(clock_columns, formula.counters))
+    sort_keys = _sort_keys(
+        table, rows, in_model.union(formula.counters, filter(None, map(table.find, clock_columns)))
+    )
     return Candidates(timeline, groups, labels, other_orders, sort_keys)
 
 
@@ -162,10 +167,6 @@ def label_terms(
     ]
 
 
-def _stripped(*lists: Collection[str]) -> set[str]:
-    return {name.strip() for names in lists for name in names}
-
-
 def _in_rows(label: Label, rows: Ints) -> Label:
     """Keep some rows of a label, and number its codes anew."""
     codes = renumbered(np.append(-1, label.codes[rows]))[1:] - 1
@@ -175,6 +176,9 @@ def _in_rows(label: Label, rows: Ints) -> Label:
 
 def _sort_keys(table: SourceTable, rows: Ints, excluded: set[str]) -> list[Floats]:
     """Read the numeric columns outside the model that run one way in the first rows."""
-    one_way = np.flatnonzero(runs_one_way(table.first_numbers)).tolist()
-    positions = [j for j in one_way if table.names[j].strip() not in excluded][:MOST_LABELS]
-    return [values for _, slab in table.slabs(np.array(positions), rows) for values in slab]
+    outside = sorted(table.positions[name] for name in table.positions.keys() - excluded)
+    positions = np.array(outside, dtype=np.int64)
+    values = table.first_numbers[positions]
+    counts_the_rows = np.isclose(np.diff(values), values[:, 1:2] - values[:, :1]).all(axis=1)
+    positions = positions[runs_one_way(values) & ~counts_the_rows][:MOST_LABELS]
+    return [values for _, slab in table.slabs(positions, rows) for values in slab]

@@ -10,12 +10,14 @@ from plsformula.core.arrays import Floats, Ints
 class Label:
     """A column's `name`, and a code for each row's label, with -1 for a blank.
 
-    Whole numbers may be labels or a quantity, so their values come too, as `numbers`.
+    Whole numbers may be labels or a quantity, so their values come too, as `numbers`. A label
+    `is_marked` as one by its name, such as "batch", or by a formula that takes it out.
     """
 
     name: str
     codes: Ints
     numbers: Floats | None = None
+    is_marked: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ number of rows.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,15 +19,14 @@ from numpy.polynomial.legendre import legvander
 from scipy.special import fdtrc
 
 from plsformula.core.arrays import Bools, Floats, Ints, reciprocal
-from plsformula.core.grouping import connected, first_rows, renumbered
+from plsformula.core.grouping import connected, renumbered
 from plsformula.core.progress import checkpoint
 from plsformula.structure.correlation import SIGNIFICANCE
 from plsformula.structure.observations import Observations, Scaling, random_rows
 
 #: All the pairs among so many rows take a fraction of a millisecond.
-BATCH = 256
-#: A tall table is sampled so that about this many pairs are expected if every row has a twin.
-#: Also the fewest pairs whose spacings give a dimension.
+BATCH = 200
+#: So many spacings give a dimension, and a tall table's sample should hold so many twins.
 _ENOUGH_PAIRS = 16
 #: Each pass over a tall table joins about half of the twins that are still apart.
 _MOST_PASSES = 12
@@ -70,40 +69,54 @@ class Points:
 
 def points_of(table: Observations, rows: Ints) -> Points:
     """Return some rows as points."""
-    return Points(table.x_scores(rows), table.missing(rows))
+    return Points(table.x_scores(rows), np.isnan(table.predictors(rows)))
 
 
 def find_clusters(table: Observations, rows: Ints) -> Iterator[Ints]:
     """Yield ways to cluster some `rows`, the coarsest first, as a code for each of them."""
     if not len(table.x):
         return
-    # Among s of n rows that all have a twin, about s^2 / 2n pairs of twins are drawn.
-    size = max(BATCH, math.isqrt(2 * _ENOUGH_PAIRS * len(rows)))
+    # Among s of n rows that all have a twin, about s^2 / n have their twin among them.
+    size = max(BATCH, math.isqrt(_ENOUGH_PAIRS * len(rows)))
     drawn = random_rows(len(rows), size)
     sample = points_of(table, rows[drawn])
 
     # Scans of one sample may differ more in baseline and gain than different samples do.
-    channels = _spectral_channels(sample)
-    if len(channels):
-        shapes = _shapes(table.predictors(rows[drawn])[channels], channels)
-        scaling = Scaling.learn(shapes)
-        for radius in _gaps(Points(scaling.apply(shapes), np.isnan(shapes))):
-            shapes = _shapes(table.predictors(rows)[channels], channels)
-            points = Points(scaling.apply(shapes), np.isnan(shapes))
-            if (codes := _link(points, radius, drawn)) is not None:
-                yield codes
+    if len(channels := _spectral_channels(sample)):
+        scaling = Scaling.learn(_shapes(table.predictors(rows[drawn])[channels], channels))
 
+        def shapes_at(places: Ints) -> Points:
+            shapes = _shapes(table.predictors(rows[places])[channels], channels)
+            return Points(scaling.apply(shapes), np.isnan(shapes))
+
+        yield from _clusterings(shapes_at, len(rows), shapes_at(drawn), drawn)
+    yield from _clusterings(lambda places: points_of(table, rows[places]), len(rows), sample, drawn)
+
+
+def _clusterings(
+    points_at: Callable[[Ints], Points], n: int, sample: Points, drawn: Ints
+) -> Iterator[Ints]:
+    """Yield the clusters of `n` points at each gap in a `sample`, which is `drawn` from them.
+
+    The rows of a time series are close to the next ones, but form chains and no clusters. The first
+    rows show that before all are linked.
+    """
     for radius in _gaps(sample):
-        if (codes := _link(points_of(table, rows), radius, drawn)) is not None:
+        first = points_at(np.arange(min(n, 2 * BATCH)))
+        if not _are_compact(_link(first, radius), first, radius):
+            continue
+        codes = _link(points_at(np.arange(n)), radius)
+        if _are_compact(codes[drawn], sample, radius):
             yield codes
 
 
 def _gaps(points: Points) -> list[float]:
     """Return a squared distance inside each significant gap, the largest first."""
     is_pair = np.tri(len(points), k=-1, dtype=bool)
-    squares = np.sort(points.distances(points)[is_pair])
+    squares = points.distances(points)[is_pair].astype(np.float32)  # These sort twice as fast.
+    squares.sort()
     # Identical rows are judged as copies, and a pair without a distance is at infinity.
-    squares = squares[np.searchsorted(squares, 1e-12) : np.searchsorted(squares, np.inf)]
+    squares = squares[slice(*np.searchsorted(squares, np.array([1e-12, np.inf], np.float32)))]
     if len(squares) < 2 * _ENOUGH_PAIRS:
         return []
 
@@ -134,36 +147,28 @@ def _gaps(points: Points) -> list[float]:
     return radii[::-1]
 
 
-def _link(points: Points, radius: float, drawn: Ints) -> Ints | None:
-    """Link the points within a squared `radius` of each other. Return None if they form chains.
+def _link(points: Points, radius: float) -> Ints:
+    """Give one code to the points that are within a squared `radius` of each other.
 
-    The rows of a time series are close to the next ones, but form no clusters. A tall table is
-    compared in batches: first of successive rows, and then of the leaves of random projection trees
-    (Dasgupta and Freund, 2008), until no more clusters merge.
+    A tall table is compared in batches: first of successive rows, and then of the leaves of random
+    projection trees (Dasgupta and Freund, 2008), until no more clusters merge.
     """
-    codes = np.arange(len(points))
-    sample = points.take(drawn)
-    sample_is_near = sample.distances(sample) < radius
+    everyone = np.arange(len(points))
+    leader = everyone  # The first point of each one's cluster so far, which stands for it.
     for attempt in range(_MOST_PASSES):
-        members = first_rows(codes)  # One point stands for each cluster so far.
-        batches = _batches(points.take(members), attempt)
-        merges = np.arange(len(points))
+        leaders = np.flatnonzero(leader == everyone)
+        batches = _batches(points.take(leaders), attempt)
+        joins = everyone.copy()
         for batch in batches:
             checkpoint()
-            rows = members[np.sort(batch)]
+            rows = leaders[np.sort(batch)]
             some = points.take(rows)
-            is_near = some.distances(some) < radius
-            components = connected(len(rows), *np.nonzero(is_near))
-            if batch is batches[0] and not _are_compact(components, is_near):
-                return None
-            merges[rows] = rows[np.unique(components, return_index=True)[1]][components]
-        changed = (merges[members] != members).any()
-        codes = merges[codes]
-        if not _are_compact(codes[drawn], sample_is_near):
-            return None
-        if len(batches) == 1 or (attempt and not changed):
+            components = connected(len(rows), *np.nonzero(some.distances(some) < radius))
+            joins[rows] = rows[np.unique(components, return_index=True)[1]][components]
+        leader = joins[leader]
+        if len(batches) == 1 or (attempt and (joins == everyone).all()):
             break
-    return renumbered(codes)
+    return renumbered(leader)
 
 
 def _batches(points: Points, attempt: int) -> list[Ints]:
@@ -179,8 +184,9 @@ def _batches(points: Points, attempt: int) -> list[Ints]:
     return parts
 
 
-def _are_compact(codes: Ints, is_near: Bools) -> bool:
+def _are_compact(codes: Ints, points: Points, radius: float) -> bool:
     """Tell whether most pairs in a cluster are near each other, and not just joined by a chain."""
+    is_near = points.distances(points) < radius
     is_mate = codes[:, None] == codes
     np.fill_diagonal(is_mate, False)
     return bool(2 * np.count_nonzero(is_near & is_mate) >= np.count_nonzero(is_mate))
@@ -189,10 +195,12 @@ def _are_compact(codes: Ints, is_near: Bools) -> bool:
 def _spectral_channels(points: Points) -> Ints:
     """Return the columns that move with both their neighbours, if most columns do."""
     z = points.scores
-    both = ~(points.missing[1:] | points.missing[:-1])
-    products = np.vecdot(z[1:] * both, z[:-1])
-    sizes = np.sqrt(np.vecdot(z[1:] * both, z[1:]) * np.vecdot(z[:-1] * both, z[:-1]))
-    follows = products > _SPECTRAL * sizes
+    lower, upper = z[:-1], z[1:]
+    if points.missing.any():
+        both = ~(points.missing[:-1] | points.missing[1:])
+        lower, upper = lower * both, upper * both
+    sizes = np.sqrt(np.vecdot(lower, lower) * np.vecdot(upper, upper))
+    follows = np.vecdot(lower, upper) > _SPECTRAL * sizes
     channels = 1 + np.flatnonzero(follows[1:] & follows[:-1])
     return channels if 2 * len(channels) > len(z) else channels[:0]
 

@@ -21,15 +21,15 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 from scipy.special import fdtrc, ndtr
 
-from plsformula.core.adjustment import without
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.grouping import renumbered, within
 from plsformula.core.pls import pls_path
+from plsformula.structure.observations import standard_scores
 
 #: The level of every test: 1% for a table, shared among the twenty candidates that it may have.
 SIGNIFICANCE = 0.0005
 #: Once the predictors are shown to be alike, this level is enough for the response.
-_CONFIRMING = 0.025
+CONFIRMING = 0.025
 #: A correlation below this inflates a variance too little to matter, however sure it is.
 WEAK = 0.15
 #: From this correlation a row can be recognised by its neighbours, so a model could look it up.
@@ -89,7 +89,7 @@ class Evidence:
             return True
         if self.predictors.is_strong and (self.categorical or self.response is None):
             return True
-        response_agrees = self.response is not None and self.response.p_value < _CONFIRMING
+        response_agrees = self.response is not None and self.response.p_value < CONFIRMING
         return self.predictors.is_clear and response_agrees
 
 
@@ -126,28 +126,34 @@ def serial_correlation(z: Floats, follows: Bools | None = None) -> Correlation:
     return Correlation(value, p_value)
 
 
+def step_lengths(z: Floats) -> Floats:
+    """Return the squared distance from each row of columns (k, n) to the next."""
+    steps = np.diff(z, axis=1)
+    return np.asarray(np.einsum("ij,ij->j", steps, steps))
+
+
 def step_correlation(near: Floats, far: Floats) -> Correlation:
-    """Test whether the differences (k, pairs) of some pairs of rows are smaller than others'.
+    """Test whether the squared distances of some pairs of rows are shorter than those of others.
 
     It is the same correlation, with the `far` pairs in place of all the rows. A series takes a few
     huge steps, so medians are compared, by the rank-sum test of Mann and Whitney (1947).
     """
-    if not near.size or not far.size:
+    if not len(near) or not len(far) or not np.median(far):
         return Correlation()
-    short = np.sort(np.einsum("ij,ij->j", near, near))
-    long = np.einsum("ij,ij->j", far, far)
-    if not np.median(long):
-        return Correlation()
-    pairs = len(short) * len(long)
-    wins = (np.searchsorted(short, long, "left") + np.searchsorted(short, long, "right")).sum() / 2
-    z = (wins - pairs / 2) / math.sqrt(pairs * (len(short) + len(long) + 1) / 12)
-    return Correlation(float(1 - np.median(short) / np.median(long)), float(ndtr(-z)))
+    near = np.sort(near)
+    pairs = len(near) * len(far)
+    wins = (np.searchsorted(near, far, "left") + np.searchsorted(near, far, "right")).sum() / 2
+    z = (wins - pairs / 2) / math.sqrt(pairs * (len(near) + len(far) + 1) / 12)
+    return Correlation(float(1 - np.median(near) / np.median(far)), float(ndtr(-z)))
 
 
 def effective_columns(z: Floats) -> float:
     """Return how many independent columns some centred ones are worth: tr(S)^2 / tr(S^2)."""
+    if len(z) == 1:
+        return 1.0
+    z = z.astype(np.float32)  # It is twice as fast, and a few digits are enough.
     products = z @ z.T if len(z) <= z.shape[1] else z.T @ z
-    return float(products.trace() ** 2 / np.vdot(products, products))
+    return 1 / float(np.sum((products / products.trace()) ** 2))
 
 
 def residuals(x: Floats, y: Floats) -> Floats:
@@ -163,17 +169,17 @@ def residuals(x: Floats, y: Floats) -> Floats:
     return y - path.effects.T @ path.scores
 
 
-def without_curve(z: Floats, quantity: Floats) -> Floats:
-    """Return what is left of columns (k, n) after a smooth curve in some quantity.
+def curve(quantity: Floats, units: int) -> Floats:
+    """Return the columns (k, n) of a smooth curve in some quantity, fit for so many `units`.
 
     Rows with close values of a quantity are alike in all that is correlated with it. That is an
     ordinary relation, and no dependence. The curve is a line in the quantity plus a polynomial in
     its ranks, which long tails cannot bend.
     """
-    ranks = renumbered(quantity)
-    degree = _parameters(int(ranks.max()) + 1)
-    polynomials = legvander(2 * ranks / max(ranks.max(), 1) - 1, degree).T[1:]
-    return without(z, np.vstack([np.nan_to_num(quantity), polynomials]))
+    line = standard_scores(quantity[None])
+    ranks = renumbered(line[0])
+    polynomials = legvander(2 * ranks / max(ranks.max(), 1) - 1, _parameters(units)).T[1:]
+    return np.vstack([line, polynomials])
 
 
 def _parameters(rows: int) -> int:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import betainc
 
+from plsformula.core.adjustment import without
 from plsformula.core.arrays import Floats, Ints, reciprocal
 from plsformula.core.folds import DEFAULT_COUNT
 from plsformula.core.grouping import (
@@ -28,22 +29,23 @@ from plsformula.structure.clusters import find_clusters, points_of
 from plsformula.structure.correlation import (
     ROWS_PER_PARAMETER,
     SIGNIFICANCE,
+    STRONG,
     WEAK,
     Correlation,
     Evidence,
+    curve,
     effective_columns,
     intraclass_correlation,
     residuals,
     serial_correlation,
     step_correlation,
-    without_curve,
+    step_lengths,
 )
 from plsformula.structure.observations import (
     MOST_ROWS,
     Observations,
     in_stretches,
     random_rows,
-    standard_scores,
 )
 from plsformula.structure.repeats import (
     FEWEST_COLUMNS,
@@ -56,9 +58,9 @@ from plsformula.structure.sorting import is_contiguous
 
 #: With fewer samples than these, a training set could not be cross-validated in its turn.
 FEWEST_SAMPLES = 3
-#: Fewer clusters, or values of the response, than these may well be operating states or doses.
+#: Fewer groups than these may well be grades, operating states or doses.
 _MANY_GROUPS = 10
-#: Measuring one sample again gives a response with at least this intraclass correlation.
+#: Measuring one sample again gives values with at least this intraclass correlation.
 _REPEATABLE = 0.75
 
 
@@ -112,7 +114,8 @@ class GroupSearch:
         verdict = Verdict(Source.LABEL, label.name, Outcome.INDEPENDENT, evidence)
         if not evidence.shows_dependence:
             return Grouping(codes, verdict)
-        return self._settled(Grouping(codes, verdict, replicated), DEFAULT_COUNT)
+        fewest = DEFAULT_COUNT if label.is_marked else _MANY_GROUPS
+        return self._settled(Grouping(codes, verdict, replicated), fewest)
 
     def by_clusters(self) -> Iterator[Grouping]:
         """Judge the clusters of near-identical rows, until one way of clustering is accepted."""
@@ -159,8 +162,10 @@ class GroupSearch:
             if np.median(np.bincount(ties)[ties]) < 2:
                 return
         judged = _judged(ties)
-        x = self.table.x_scores(rows[judged])
-        x = without_curve(x, standard_scores(y[:1, judged])[0])
+        # In a designed experiment, runs with one response share their settings just by the effects.
+        settings = list(self.table.x_scaling.level_starts)
+        x = np.delete(self.table.x_scores(rows[judged]), settings, axis=0)
+        x = without(x, curve(y[0, judged], len(np.unique(ties[judged]))))
         evidence = Evidence(intraclass_correlation(x, renumbered(ties[judged])))
         verdict = Verdict(Source.TIED_RESPONSE, None, Outcome.INDEPENDENT, evidence)
         grouping = Grouping(self._for_every_row(rows, ties), verdict, replicated=True)
@@ -171,25 +176,25 @@ class GroupSearch:
     def by_successive_rows(self, sequence: Ints) -> Iterator[Grouping]:
         """Judge sets of so many successive rows, as when each sample is scanned three times.
 
-        `sequence` has each row's place in time. The size that is tried is the one with the longest
-        steps between its sets, among those that divide the table evenly.
+        `sequence` has each row's place in time. Among the sizes that divide the table evenly, the
+        one is tried that most surely has longer steps between its sets than within them.
         """
         rows = self.rows
         if self.order is None or len(rows) < self.table.n:
             return
         length = int(sequence.max()) + 1
         sizes = np.arange(2, length // _MANY_GROUPS + 1)
-        sizes = sizes[length % sizes == 0]
         first = rows[:MOST_ROWS]
-        steps = (np.diff(self.table.x_scores(first), axis=1) ** 2).sum(axis=0)
-        steps -= steps.mean()
-        boundaries = [np.diff(sequence[first] // size) != 0 for size in sizes]
-        if not boundaries:
+        steps = step_lengths(self.table.x_scores(first))
+        jumps = {}
+        for size in sizes[length % sizes == 0].tolist():
+            is_boundary = np.diff(sequence[first] // size) != 0
+            if is_boundary.any() and steps[is_boundary].mean() * (1 - WEAK) > steps.mean():
+                jumps[size] = step_correlation(steps[~is_boundary], steps[is_boundary])
+        strong = [size for size, jump in jumps.items() if jump.is_strong]
+        if not strong:
             return
-        excess = [steps[at].sum() / np.sqrt(max(at.sum() * (~at).sum(), 1)) for at in boundaries]
-        codes = renumbered(sequence // sizes[np.argmax(excess)])
-        if not _jumps_between(self.table, rows, codes[rows], response_counts=False):
-            return
+        codes = renumbered(sequence // min(strong, key=lambda size: jumps[size].p_value))
         evidence, replicated = _intraclass(self.table, rows, codes[rows])
         verdict = Verdict(Source.SUCCESSIVE_ROWS, None, Outcome.DRIFT, evidence)
         grouping = Grouping(codes, verdict, replicated)
@@ -269,7 +274,9 @@ def names_samples(table: Observations, label: Label) -> bool:
     paired = evidence.predictors.is_strong and are_paired(table.y[:, named], codes)
     if not (replicated or paired):
         return False
-    return names_groups(table, label) and not _whole_classes(table, label.codes)
+    return names_groups(table, replace(label, is_marked=True)) and not _whole_classes(
+        table, label.codes
+    )
 
 
 def names_groups(table: Observations, label: Label) -> bool:
@@ -304,13 +311,16 @@ def _intraclass(
     codes = renumbered(codes[judged])
     x, y = table.x_scores(rows), table.y_scores(rows)
     if numbers is not None:
-        quantity = standard_scores(numbers[None, rows])[0]
-        x, y = without_curve(x, quantity), without_curve(y, quantity)
+        in_numbers = curve(numbers[rows], int(codes.max()) + 1)
+        x, y = without(x, in_numbers), without(y, in_numbers)
     predictors, response = intraclass_correlation(x, codes), intraclass_correlation(y, codes)
     errors = intraclass_correlation(residuals(x, y), codes)
     evidence = Evidence(predictors, response, errors, table.categorical)
 
-    alike = near_identical or (predictors.is_strong and len(x) >= FEWEST_COLUMNS)
+    # A few groups that differ in everything are more often kinds of thing than single samples.
+    least = STRONG if groups >= _MANY_GROUPS else _REPEATABLE
+    alike = predictors.is_clear and predictors.value >= least and len(x) >= FEWEST_COLUMNS
+    alike = alike or near_identical
     measured_once = row_codes(table.y[:, rows], codes).max() == codes.max()
     if measured_once:
         return evidence, bool(alike or groups >= _MANY_GROUPS)
@@ -338,10 +348,10 @@ def _jumps_between(table: Observations, rows: Ints, codes: Ints, response_counts
     pairs = [np.flatnonzero(~is_boundary), np.flatnonzero(is_boundary)]
     pairs = [places[random_rows(len(places), MOST_ROWS)] for places in pairs]
     before = np.concatenate(pairs)
-    both_rows = np.append(rows[before], rows[before + 1])
+    both_rows = np.column_stack([rows[before], rows[before + 1]]).ravel()
     for scores in [table.x_scores, table.y_scores][: 1 + response_counts]:
-        steps = np.subtract(*np.split(scores(both_rows), 2, axis=1))
-        if step_correlation(*np.split(steps, [len(pairs[0])], axis=1)).is_strong:
+        inside, between = np.split(step_lengths(scores(both_rows))[::2], [len(pairs[0])])
+        if step_correlation(inside, between).is_strong:
             return True
     return False
 

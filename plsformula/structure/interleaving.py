@@ -10,7 +10,7 @@ import numpy as np
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.grouping import row_codes
 from plsformula.structure.candidates import Label
-from plsformula.structure.correlation import step_correlation
+from plsformula.structure.correlation import step_correlation, step_lengths
 from plsformula.structure.observations import MOST_ROWS, standard_scores
 from plsformula.structure.sorting import SORTED_SHARE
 
@@ -49,12 +49,12 @@ def find_series(
 
     rows = order[:MOST_ROWS]
     z = standard_scores(read(rows))
-    successive = np.diff(z, axis=1)
+    successive = step_lengths(z)
     best, best_value = None, 0.0
     for label in labels:
         codes = label.codes[rows]
         by_label = np.argsort(codes, kind="stable")
-        steps = np.diff(z[:, by_label], axis=1)[:, np.diff(codes[by_label]) == 0]
+        steps = step_lengths(z[:, by_label])[np.diff(codes[by_label]) == 0]
         correlation = step_correlation(steps, successive)
         if correlation.is_strong and correlation.value > best_value:
             best, best_value = label, correlation.value

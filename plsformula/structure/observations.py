@@ -12,19 +12,19 @@ from functools import cached_property
 import numpy as np
 
 from plsformula.core.adjustment import without
-from plsformula.core.arrays import Bools, Floats, Ints, reciprocal, spread_over
+from plsformula.core.arrays import Floats, Ints, reciprocal, spread_over
 from plsformula.core.classes import codes_of, is_categorical
 from plsformula.core.grouping import within
 
 #: The tests pool so many columns and rows. More would cost time, and add next to no power.
 MOST_COLUMNS = 256
-MOST_ROWS = 2500
+MOST_ROWS = 1600
 #: Values are clipped this many interquartile ranges from the median: 4 normal deviations.
 _WINSOR_LIMIT = 3.0
 #: A setting's levels are at least this share of its range apart, which allows ten of them.
 _LEVEL_GAP = 0.1
 #: The gaps between a setting's levels make up this share of its range. The rest is jitter.
-_EMPTY_SHARE = 0.75
+_EMPTY_SHARE = 2 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,12 +82,9 @@ class Scaling:
         z[np.isnan(z)] = 0.0
         return z
 
-    def levels(self, values: Floats) -> dict[int, Ints]:
-        """Return each setting's level in some rows, by the setting's place among the columns."""
-        return {
-            column: np.searchsorted(starts, values[column], side="right")
-            for column, starts in self.level_starts.items()
-        }
+    def levels(self, values: Floats, setting: int) -> Ints:
+        """Return the level of a setting, given by its place among the columns, in some rows."""
+        return np.searchsorted(self.level_starts[setting], values[setting], side="right")
 
 
 def _clip(values: Floats, low: Floats, high: Floats, out: Floats) -> Floats:
@@ -98,15 +95,11 @@ def _clip(values: Floats, low: Floats, high: Floats, out: Floats) -> Floats:
 def _level_starts(ordered: Floats, span: Floats) -> dict[int, Floats]:
     """Find the sorted columns whose range is mostly empty, and the values after their gaps."""
     steps = np.diff(ordered, axis=1)
-    is_gap = steps > _LEVEL_GAP * span
-    settings = {}
-    for column in np.flatnonzero(is_gap.any(axis=1)).tolist():
-        gaps = is_gap[column]
-        mostly_empty = steps[column, gaps].sum() >= _EMPTY_SHARE * span[column, 0]
-        levels_repeat = 2 * (gaps.sum() + 1) <= ordered.shape[1]
-        if mostly_empty and levels_repeat:
-            settings[column] = ordered[column, 1:][gaps]
-    return settings
+    columns, places = np.divmod(np.flatnonzero(steps > _LEVEL_GAP * span), max(steps.shape[1], 1))
+    empty = np.bincount(columns, steps[columns, places], len(ordered))
+    levels = 1 + np.bincount(columns, minlength=len(ordered))
+    is_setting = (empty >= _EMPTY_SHARE * span[:, 0]) & (2 * levels <= ordered.shape[1])
+    return {j: ordered[j, places[columns == j] + 1] for j in np.flatnonzero(is_setting).tolist()}
 
 
 def standard_scores(values: Floats) -> Floats:
@@ -159,13 +152,20 @@ class Observations:
         is_whole_table = len(rows) == self.n and (np.diff(rows) == 1).all()
         return self.x if is_whole_table else self.x.take(rows, axis=1)
 
-    def missing(self, rows: Ints) -> Bools:
-        """Tell which cells of those predictors are missing."""
-        return np.isnan(self.predictors(rows))
-
     def x_scores(self, rows: Ints) -> Floats:
         """Return the predictors' centred scores, less what factors and covariates explain."""
-        return self._adjusted(self.x_scaling.apply(self.predictors(rows)), rows)
+        # Most tests ask for the same rows as the one before.
+        if len(rows) > MOST_ROWS:
+            return self._adjusted(self.x_scaling.apply(self.predictors(rows)), rows)
+        if (key := rows.tobytes()) not in self._last_scores:
+            self._last_scores.clear()
+            scores = self._adjusted(self.x_scaling.apply(self.predictors(rows)), rows)
+            self._last_scores[key] = scores
+        return self._last_scores[key]
+
+    @cached_property
+    def _last_scores(self) -> dict[bytes, Floats]:
+        return {}
 
     def y_scores(self, rows: Ints) -> Floats:
         """Return the same for the response."""

@@ -81,11 +81,12 @@ def is_designed(table: Observations, rows: Ints, codes: Ints) -> bool:
     means = means[is_shared]
     if not 0 < len(means) < means.shape[1]:
         return False
-    settings = Scaling.learn(means).levels(means)
-    if len(settings) < len(means):
+    scaling = Scaling.learn(means)
+    if len(scaling.level_starts) < len(means):
         return False
+    levels = [scaling.levels(means, setting) for setting in scaling.level_starts]
     factors = group_means(table.factor_codes[:, rows[drawn]], groups)
-    combinations = row_codes(np.vstack([*settings.values(), factors]))
+    combinations = row_codes(np.vstack([*levels, factors]))
     return bool(combinations.max() == groups.max())
 
 

@@ -10,15 +10,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.fft import irfft, rfft
 
+from plsformula.core.adjustment import without
 from plsformula.core.arrays import Floats, Ints
-from plsformula.core.grouping import renumbered, within
+from plsformula.core.grouping import renumbered, row_codes, within
 from plsformula.structure.candidates import Candidates, Timeline
 from plsformula.structure.correlation import (
+    STRONG,
     WEAK,
     Evidence,
+    curve,
     residuals,
     serial_correlation,
-    without_curve,
 )
 from plsformula.structure.observations import Observations, in_stretches, standard_scores
 from plsformula.structure.result import Outcome, Source, Verdict
@@ -101,7 +103,7 @@ def _drift(
     x, y = table.x_scores(rows), table.y_scores(rows)
     predictors, response = table.predictors(rows), table.y[:, rows]
 
-    cells = _sorted_cells(table, candidates, rows, renumbered(series[rows]))
+    cells = _sorted_cells(table, candidates, rows, predictors, renumbered(series[rows]))
     if cells.any():
         x, y = within(x, cells), within(y, cells)
     follows = np.ones(len(rows) - 1, dtype=bool)
@@ -110,13 +112,14 @@ def _drift(
     sorted_by_response = not within(response, cells).round(12).any()
 
     if not dated:
-        quantities = [response, *(key[None, rows] for key in candidates.sort_keys), predictors]
-        for values in quantities:
-            if (is_key := runs_one_way(values, follows)).any():
-                key = standard_scores(values[[is_key.argmax()]])[0]
-                x, y = without_curve(x, key), without_curve(y, key)
-                sorted_by_response |= values is response
-                break
+        outside = np.reshape([key[rows] for key in candidates.sort_keys], (-1, len(rows)))
+        response_keys, *other_keys = (
+            values[runs_one_way(values, follows)][:1] for values in (response, predictors, outside)
+        )
+        sorted_by_response |= bool(len(response_keys))
+        if len(keys := np.vstack([response_keys, *other_keys])):
+            curves = within(np.vstack([curve(key, len(rows)) for key in keys]), cells)
+            x, y = without(x, curves), without(y, curves)
 
     response_drift = None if sorted_by_response else serial_correlation(y, follows)
     if table.categorical:
@@ -129,18 +132,29 @@ def _drift(
     return Evidence(serial_correlation(x, follows), response_drift, errors)
 
 
-def _sorted_cells(table: Observations, candidates: Candidates, rows: Ints, series: Ints) -> Ints:
+def _sorted_cells(
+    table: Observations, candidates: Candidates, rows: Ints, predictors: Floats, series: Ints
+) -> Ints:
     """Divide the series by the settings, factors, classes and labels that sort these rows."""
-    columns = [*table.x_scaling.levels(table.predictors(rows)).values()]
-    columns += [levels[rows] for levels in table.factors]
+    settings = list(table.x_scaling.level_starts)
+    z = table.x_scores(rows)[settings]
+    is_slow = np.vecdot(z[:, 1:], z[:, :-1]) > WEAK * np.vecdot(z, z)
+    columns = [table.x_scaling.levels(predictors, j) for j in np.compress(is_slow, settings)]
     if table.categorical:
         columns.append(table.classes[rows])
-    for label in candidates.labels:
-        codes = label.codes[rows] + 1
-        # A label that changes in most rows, such as the hour, would leave no neighbours to test.
-        if 2 * np.count_nonzero(np.diff(codes)) < len(rows):
-            columns.append(codes)
-    return sorted_cells(series, columns)
+    labels = [label.codes[rows] + 1 for label in candidates.labels]
+    columns += filter(_comes_in_runs, labels)
+
+    # A factor's effect may differ with the others' levels, whether or not it sorts the table.
+    factors = [levels[rows] for levels in table.factors if _comes_in_runs(levels[rows])]
+    return sorted_cells(row_codes(np.array(factors), series) if factors else series, columns)
+
+
+def _comes_in_runs(codes: Ints) -> bool:
+    """Tell whether most rows keep the code before them, and far more do than by chance."""
+    shares = np.bincount(codes) / len(codes)
+    changes = np.count_nonzero(np.diff(codes)) / len(codes)
+    return bool(changes < min(0.5, (1 - STRONG) * (1 - float(shares @ shares))))
 
 
 def _turns(table: Observations, order: Ints) -> int:

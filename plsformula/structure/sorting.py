@@ -10,6 +10,7 @@ import numpy as np
 
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.grouping import row_codes, run_codes
+from plsformula.structure.correlation import CONFIRMING
 
 #: A column counts as sorted if this share of it is, as a few rows may have been added or edited.
 SORTED_SHARE = 0.9
@@ -50,8 +51,8 @@ def runs_one_way(values: Floats, follows: Bools | bool = True) -> Bools:
 
     A column that stands still in nearly every row has too few steps to show a direction.
     """
-    rises = np.count_nonzero((values[:, 1:] > values[:, :-1]) & follows, axis=1)
-    falls = np.count_nonzero((values[:, 1:] < values[:, :-1]) & follows, axis=1)
+    rises = ((values[:, 1:] > values[:, :-1]) & follows).sum(axis=1, dtype=np.int32)
+    falls = ((values[:, 1:] < values[:, :-1]) & follows).sum(axis=1, dtype=np.int32)
     steps = rises + falls
-    enough = steps * (1 - SORTED_SHARE) >= 1 - SORTED_SHARE / 2
+    enough = 0.5**steps < CONFIRMING  # The sign test, if all the steps go one way.
     return np.asarray(enough & (np.maximum(rises, falls) >= SORTED_SHARE * steps))

@@ -87,7 +87,9 @@ def test_what_the_dot_leaves_out(values, reason):
 def test_saved_row_labels_are_left_out_and_counters_too():
     res = fit("pls", plain().assign(run=range(40)).reset_index(names="Unnamed: 0"))
     assert res.model.term_names == ["a", "b", "c"]
-    assert "just counts the rows (to use it, add it to the formula by name): run" in prose(res.summary())
+    assert "just counts the rows (to use it, add it to the formula by name): run" in prose(
+        res.summary()
+    )
 
 
 @pytest.mark.parametrize(

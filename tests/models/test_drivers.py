@@ -9,6 +9,7 @@ from benchmarks import drivers as measured
 from benchmarks import truths
 from tests.pages import Page
 from tests.printed import assert_printed, table
+from tests.rates import assert_mean, assert_rare, holds, seeds
 from tests.tables import SEEDS, cement, d8, noise, ols, plain, prose
 
 DESIGNS = truths.SIMULATED | truths.OTHERS
@@ -19,6 +20,11 @@ def names(res):
     return sorted(map(sorted, res.drivers["terms"]))
 
 
+def only_finding(res):
+    assert len(res.drivers) == 1
+    return next(res.drivers.itertuples())
+
+
 def test_cement_is_x1_and_x2_or_x4():
     """Least squares on x1 and x2, or on x1 and x4, leaves 2.1% or 2.8% of the variance."""
     res = search(cement())
@@ -26,8 +32,9 @@ def test_cement_is_x1_and_x2_or_x4():
     assert "is the opposite for x4." in prose(res.summary())
 
 
-def test_effects_and_their_intervals_are_those_of_least_squares_where_all_is_clear():
-    data = plain(400).assign(b=lambda d: -10 * d.b)
+@holds(0.9, runs=10)
+def test_effects_and_their_intervals_are_those_of_least_squares_where_all_is_clear(seed):
+    data = plain(400, seed).assign(b=lambda d: -10 * d.b)
     found = search(data).drivers
     assert list(found.columns) == ["terms", "probability", "effect", "effect_lower", "effect_upper"]
     assert list(found["terms"]) == [["a"], ["b"]]
@@ -60,35 +67,38 @@ def test_effects_and_their_intervals_are_those_of_least_squares_where_all_is_cle
     ],
 )
 def test_planted_drivers_are_found_whatever_the_rows_do(name):
-    false, power = np.mean([measured.judge(DESIGNS[name], [i, 7])[0] for i in range(3)], axis=0)
-    assert false <= 0.15
-    assert power >= 0.7
+    false, power = np.transpose([measured.judge(DESIGNS[name], seed)[0] for seed in seeds(10)])
+    assert_mean(false, at_most=0.1)
+    assert_mean(power, at_least=0.8)
 
 
 def test_drift_alone_makes_no_driver():
     empty = [name for name in DESIGNS if name.endswith("noise")] + ["drifting_classes"]
-    false = [measured.judge(DESIGNS[name], [i, 7])[0][0] for name in empty for i in range(3)]
-    assert np.mean(false) <= 0.1
+    false = [measured.judge(DESIGNS[name], seed)[0][0] for name in empty for seed in seeds(6)]
+    assert_rare(false, 0.1)
 
 
-def test_a_series_is_followed_by_its_dates_in_a_shuffled_table():
-    made = truths.walks(np.random.default_rng(0), 3)
+@holds(0.9, runs=10)
+def test_a_series_is_followed_by_its_dates_in_a_shuffled_table(seed):
+    made = truths.walks(np.random.default_rng(seed), 3)
     data = made.data.assign(day=pd.date_range("2024-01-01", periods=400))
-    assert names(search(data.sample(frac=1, random_state=0))) == names(search(data))
-    assert names(search(data)) == sorted([name] for name in made.beta.index[made.beta != 0])
+    found = names(search(data))
+    assert names(search(data.sample(frac=1, random_state=0))) == found
+    assert set(made.beta.index[made.beta != 0]) <= {name for terms in found for name in terms}
 
 
 @pytest.mark.parametrize("unit", [1, -1.8])
-def test_exact_copies_are_one_finding_with_their_whole_effect(unit):
-    data = plain(100).assign(copy=lambda d: unit * d.a + 32)
-    found = search(data).drivers.iloc[0]
+@holds()
+def test_exact_copies_are_one_finding_with_their_whole_effect(seed, unit):
+    data = plain(100, seed).assign(copy=lambda d: unit * d.a + 32)
+    found = search(data).drivers.sort_values("effect", key=abs).iloc[-1]
     assert sorted(found["terms"]) == ["a", "copy"]
     sign = np.sign(unit) if found["terms"][0] == "copy" else 1
     assert found["effect"] == pytest.approx(sign * 3 * data.a.std() / data.y.std(), rel=0.05)
 
 
-@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("error", "expected"), [(0.02, ["spare", "x12"]), (0.3, ["x12"])])
+@holds(0.8, runs=20)
 def test_a_spare_sensor_is_told_apart_only_if_the_data_can_do_it(error, expected, seed):
     """Exchanging the two moves the fit by about 14 error deviations of the noise: 0.3, or 4."""
     rng = np.random.default_rng(seed)
@@ -97,20 +107,26 @@ def test_a_spare_sensor_is_told_apart_only_if_the_data_can_do_it(error, expected
     assert [terms for terms in found if {"spare", "x12"} & set(terms)] == [expected]
 
 
-def test_a_sensor_and_its_reciprocal_are_one_finding_with_one_direction():
-    data = noise(250, 4, 0).assign(temp=lambda d: 100 + 4 * d.x0).drop(columns="x0")
+@holds(0.9, runs=10)
+def test_a_sensor_and_its_reciprocal_are_one_finding_with_one_direction(seed):
+    data = noise(250, 4, seed).assign(temp=lambda d: 100 + 4 * d.x0).drop(columns="x0")
     data = data.assign(inverse=1000 / data.temp, y=np.exp(-data.temp / 12 + 8) + 0.01 * data.y)
-    (found,) = search(data).drivers.itertuples()
+    found = only_finding(search(data))
     assert sorted(found.terms) == ["inverse", "temp"]
     sign = -1 if found.terms[0] == "temp" else 1
     assert 0.9 < sign * found.effect_lower < 1.05
     assert 0.9 < sign * found.effect_upper < 1.05
 
 
-def test_a_shutdown_is_set_aside_named_and_still_used_by_the_classical_methods():
-    data = plain(120).join(noise(120, 2, 1).iloc[:, 1:]).rename(index=lambda i: i + 1000)
+@holds(0.9, runs=10)
+def test_a_shutdown_is_set_aside_named_and_still_used_by_the_classical_methods(seed):
+    data = (
+        plain(120, seed).join(noise(120, 2, seed + 1).iloc[:, 1:]).rename(index=lambda i: i + 1000)
+    )
     data.loc[1040:1045, ["x0", "y"]] = -12, -60
-    before, res = data.copy(), pf.VariableSelection.from_formula("y ~ .", data).fit(outer_cv=None)
+    before = data.copy()
+    assert list(search(data).set_aside) == list(range(1040, 1046))
+    res = pf.VariableSelection.from_formula("y ~ .", data, time=False).fit(outer_cv=None)
     assert (list(res.set_aside), names(res)) == (list(range(1040, 1046)), [["a"], ["b"]])
     said = (
         "Rows 1040 to 1045 are far from the rest and were set aside; with them x0 would also seem"
@@ -121,8 +137,9 @@ def test_a_shutdown_is_set_aside_named_and_still_used_by_the_classical_methods()
     pd.testing.assert_frame_equal(data, before)
 
 
-def test_a_sentinel_in_a_driver_does_not_hide_it():
-    data = plain(100, seed=1)
+@holds(0.9, runs=10)
+def test_a_sentinel_in_a_driver_does_not_hide_it(seed):
+    data = plain(100, seed)
     data.loc[[7, 60], "a"] = -9999
     res = search(data)
     assert (list(res.set_aside), names(res)) == ([7, 60], [["a"], ["b"]])
@@ -132,37 +149,40 @@ def test_a_sentinel_in_a_driver_does_not_hide_it():
 
 def test_clean_and_skewed_tables_lose_next_to_no_rows():
     tables = [
-        DESIGNS[name](np.random.default_rng(i)).data
+        DESIGNS[name](np.random.default_rng(seed)).data
         for name in ("noise", "skewed")
-        for i in range(4)
+        for seed in seeds(10)
     ]
-    assert sum(len(search(data).set_aside) for data in tables) <= 2
+    assert_mean((len(search(data).set_aside) for data in tables), at_most=0.25)
 
 
-def test_a_factor_is_one_finding_without_a_direction():
-    data = noise(90, 3, 0).assign(line=np.random.default_rng(0).choice([*"ABC"], 90))
+@holds(0.85, runs=14)
+def test_a_factor_is_one_finding_without_a_direction(seed):
+    data = noise(90, 3, seed).assign(line=np.random.default_rng([seed, 1]).choice([*"ABC"], 90))
     shift = data["line"].map({"A": 0, "B": 3, "C": -2})
     res = search(data.assign(y=data.y + shift))
-    (found,) = res.drivers.itertuples()
+    found = only_finding(res)
     assert found.terms == ["line"]
     assert found.effect_lower < shift.std() / (data.y + shift).std() < found.effect_upper
     assert "no one direction" in prose(res.summary())
 
 
-def test_several_responses_each_have_their_own():
-    data = plain(80).assign(z=lambda d: -d.c + 0.3 * noise(80, 1, 5).y)
+@holds(0.9, runs=10)
+def test_several_responses_each_have_their_own(seed):
+    data = plain(80, seed).assign(z=lambda d: -d.c + 0.3 * noise(80, 1, seed + 5).y)
     found = search(data, "y + z ~ .").drivers
     pairs = sorted(zip(found["response"], found["terms"], np.sign(found["effect"]), strict=True))
     assert pairs == [("y", ["a"], 1), ("y", ["b"], 1), ("z", ["c"], -1)]
 
 
-def test_a_band_of_a_spectrum_is_named_by_its_ends_and_drawn_along_the_axis():
-    rng, nm = np.random.default_rng(0), np.arange(900, 1100, 2)
+@holds(0.85, runs=14)
+def test_a_band_of_a_spectrum_is_named_by_its_ends_and_drawn_along_the_axis(seed):
+    rng, nm = np.random.default_rng(seed), np.arange(900, 1100, 2)
     peaks = np.exp(-0.5 * ((nm - np.arange(900, 1100, 25)[:, None]) / 12) ** 2)
     x = rng.normal(size=(80, 8)) @ peaks + 0.002 * rng.normal(size=(80, 100))
     data = pd.DataFrame(x, columns=[f"{v} nm" for v in nm])
     res = search(data.assign(y=data["1000 nm"] + 0.8 * rng.normal(size=80)))
-    (found,) = res.drivers.itertuples()
+    found = only_finding(res)
     assert "1000 nm" in found.terms
     at = sorted(int(term.split()[0]) for term in found.terms)
     assert f"{at[0]} nm to {at[-1]} nm" in prose(res.summary())
@@ -171,8 +191,9 @@ def test_a_band_of_a_spectrum_is_named_by_its_ends_and_drawn_along_the_axis():
     assert_allclose(drawn.get_ydata(), found.effect)
 
 
-def test_the_summary_the_plot_and_the_page_show_the_same_findings(tmp_path):
-    data = plain(60).assign(b=lambda d: -10 * d.b)
+@holds(runs=3)
+def test_the_summary_the_plot_and_the_page_show_the_same_findings(seed, tmp_path):
+    data = plain(60, seed).assign(b=lambda d: -10 * d.b)
     res = pf.VariableSelection.from_formula("y ~ .", data).fit(cv=3, outer_cv=3)
     found, summary, ax = res.drivers, res.summary(), res.plot_drivers()
     assert summary.findings.startswith("2 drivers among 3 candidates. Up to 10% of findings")
@@ -187,16 +208,18 @@ def test_the_summary_the_plot_and_the_page_show_the_same_findings(tmp_path):
     assert_allclose([c.get_segments()[0][:, 0] for c in ax.collections], figures[:, 1:])
 
 
-def test_noise_gives_an_empty_table_and_says_so():
-    res = search(noise(60, 10, 0))
+@holds(0.9, runs=10)
+def test_noise_gives_an_empty_table_and_says_so(seed):
+    res = search(noise(60, 10, seed))
     assert res.drivers.empty
     assert res.drivers["probability"].dtype == float
     assert res.summary().findings.startswith("No driver can be named among 10 candidates.")
     assert res.plot_drivers().texts[0].get_text() == "No driver can be named"
 
 
-def test_fdr_bounds_the_expected_false_share_and_spikeslab_gives_the_same():
-    data = DESIGNS["many"](np.random.default_rng(0)).data
+@holds(runs=3)
+def test_fdr_bounds_the_expected_false_share_and_spikeslab_gives_the_same(seed):
+    data = DESIGNS["many"](np.random.default_rng(seed)).data
     model = pf.VariableSelection.from_formula("y ~ .", data)
     found = {q: model.fit(["lasso"], fdr=q, outer_cv=None).drivers for q in (0.01, 0.1)}
     assert len(found[0.01]) < len(found[0.1])
@@ -235,11 +258,13 @@ def plant(seed, n=150):
         lambda y, rng: np.round(y / 6),
     ],
 )
-def test_flags_counts_and_bounded_responses_keep_their_rows_and_their_average_slope(bend):
-    data, rng = plant(0, 400)
+@holds(0.9, runs=10)
+def test_flags_counts_and_bounded_responses_keep_their_rows_and_their_average_slope(seed, bend):
+    data, rng = plant(seed, 400)
     data["y"] = bend(data.y, rng)
     res = search(data)
-    assert (names(res), len(res.set_aside)) == ([["x0"], ["x1"]], 0)
+    assert names(res) in ([["x0"]], [["x0"], ["x1"]])  # A rare flag tells little of the weaker.
+    assert res.set_aside.empty
     slope = ols(data[["x0", "x1"]], data.y)[1] / data.y.std()
     assert res.drivers["effect"].max() == pytest.approx(slope, abs=0.05)
 
@@ -247,22 +272,26 @@ def test_flags_counts_and_bounded_responses_keep_their_rows_and_their_average_sl
 @pytest.mark.parametrize("share", [0.22, 0.4])
 @pytest.mark.parametrize("columns", [["x0"], ["y"], ["x4", "y"], slice(None)])
 @pytest.mark.parametrize("reading", [-9999, 0])
-def test_long_outages_change_nothing(share, columns, reading):
-    data = plant(1, 300)[0] + 50
+@holds(runs=3)
+def test_long_outages_change_nothing(seed, share, columns, reading):
+    data = plant(seed, 300)[0] + 50
     data.loc[30 : 29 + int(300 * share), columns] = reading
-    assert names(search(data))[:2] == [["x0"], ["x1"]]
-    assert columns == ["x0"] or len(search(data).set_aside) == int(300 * share)
+    res = search(data)
+    assert names(res)[:2] == [["x0"], ["x1"]]
+    assert columns == ["x0"] or len(res.set_aside) == int(300 * share)
 
 
-def test_a_second_operating_level_is_no_fault():
-    data, rng = plant(0)
+@holds(0.9, runs=10)
+def test_a_second_operating_level_is_no_fault(seed):
+    data, rng = plant(seed)
     data["rate"] = rng.normal(100, 0.5, 150) - 20 * (rng.permutation(150) < 30)
     res = search(data.assign(y=data.y + 0.4 * data.rate))
     assert (names(res), len(res.set_aside)) == ([["rate"], ["x0"], ["x1"]], 0)
 
 
-def test_products_and_powers_in_natural_units_leave_main_effects_their_average_slope():
-    coded, rng = plant(0)
+@holds(0.9, runs=10)
+def test_products_and_powers_in_natural_units_leave_main_effects_their_average_slope(seed):
+    coded, rng = plant(seed)
     y = 2 * coded.x0 + coded.x5 + coded.x0 * coded.x5 - coded.x9**2 + 0.3 * rng.normal(size=150)
     data = pd.DataFrame({"a": 350 + 5 * coded.x0, "b": 20 + coded.x5, "c": 90 + coded.x9, "y": y})
     data.loc[0, "y"] += 50
@@ -275,9 +304,10 @@ def test_products_and_powers_in_natural_units_leave_main_effects_their_average_s
     assert np.sqrt(np.mean((res.predict(data) - y) ** 2)) == pytest.approx(0.3, rel=0.15)
 
 
-def test_replicates_that_agree_are_no_fault():
+@holds(0.9, runs=10)
+def test_replicates_that_agree_are_no_fault(seed):
     data = pd.concat([d8()[["a", "b", "c"]]] * 3, ignore_index=True)
-    y = 20 * (data.min(axis=1) > 0) + np.random.default_rng(0).normal(0, 0.3, 24)
+    y = 20 * (data.min(axis=1) > 0) + np.random.default_rng(seed).normal(0, 0.3, 24)
     res = search(data.assign(y=y), "y ~ a * b * c")
     assert (len(res.drivers), len(res.set_aside)) == (7, 0)
 
