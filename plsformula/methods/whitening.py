@@ -20,6 +20,7 @@ from plsformula.core.scaling import Scaled
 from plsformula.core.spread import Spread, restlessness, robust_deviation
 from plsformula.methods.sample import Sample
 from plsformula.methods.stepwise import search_with_covariates
+from plsformula.structure.correlation import WEAK
 from plsformula.structure.result import Structure
 
 _TURNS = 6
@@ -167,6 +168,9 @@ def _weights(noise: Dependence, y: Floats, fitted: Floats, cap: bool) -> Floats:
     resid, live, level = noise.innovations((y - fitted)[None])[0], noise.live, noise.levels(fitted)
     if np.quantile(np.abs(resid[live]), 0.75) <= 1e-8 * y[noise.kept].std():
         return np.ones(len(resid))
+    departures = noise.departures(fitted[None], 1.0)
+    if departures is not None and np.sum(departures**2) > WEAK * live.sum() * level[live].var():
+        return np.ones(len(resid))  # The units' means do not stand for their rows.
     weights = 1 / Spread.learn(level[live], resid[live], int(live.sum())).size(level)
     if noise.serial:
         times = slice(len(noise.counts))

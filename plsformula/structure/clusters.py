@@ -73,7 +73,7 @@ def points_of(table: Observations, rows: Ints) -> Points:
 
 
 def find_clusters(table: Observations, rows: Ints) -> Iterator[Ints]:
-    """Yield ways to cluster some `rows`, the coarsest first, as a code for each of them."""
+    """Yield ways to cluster some `rows`, the finest first, as a code for each of them."""
     if not len(table.x):
         return
     # Among s of n rows that all have a twin, about s^2 / n have their twin among them.
@@ -111,7 +111,7 @@ def _clusterings(
 
 
 def _gaps(points: Points) -> list[float]:
-    """Return a squared distance inside each significant gap, the largest first."""
+    """Return a squared distance inside each significant gap, the smallest first."""
     is_pair = np.tri(len(points), k=-1, dtype=bool)
     squares = points.distances(points)[is_pair].astype(np.float32)  # These sort twice as fast.
     squares.sort()
@@ -144,7 +144,7 @@ def _gaps(points: Points) -> list[float]:
         logs = np.log(squares[start - 1 : end])
         widest = int(np.argmax(np.diff(logs) * np.arange(start, end)))
         radii.append(math.exp(logs[widest : widest + 2].mean()))
-    return radii[::-1]
+    return radii
 
 
 def _link(points: Points, radius: float) -> Ints:

@@ -18,8 +18,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial.legendre import legvander
-from scipy.special import fdtrc, ndtr
+from numpy.polynomial.hermite_e import hermevander
+from scipy.special import fdtrc, ndtr, ndtri
 
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.core.grouping import renumbered, within
@@ -174,12 +174,12 @@ def curve(quantity: Floats, units: int) -> Floats:
 
     Rows with close values of a quantity are alike in all that is correlated with it. That is an
     ordinary relation, and no dependence. The curve is a line in the quantity plus a polynomial in
-    its ranks, which long tails cannot bend.
+    its normal scores, which long tails cannot bend.
     """
-    line = standard_scores(quantity[None])
-    ranks = renumbered(line[0])
-    polynomials = legvander(2 * ranks / max(ranks.max(), 1) - 1, _parameters(units)).T[1:]
-    return np.vstack([line, polynomials])
+    ranks = renumbered(quantity)
+    normal_scores = ndtri((ranks + 0.5) / (ranks.max() + 1))
+    polynomials = hermevander(normal_scores, _parameters(units)).T[1:]
+    return np.vstack([standard_scores(quantity[None]), polynomials])
 
 
 def _parameters(rows: int) -> int:

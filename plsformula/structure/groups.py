@@ -60,8 +60,11 @@ from plsformula.structure.sorting import is_contiguous
 FEWEST_SAMPLES = 3
 #: Fewer groups than these may well be grades, operating states or doses.
 _MANY_GROUPS = 10
-#: Measuring one sample again gives values with at least this intraclass correlation.
-_REPEATABLE = 0.75
+#: Measuring one sample again gives a response with at least this intraclass correlation.
+_REPEATABLE = 0.9
+#: Groups that hold this share of the variance stand apart. It is enough to show that a factor's
+#: levels are samples, which a model would only look up.
+_DISTINCT = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,14 +226,17 @@ class GroupSearch:
         there must be the `fewest` of them, unless they are replicates and would be looked up.
         """
         rows = self.rows
-        codes = _without_whole_classes(self.table, merged(grouping.codes, self.codes), self.codes)
+        joined = merged(grouping.codes, self.codes)
+        codes = _without_whole_classes(self.table, joined, self.codes)
         sizes = np.bincount(codes[rows])
         fewest = FEWEST_SAMPLES if grouping.replicated else fewest
+        # If a class is one of a few groups, the others are kinds too, and not samples.
+        are_kinds = _whole_classes(self.table, joined) and joined.max() + 1 < _MANY_GROUPS
         if is_designed(self.table, rows, grouping.codes[rows]):
             outcome = Outcome.DESIGNED
         elif against_drift and self._is_drift(grouping):
             outcome = Outcome.DRIFT
-        elif not fewest <= len(sizes) < len(rows) or 2 * sizes.max() > len(rows):
+        elif are_kinds or not fewest <= len(sizes) < len(rows) or 2 * sizes.max() > len(rows):
             outcome = Outcome.TOO_FEW
         else:
             outcome = Outcome.ACCEPTED
@@ -270,7 +276,7 @@ def names_samples(table: Observations, label: Label) -> bool:
     """
     named = np.flatnonzero(label.codes >= 0)
     codes = label.codes[named]
-    evidence, replicated = _intraclass(table, named, codes)
+    evidence, replicated = _intraclass(table, named, codes, repeatability=_DISTINCT)
     paired = evidence.predictors.is_strong and are_paired(table.y[:, named], codes)
     if not (replicated or paired):
         return False
@@ -298,6 +304,7 @@ def _intraclass(
     codes: Ints,
     numbers: Floats | None = None,
     near_identical: bool = False,
+    repeatability: float = _REPEATABLE,
 ) -> tuple[Evidence, bool]:
     """Test the groups of some `rows`, and tell whether they are replicates.
 
@@ -318,13 +325,13 @@ def _intraclass(
     evidence = Evidence(predictors, response, errors, table.categorical)
 
     # A few groups that differ in everything are more often kinds of thing than single samples.
-    least = STRONG if groups >= _MANY_GROUPS else _REPEATABLE
+    least = STRONG if groups >= _MANY_GROUPS else _DISTINCT
     alike = predictors.is_clear and predictors.value >= least and len(x) >= FEWEST_COLUMNS
     alike = alike or near_identical
     measured_once = row_codes(table.y[:, rows], codes).max() == codes.max()
     if measured_once:
         return evidence, bool(alike or groups >= _MANY_GROUPS)
-    repeatable = response.is_clear if near_identical else response.value >= _REPEATABLE
+    repeatable = response.is_clear if near_identical else response.value >= repeatability
     return evidence, alike and repeatable and not _related_within(x, y, codes)
 
 

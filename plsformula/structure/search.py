@@ -99,8 +99,11 @@ def _with_inferred_groups(
 
     for label in sorted(candidates.labels, key=lambda label: -label.codes.max()):
         search = record(search.by_label(label))
-    for grouping in search.by_clusters():
-        search = record(grouping)
+    groups_before = None
+    while search.codes.max() != groups_before:  # Scans cluster in samples, and those may in turn.
+        groups_before = search.codes.max()
+        for grouping in search.by_clusters():
+            search = record(grouping)
     for grouping in search.by_tied_response():
         search = record(grouping)
     for grouping in search.by_successive_rows(candidates.timeline.sequence):

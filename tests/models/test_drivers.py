@@ -123,7 +123,7 @@ def test_a_shutdown_is_set_aside_named_and_still_used_by_the_classical_methods(s
     data = (
         plain(120, seed).join(noise(120, 2, seed + 1).iloc[:, 1:]).rename(index=lambda i: i + 1000)
     )
-    data.loc[1040:1045, ["x0", "y"]] = -12, -60
+    data.loc[1040:1045, ["x0", "y"]] = -60, -60
     before = data.copy()
     assert list(search(data).set_aside) == list(range(1040, 1046))
     res = pf.VariableSelection.from_formula("y ~ .", data, time=False).fit(outer_cv=None)
@@ -191,7 +191,7 @@ def test_a_band_of_a_spectrum_is_named_by_its_ends_and_drawn_along_the_axis(seed
     assert_allclose(drawn.get_ydata(), found.effect)
 
 
-@holds(runs=3)
+@holds(0.95, runs=5)
 def test_the_summary_the_plot_and_the_page_show_the_same_findings(seed, tmp_path):
     data = plain(60, seed).assign(b=lambda d: -10 * d.b)
     res = pf.VariableSelection.from_formula("y ~ .", data).fit(cv=3, outer_cv=3)

@@ -141,13 +141,13 @@ def test_diabetes_stacked_twice_gives_the_answer_of_diabetes():
 
 
 @holds(0.9, runs=10)
-def test_rows_that_are_wrongly_taken_for_replicates_are_not_averaged(seed):
-    """Four rows share each response, as if it were their mean. Averaged, the slope would be 1."""
-    data = noise(400, 3, seed)
-    data["y"] = data.x0.groupby(data.index // 4).transform("mean")
+def test_rows_that_are_only_taken_for_replicates_are_not_averaged(seed):
+    """Four rows share a response that follows their mean. If they were averaged, the slope is 1."""
+    data = noise(1200, 3, seed)
+    data["y"] = (data.x0 + data.y).groupby(data.index // 4).transform("mean")
     res = fit("spikeslab", data)
     assert same_partition(res.model.structure.groups, data.index // 4)
-    assert res.params["x0"] == pytest.approx(0.25, abs=0.12)
+    assert res.params["x0"] == pytest.approx(0.25, abs=0.1)
 
 
 @holds(0.9, runs=10)
@@ -258,7 +258,7 @@ def test_named_samples_are_held_out_whole_and_new_ones_can_be_predicted(
 
 
 @pytest.mark.parametrize("blanks", [1, 6])
-@holds()
+@holds(0.9, runs=10)
 def test_a_scan_without_a_name_is_used_and_joins_its_sample(seed, blanks):
     data = named(scans(seed, error=1)).assign(y=lambda d: d.index % 2 == 0)
     res = fit("pls", data.assign(vial=data.vial.mask(np.arange(90) < blanks)), ncomp=1)

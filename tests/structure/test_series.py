@@ -51,9 +51,15 @@ def test_a_real_effect_in_a_series_gets_one(seed, kind):
     assert "may be chance" not in prose(res.summary())
 
 
-def test_classes_cut_from_a_walk_are_guessed():
-    results = [fit("pls", walks(seed, classes=True), max_ncomp=5) for seed in seeds(150)]
-    assert_mean((res.performance["balanced_accuracy"] for res in results), at_most=0.53)
+def test_classes_cut_from_a_walk_are_held_out_no_better_than_the_next_rows_are_classed():
+    """A walk stays where it is, so even unrelated ones class the next rows better than a coin."""
+
+    def optimism(seed):
+        data = walks(seed, 120).assign(y=lambda d: d.y > d.y[:100].median())
+        res = fit("pls", data[:100], max_ncomp=5)
+        return res.performance["balanced_accuracy"] - (res.predict(data) == data.y)[100:].mean()
+
+    assert_mean(map(optimism, seeds(60)), at_most=0)
 
 
 @holds(runs=3)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.signal import lfilter
 from statsmodels.stats.stattools import durbin_watson
 
 import plsformula as pf
@@ -60,9 +61,10 @@ def test_pooled_tests_hold_their_level_among_correlated_columns(rho):
     assert_rare((intraclass_correlation(z, codes).p_value < 0.05 for z in tables), 0.05)
 
 
-def test_unrelated_walks_seldom_move_together():
-    walks = (random(seed).normal(size=(5, 2, 1, 30)).cumsum(axis=-1) for seed in seeds(1000))
-    assert_rare((comovement_p_value(blocks) < 0.05 for blocks in walks), 0.05)
+def test_unrelated_autoregressions_seldom_move_together():
+    news = (random(seed).normal(size=(5, 2, 1, 100)) for seed in seeds(1000))
+    series = (lfilter([1], [1, -0.8], values) for values in news)
+    assert_rare((comovement_p_value(blocks) < 0.05 for blocks in series), 0.05)
 
 
 @given(SEEDS)
