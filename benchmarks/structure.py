@@ -1,5 +1,7 @@
 """How often groups and time order are found: where they are there, and where they are not."""
 
+import timeit
+from functools import partial
 from itertools import product
 
 import click
@@ -276,11 +278,22 @@ TABLES = {
 }
 
 
+def milliseconds(n, p):
+    """Return the time that the search adds to building a model of independent rows."""
+    data = pf.simulation.make_data(n=n, p=p, rho=0.9)[0]
+    builds = (
+        partial(pf.PLS.from_formula, "y ~ .", data, **declared)
+        for declared in ({}, {"groups": False, "time": False})
+    )
+    searched, declared = (np.median(timeit.repeat(build, number=1, repeat=15)) for build in builds)
+    return 1000 * (searched - declared)
+
+
 @click.command()
 @click.option("--runs", default=500)
 @click.option("--seed", default=2031)
 def main(runs, seed):
-    """Print the share of tables of each kind in which each structure is found."""
+    """Print the share of tables of each kind in which each structure is found, and the time."""
     shares = {}
     for truth, tables in TABLES.items():
         for name, draw in tables.items():
@@ -288,6 +301,8 @@ def main(runs, seed):
             found = [find(*table) for table in drawn]
             shares[truth, name] = np.mean(found, axis=0)
     click.echo(pd.DataFrame(shares, ["groups", "time order"]).T.round(3).to_string())
+    for n, p in ((500, 100), (5000, 100), (50_000, 100), (500_000, 100), (500, 10_000)):
+        click.echo(f"{n} x {p}: {milliseconds(n, p):.1f} ms")
 
 
 if __name__ == "__main__":

@@ -153,18 +153,22 @@ SIMULATED = {
 }
 
 
+def real_columns(folder, name):
+    """Read the predictors of a published table, with their gaps interpolated."""
+    responses = {
+        "gasoline": ["octane"],
+        "kamyr-digester": ["Y-Kappa"],
+        "distillation_tower": ["VapourPressure"],
+        "sacurine": ["age", "bmi"],
+    }
+    table = pd.read_csv(folder / f"{name}.csv").drop(columns=responses[name])
+    return table.select_dtypes("number").interpolate(limit_direction="both").to_numpy(float)
+
+
 def on_real_columns(folder):
     """Return the designs that plant effects on the columns of four published tables."""
-
-    def read(name, *responses):
-        table = pd.read_csv(folder / f"{name}.csv").drop(columns=list(responses))
-        return table.select_dtypes("number").interpolate(limit_direction="both").to_numpy(float)
-
-    digester, tower = (
-        read("kamyr-digester", "Y-Kappa"),
-        read("distillation_tower", "VapourPressure"),
-    )
-    gasoline, metabolites = read("gasoline", "octane"), read("sacurine", "age", "bmi")
+    names = "kamyr-digester", "distillation_tower", "gasoline", "sacurine"
+    digester, tower, gasoline, metabolites = (real_columns(folder, name) for name in names)
     return {
         "gasoline": lambda r: plant(r, gasoline, 3, 0.2),
         "digester": lambda r: plant(r, digester, 4, 0.74),

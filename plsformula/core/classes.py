@@ -32,8 +32,12 @@ def is_categorical(y: Floats) -> bool:
 
 def rare_classes(codes: Ints) -> Ints:
     """List the classes with too few rows to learn or to judge, if at least two others have more."""
-    is_rare = np.bincount(codes) < _FEWEST_ROWS
-    return np.flatnonzero(is_rare & (np.count_nonzero(~is_rare) >= 2))
+    return np.flatnonzero(_are_rare(np.bincount(codes)))
+
+
+def _are_rare(counts: Floats | Ints) -> Bools:
+    is_rare = counts < _FEWEST_ROWS - 0.5
+    return np.asarray(is_rare & (np.count_nonzero(~is_rare) >= 2))
 
 
 def indicators(codes: Ints, q: int) -> Floats:
@@ -45,6 +49,20 @@ def shares_of(mean: Floats) -> Floats:
     """Return every class's share of the rows, from the mean (q,) of the coded response."""
     shares = np.append(1 - mean, mean) if len(mean) == 1 else mean
     return np.where(shares > _ABSENT, shares, 0.0)
+
+
+def decision_shares(mean: Floats, n: int) -> Floats:
+    """Return the shares that probabilities are divided by, to class a row.
+
+    They are the classes' own, so that a small class is found as often as a large one. But a stray
+    class of a few rows would then take a third of all the rows by chance, so it counts as larger.
+    """
+    shares = shares_of(mean)
+    is_stray = _are_rare(n * shares) & (shares > 0)
+    if not is_stray.any():
+        return shares
+    shares = np.where(is_stray, _FEWEST_ROWS / n, shares)
+    return np.asarray(shares / shares.sum())
 
 
 def even_odds(mean: Floats) -> Floats:

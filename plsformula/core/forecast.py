@@ -14,6 +14,7 @@ from plsformula.core.linear import Linear
 class Odds:
     """A `linear` model of the classes' log odds, and their `shares` of the training rows.
 
+    A stray class has more than its share: see `classes.decision_shares`.
     It is the fitted model itself if that is `logistic`. Otherwise it calibrates that one's scores.
     """
 

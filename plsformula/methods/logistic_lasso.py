@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from plsformula.core.arrays import Floats
-from plsformula.core.classes import shares_of
+from plsformula.core.classes import decision_shares
 from plsformula.core.forecast import Odds
 from plsformula.core.kernels.lars import Events
 from plsformula.core.lars import LassoPath
@@ -67,7 +67,7 @@ def fit_at(sample: Sample, lambda_: float, exact: bool = False) -> tuple[Odds, L
         lambdas.append(penalty)
         knots.append({j: flat[j] for j in np.flatnonzero(flat).tolist()})
     linear = train.log_odds(np.arange(len(train.x)), lasso.coef, lasso.free)
-    odds = Odds(linear, shares_of(train.mean[len(train.x) :]), logistic=True)
+    odds = Odds(linear, decision_shares(train.mean[len(train.x) :], train.n), logistic=True)
     return odds, _as_path(np.array(lambdas), knots)
 
 

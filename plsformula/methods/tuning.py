@@ -238,7 +238,11 @@ class ClassCurve(Curve):
         if not (coef * slope).any() and not held.any():
             constant = classes.even_odds(mean)[:, None]
         free = np.hstack([constant * np.sqrt(train.n), held])
-        return Odds(train.log_odds(columns, coef * slope, free), classes.shares_of(mean), False)
+        return Odds(
+            train.log_odds(columns, coef * slope, free),
+            classes.decision_shares(mean, train.n),
+            False,
+        )
 
     def take(self, positions: Ints, name: str, values: Floats | Ints) -> "ClassCurve":
         """Keep some candidates, under new labels."""

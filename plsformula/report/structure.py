@@ -144,7 +144,12 @@ def _untestable_classes(run: AnyRun) -> list[str]:
     if len(rare := held_out.rare_classes):
         counts = np.bincount(run.dataset.structure.strata)
         names = words.listing(f"{levels[c]} ({words.count(counts[c], 'row')})" for c in rare)
-        said.append(f"Too few rows to learn or to judge a class: {names}.")
+        table = run.dataset.response.confusion(held_out.observed, held_out.said).to_numpy()
+        found = np.delete(table.diagonal() / np.maximum(table.sum(axis=1), 1), rare)
+        said.append(
+            f"Too few rows to learn or to judge a class: {names}. The other classes have a "
+            f"balanced accuracy of {found.mean():.0%}."
+        )
     confined = np.setdiff1d(run.dataset.structure.confined_classes, rare)
     if len(confined) and run.convincing:
         names = words.listing(levels[c] for c in confined)

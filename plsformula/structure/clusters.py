@@ -2,7 +2,7 @@
 
 Among points scattered in d dimensions, the number of pairs within a distance r grows as r^d. So
 with the pairs' distances in rising order, each spacing k log(r[k + 1] / r[k]) is exponential with
-mean 1 / d (Hill, 1975; Levina and Bickel, 2004). Replicates break that law: first come their own
+mean 1 / d (Hill, 1975; Levina and Bickel, 2005). Replicates break that law: first come their own
 pairs, and then a *gap*, in which the spacings are far wider than those beyond it. An F-test finds
 the gap, and rows that are closer than it are linked.
 

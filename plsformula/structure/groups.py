@@ -17,6 +17,7 @@ from plsformula.core.folds import DEFAULT_COUNT
 from plsformula.core.grouping import (
     are_paired,
     first_rows,
+    group_means,
     in_order_of_appearance,
     merged,
     renumbered,
@@ -54,7 +55,7 @@ from plsformula.structure.repeats import (
     is_designed,
 )
 from plsformula.structure.result import Outcome, Source, Verdict
-from plsformula.structure.sorting import is_contiguous
+from plsformula.structure.sorting import SORTED_SHARE, is_contiguous
 
 #: With fewer samples than these, a training set could not be cross-validated in its turn.
 FEWEST_SAMPLES = 3
@@ -328,11 +329,19 @@ def _intraclass(
     least = STRONG if groups >= _MANY_GROUPS else _DISTINCT
     alike = predictors.is_clear and predictors.value >= least and len(x) >= FEWEST_COLUMNS
     alike = alike or near_identical
-    measured_once = row_codes(table.y[:, rows], codes).max() == codes.max()
-    if measured_once:
+    if near_identical and groups >= _MANY_GROUPS:
+        return evidence, True
+    if _are_measured_once(table.y[:, rows], codes):
         return evidence, bool(alike or groups >= _MANY_GROUPS)
     repeatable = response.is_clear if near_identical else response.value >= repeatability
     return evidence, alike and repeatable and not _related_within(x, y, codes)
+
+
+def _are_measured_once(y: Floats, codes: Ints) -> bool:
+    """Tell whether the rows of a group share one response, but for a few mislabelled ones."""
+    is_repeated = np.bincount(codes) > 1
+    responses = np.bincount(codes[first_rows(row_codes(y, codes))])
+    return bool(is_repeated.any() and np.mean(responses[is_repeated] == 1) >= SORTED_SHARE)
 
 
 def _related_within(x: Floats, y: Floats, codes: Ints) -> bool:
@@ -341,6 +350,9 @@ def _related_within(x: Floats, y: Floats, codes: Ints) -> bool:
     This is the t-test of the largest correlation, with Bonferroni's correction.
     """
     x, y = within(x, codes), within(y, codes)
+    # Every group gets the same say, or one mislabelled row would pass for a relation.
+    for departures in (x, y):
+        departures *= reciprocal(np.sqrt(group_means(departures**2, codes).sum(axis=0)))[codes]
     squared = (x @ y.T) ** 2 * reciprocal(np.outer(np.vecdot(x, x), np.vecdot(y, y)))
     freedom = len(codes) - codes.max() - 2
     if freedom < 1 or not squared.size:

@@ -73,6 +73,7 @@ CASES = {
     "sr": lambda: fit("sr", TRAIN, PLAIN),
     "lags": pls("y ~ lags(a + b, 2) + lag(g, 1) + lag(y, 1) + log(lag(a, 1))", gappy(TRAIN)),
     "lags-in-groups": pls("y - lag(y, 1) ~ lags(a, 1)", groups="run"),
+    "lags-by-declared-time": pls("y ~ lags(a, 1)", groups=False, time="time"),
     "tensor": pls("y ~ te(cr(a, df=3), cr(b, df=3), constraints='center')"),
 }
 

@@ -158,6 +158,16 @@ def test_remeasured_scans_keep_their_slope(seed):
     assert fit("spikeslab", data).params["x0"] == pytest.approx(4, abs=0.45)
 
 
+@pytest.mark.parametrize("again", [0, 0.05])
+@holds()
+def test_one_mislabelled_scan_does_not_make_a_factor_of_the_names(seed, again):
+    data = named(scans(seed, again=again))
+    data.iloc[0, -1] = f"V{(data.index[0] + 1) % 30}"
+    model = pf.PLS.from_formula("y ~ .", data)
+    assert "vial" not in model.term_names
+    assert model.dataset.structure.replicated
+
+
 @holds()
 def test_samples_that_only_share_a_rounded_response_are_no_replicates(seed):
     assert structure_of(frame(*structure.rounded(random(seed)))).groups is None

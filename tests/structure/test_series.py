@@ -278,7 +278,12 @@ def test_scans_in_threes_of_classes_in_runs_are_as_if_their_groups_were_given(se
 
 
 def test_a_stray_class_does_not_hide_that_the_others_are_told_apart():
-    said = prose(compare(pf.read(FILES / "stray-class.csv"), formula="g ~ .").summary())
+    data = pf.read(FILES / "stray-class.csv")
+    res = compare(data, formula="g ~ .")
+    said, told_apart = prose(res.summary()), data.g != "odd"
+    by_the_sign_of_the_cause = ((data.m0 > 0) == (data.g == "hi"))[told_apart].mean()
+    right = (res.held_out["predicted"] == data.g)[told_apart].mean()
+    assert right > by_the_sign_of_the_cause - 0.1
     assert "better than guessing" not in said
     assert "Too few rows to learn or to judge a class: odd (2 rows)" in said
 
