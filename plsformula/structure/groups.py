@@ -9,15 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import betainc
 
 from plsformula.core.adjustment import without
-from plsformula.core.arrays import Floats, Ints, reciprocal
+from plsformula.core.arrays import Ints
 from plsformula.core.folds import DEFAULT_COUNT
 from plsformula.core.grouping import (
     are_paired,
     first_rows,
-    group_means,
     in_order_of_appearance,
     merged,
     renumbered,
@@ -26,18 +24,14 @@ from plsformula.core.grouping import (
     within,
 )
 from plsformula.structure.candidates import Label
-from plsformula.structure.clusters import find_clusters, points_of
+from plsformula.structure.clusters import find_clusters
 from plsformula.structure.correlation import (
     ROWS_PER_PARAMETER,
-    SIGNIFICANCE,
-    STRONG,
     WEAK,
-    Correlation,
     Evidence,
     curve,
     effective_columns,
     intraclass_correlation,
-    residuals,
     serial_correlation,
     step_correlation,
     step_lengths,
@@ -49,23 +43,23 @@ from plsformula.structure.observations import (
     random_rows,
 )
 from plsformula.structure.repeats import (
-    FEWEST_COLUMNS,
     are_beyond_chance,
     come_in_equal_sets,
     is_designed,
 )
+from plsformula.structure.replicates import (
+    DISTINCT,
+    MANY_GROUPS,
+    count_groups,
+    judge_groups,
+    tested_places,
+    with_blanks_placed,
+)
 from plsformula.structure.result import Outcome, Source, Verdict
-from plsformula.structure.sorting import SORTED_SHARE, is_contiguous
+from plsformula.structure.sorting import is_contiguous
 
 #: With fewer samples than these, a training set could not be cross-validated in its turn.
 FEWEST_SAMPLES = 3
-#: Fewer groups than these may well be grades, operating states or doses.
-_MANY_GROUPS = 10
-#: Measuring one sample again gives a response with at least this intraclass correlation.
-_REPEATABLE = 0.9
-#: Groups that hold this share of the variance stand apart. It is enough to show that a factor's
-#: levels are samples, which a model would only look up.
-_DISTINCT = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,14 +105,13 @@ class GroupSearch:
         """Judge a column of labels."""
         rows = self.rows
         named = rows[label.codes[rows] >= 0]
-        evidence, replicated = _intraclass(self.table, named, label.codes[named], label.numbers)
-        codes = _with_blanks_placed(
-            self.table, label.codes, replicated and evidence.shows_dependence
-        )
+        evidence, replicated = judge_groups(self.table, named, label.codes[named], label.numbers)
+        are_scans = replicated and evidence.shows_dependence
+        codes = with_blanks_placed(self.table, label.codes, are_scans)
         verdict = Verdict(Source.LABEL, label.name, Outcome.INDEPENDENT, evidence)
         if not evidence.shows_dependence:
             return Grouping(codes, verdict)
-        fewest = DEFAULT_COUNT if label.is_marked else _MANY_GROUPS
+        fewest = DEFAULT_COUNT if label.is_marked else MANY_GROUPS
         return self._settled(Grouping(codes, verdict, replicated), fewest)
 
     def by_clusters(self) -> Iterator[Grouping]:
@@ -127,15 +120,14 @@ class GroupSearch:
         for clusters in find_clusters(self.table, rows):
             # One heap of like rows, such as a shutdown, is no replication. Nor is a coarse grid.
             repeated = np.count_nonzero(np.bincount(clusters) > 1)
-            if repeated < FEWEST_SAMPLES or not are_beyond_chance(
-                clusters, [self.table.predictors(rows)]
-            ):
+            predictors = self.table.predictors(rows)
+            if repeated < FEWEST_SAMPLES or not are_beyond_chance(clusters, [predictors]):
                 continue
-            evidence, replicated = _intraclass(self.table, rows, clusters, near_identical=True)
+            evidence, replicated = judge_groups(self.table, rows, clusters, near_identical=True)
             verdict = Verdict(Source.CLUSTERS, None, Outcome.INDEPENDENT, evidence)
             grouping = Grouping(self._for_every_row(rows, clusters), verdict, replicated)
             if self._clusters_matter(rows, clusters, evidence):
-                grouping = self._settled(grouping, _MANY_GROUPS)
+                grouping = self._settled(grouping, MANY_GROUPS)
             yield grouping
             if grouping.verdict.accepted:
                 return
@@ -158,14 +150,14 @@ class GroupSearch:
         ties = row_codes(y)
         if not FEWEST_SAMPLES <= ties.max() + 1 < len(rows) or self.table.categorical:
             return
-        equal_sets = ties.max() + 1 >= _MANY_GROUPS and come_in_equal_sets(ties)
+        equal_sets = ties.max() + 1 >= MANY_GROUPS and come_in_equal_sets(ties)
         if self.order is not None and not equal_sets:
             # A series comes back to its earlier values, so only runs count. And its blocks keep
             # a few tied neighbours together anyway.
             ties = run_codes(ties)
             if np.median(np.bincount(ties)[ties]) < 2:
                 return
-        judged = _judged(ties)
+        judged = tested_places(ties)
         # In a designed experiment, runs with one response share their settings just by the effects.
         settings = list(self.table.x_scaling.level_starts)
         x = np.delete(self.table.x_scores(rows[judged]), settings, axis=0)
@@ -184,10 +176,10 @@ class GroupSearch:
         one is tried that most surely has longer steps between its sets than within them.
         """
         rows = self.rows
-        if self.order is None or len(rows) < self.table.n:
+        if self.order is None:
             return
         length = int(sequence.max()) + 1
-        sizes = np.arange(2, length // _MANY_GROUPS + 1)
+        sizes = np.arange(2, length // MANY_GROUPS + 1)
         first = rows[:MOST_ROWS]
         steps = step_lengths(self.table.x_scores(first))
         jumps = {}
@@ -199,15 +191,15 @@ class GroupSearch:
         if not strong:
             return
         codes = renumbered(sequence // min(strong, key=lambda size: jumps[size].p_value))
-        evidence, replicated = _intraclass(self.table, rows, codes[rows])
+        evidence, replicated = judge_groups(self.table, rows, codes[rows])
         verdict = Verdict(Source.SUCCESSIVE_ROWS, None, Outcome.DRIFT, evidence)
         grouping = Grouping(codes, verdict, replicated)
-        yield self._settled(grouping, _MANY_GROUPS, against_drift=False) if replicated else grouping
+        yield self._settled(grouping, MANY_GROUPS, against_drift=False) if replicated else grouping
 
     def by_copies(self, copies: Ints) -> Grouping:
         """Judge identical rows. That they are more than chance has been tested."""
         rows = np.arange(self.table.n)
-        evidence, _ = _intraclass(self.table, rows, copies, near_identical=True)
+        evidence, _ = judge_groups(self.table, rows, copies, near_identical=True)
         copies = in_order_of_appearance(copies)  # So the folds are those of the table without them.
         codes = _without_whole_classes(self.table, copies, self.codes)
         enough = FEWEST_SAMPLES <= codes.max() + 1 < self.table.n
@@ -232,12 +224,13 @@ class GroupSearch:
         sizes = np.bincount(codes[rows])
         fewest = FEWEST_SAMPLES if grouping.replicated else fewest
         # If a class is one of a few groups, the others are kinds too, and not samples.
-        are_kinds = _whole_classes(self.table, joined) and joined.max() + 1 < _MANY_GROUPS
+        are_kinds = _whole_classes(self.table, joined) and joined.max() + 1 < MANY_GROUPS
+        too_few = count_groups(codes[rows]) < fewest or 2 * sizes.max() > len(rows)
         if is_designed(self.table, rows, grouping.codes[rows]):
             outcome = Outcome.DESIGNED
         elif against_drift and self._is_drift(grouping):
             outcome = Outcome.DRIFT
-        elif are_kinds or not fewest <= len(sizes) < len(rows) or 2 * sizes.max() > len(rows):
+        elif are_kinds or too_few or len(sizes) == len(rows):
             outcome = Outcome.TOO_FEW
         else:
             outcome = Outcome.ACCEPTED
@@ -265,11 +258,6 @@ class GroupSearch:
         return serial_correlation(within(y, codes)).value > intraclass_correlation(y, codes).value
 
 
-def are_replicates(table: Observations, codes: Ints) -> bool:
-    """Tell whether groups are samples that were measured again."""
-    return _intraclass(table, np.arange(table.n), codes)[1]
-
-
 def names_samples(table: Observations, label: Label) -> bool:
     """Tell whether a candidate's labels name samples or subjects, and not the levels of a factor.
 
@@ -277,88 +265,16 @@ def names_samples(table: Observations, label: Label) -> bool:
     """
     named = np.flatnonzero(label.codes >= 0)
     codes = label.codes[named]
-    evidence, replicated = _intraclass(table, named, codes, repeatability=_DISTINCT)
+    evidence, replicated = judge_groups(table, named, codes, repeatability=DISTINCT)
     paired = evidence.predictors.is_strong and are_paired(table.y[:, named], codes)
-    if not (replicated or paired):
+    if not (replicated or paired) or _whole_classes(table, label.codes):
         return False
-    return names_groups(table, replace(label, is_marked=True)) and not _whole_classes(
-        table, label.codes
-    )
+    return names_groups(table, replace(label, is_marked=True))
 
 
 def names_groups(table: Observations, label: Label) -> bool:
     """Tell whether a label would give groups, if nothing else about the rows were known."""
     return GroupSearch(table, np.arange(table.n)).by_label(label).verdict.accepted
-
-
-def _judged(codes: Ints) -> Ints:
-    """Return the places of the rows that a test uses. They are drawn by group, to keep mates."""
-    if len(codes) <= MOST_ROWS:
-        return np.arange(len(codes))
-    shuffled = np.random.default_rng(0).permutation(len(codes))
-    return in_stretches(shuffled[np.argsort(codes[shuffled], kind="stable")])
-
-
-def _intraclass(
-    table: Observations,
-    rows: Ints,
-    codes: Ints,
-    numbers: Floats | None = None,
-    near_identical: bool = False,
-    repeatability: float = _REPEATABLE,
-) -> tuple[Evidence, bool]:
-    """Test the groups of some `rows`, and tell whether they are replicates.
-
-    Labels that are `numbers` count only for what a curve in them does not explain.
-    """
-    groups = np.count_nonzero(np.bincount(codes))
-    if not 1 < groups < len(rows):
-        return Evidence(Correlation(), Correlation(), Correlation()), False
-    judged = _judged(codes)
-    rows = rows[judged]
-    codes = renumbered(codes[judged])
-    x, y = table.x_scores(rows), table.y_scores(rows)
-    if numbers is not None:
-        in_numbers = curve(numbers[rows], int(codes.max()) + 1)
-        x, y = without(x, in_numbers), without(y, in_numbers)
-    predictors, response = intraclass_correlation(x, codes), intraclass_correlation(y, codes)
-    errors = intraclass_correlation(residuals(x, y), codes)
-    evidence = Evidence(predictors, response, errors, table.categorical)
-
-    # A few groups that differ in everything are more often kinds of thing than single samples.
-    least = STRONG if groups >= _MANY_GROUPS else _DISTINCT
-    alike = predictors.is_clear and predictors.value >= least and len(x) >= FEWEST_COLUMNS
-    alike = alike or near_identical
-    if near_identical and groups >= _MANY_GROUPS:
-        return evidence, True
-    if _are_measured_once(table.y[:, rows], codes):
-        return evidence, bool(alike or groups >= _MANY_GROUPS)
-    repeatable = response.is_clear if near_identical else response.value >= repeatability
-    return evidence, alike and repeatable and not _related_within(x, y, codes)
-
-
-def _are_measured_once(y: Floats, codes: Ints) -> bool:
-    """Tell whether the rows of a group share one response, but for a few mislabelled ones."""
-    is_repeated = np.bincount(codes) > 1
-    responses = np.bincount(codes[first_rows(row_codes(y, codes))])
-    return bool(is_repeated.any() and np.mean(responses[is_repeated] == 1) >= SORTED_SHARE)
-
-
-def _related_within(x: Floats, y: Floats, codes: Ints) -> bool:
-    """Tell whether the response follows some column within groups, as it cannot among replicates.
-
-    This is the t-test of the largest correlation, with Bonferroni's correction.
-    """
-    x, y = within(x, codes), within(y, codes)
-    # Every group gets the same say, or one mislabelled row would pass for a relation.
-    for departures in (x, y):
-        departures *= reciprocal(np.sqrt(group_means(departures**2, codes).sum(axis=0)))[codes]
-    squared = (x @ y.T) ** 2 * reciprocal(np.outer(np.vecdot(x, x), np.vecdot(y, y)))
-    freedom = len(codes) - codes.max() - 2
-    if freedom < 1 or not squared.size:
-        return False
-    p_value = betainc(freedom / 2, 0.5, max(1 - squared.max(), 0))
-    return bool(p_value * squared.size < SIGNIFICANCE)
 
 
 def _jumps_between(table: Observations, rows: Ints, codes: Ints, response_counts: bool) -> bool:
@@ -387,26 +303,3 @@ def _without_whole_classes(table: Observations, codes: Ints, finer: Ints) -> Int
     """Put the `finer` groups back where one holds all of a class, which could not be learnt."""
     is_whole_class = np.isin(codes, _whole_classes(table, codes))
     return renumbered(np.where(is_whole_class, codes.max() + 1 + finer, codes))
-
-
-def _with_blanks_placed(table: Observations, codes: Ints, are_scans: bool) -> Ints:
-    """Make a group of each row without a label, unless it is a scan of a sample that has one.
-
-    It is if it lies nearer to a named row than halfway from replicates to unrelated rows.
-    """
-    blank = np.flatnonzero(codes < 0)
-    placed = codes.copy()
-    placed[blank] = codes.max() + 1 + np.arange(len(blank))
-    if not (are_scans and len(blank) and len(table.x)):
-        return renumbered(placed)
-    named = np.flatnonzero(codes >= 0)
-    points = points_of(table, np.arange(table.n))
-    known = points.take(named)
-    repeats = len(named) - len(np.unique(codes[named]))
-    within_variance = (within(known.scores, codes[named]) ** 2).mean(axis=0).sum() / repeats
-    radius = 2 * np.sqrt(within_variance * known.scores.var())
-    for row in blank[:MOST_ROWS]:  # Any more are left to the search for clusters.
-        distances = points.take(row[None]).distances(known)[0]
-        if distances.min() < radius:
-            placed[row] = codes[named[distances.argmin()]]
-    return renumbered(placed)

@@ -18,9 +18,10 @@ from plsformula.core.arrays import Ints
 from plsformula.core.folds import DEFAULT_COUNT
 from plsformula.core.grouping import first_rows, group_means
 from plsformula.structure.candidates import Candidates, Label, Timeline
-from plsformula.structure.groups import Grouping, GroupSearch, are_replicates
+from plsformula.structure.groups import Grouping, GroupSearch
 from plsformula.structure.observations import Observations
 from plsformula.structure.repeats import find_copies
+from plsformula.structure.replicates import are_replicates
 from plsformula.structure.result import Outcome, Source, Structure, Verdict
 from plsformula.structure.series import Ordering, judge_orders, memory
 from plsformula.structure.sorting import is_contiguous

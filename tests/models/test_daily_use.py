@@ -136,7 +136,16 @@ def assert_same(value, expected):
     assert value == (pytest.approx(expected, rel=1e-10) if isinstance(value, float) else expected)
 
 
-NEED_MORE = ("splines", "tensor", "spectra", "interval", "lags", "lags-in-groups", "lags-by-declared-time", "covariates")
+NEED_MORE = (
+    "splines",
+    "tensor",
+    "spectra",
+    "interval",
+    "lags",
+    "lags-in-groups",
+    "lags-by-declared-time",
+    "covariates",
+)
 MANY_CLASSES = ("three-classes", "multinomial-lasso")  # The tests of classes have these.
 WRITTEN_OUT = [name for name in CASES if name not in NEED_MORE + MANY_CLASSES]
 

@@ -338,3 +338,12 @@ def test_replicates_do_not_shrink_the_standard_error(seed):
     first = fit("pls", once, ncomp=1, cv=folds)
     second = fit("pls", once.loc[rows], ncomp=1, cv=folds[rows])
     assert_allclose(second.performance, first.performance)
+
+
+@holds()
+def test_a_few_operating_states_with_stray_rows_are_no_replicates(seed):
+    rng = random(seed)
+    x = 30 * rng.normal(size=(3, 8))[np.arange(300) % 3] + rng.normal(size=(300, 8))
+    x[:15] = 30 * rng.normal(size=(15, 8))
+    data = frame(x, x[:, 0] + 0.3 * rng.normal(size=300)).sample(frac=1, random_state=seed)
+    assert structure_of(data).groups is None
