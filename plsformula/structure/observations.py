@@ -5,7 +5,7 @@ model's factors and covariates explain is taken out, because the model can learn
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -143,29 +143,15 @@ class Observations:
     @cached_property
     def x_scaling(self) -> Scaling:
         """The scaling of the predictors that are judged."""
-        return Scaling.learn(self.predictors(self._learning_rows))
+        return Scaling.learn(self.predictors(in_stretches(np.arange(self.n))))
 
     def predictors(self, rows: Ints) -> Floats:
         """Return some rows of the predictors that are judged, as they were given."""
-        if len(self.x) > MOST_COLUMNS:
-            return self.x[np.ix_(spread_over(len(self.x), MOST_COLUMNS), rows)]
-        is_whole_table = len(rows) == self.n and (np.diff(rows) == 1).all()
-        return self.x if is_whole_table else self.x.take(rows, axis=1)
+        return self._remembered(self._gather, rows)
 
     def x_scores(self, rows: Ints) -> Floats:
         """Return the predictors' centred scores, less what factors and covariates explain."""
-        # Most tests ask for the same rows as the one before.
-        if len(rows) > MOST_ROWS:
-            return self._adjusted(self.x_scaling.apply(self.predictors(rows)), rows)
-        if (key := rows.tobytes()) not in self._last_scores:
-            self._last_scores.clear()
-            scores = self._adjusted(self.x_scaling.apply(self.predictors(rows)), rows)
-            self._last_scores[key] = scores
-        return self._last_scores[key]
-
-    @cached_property
-    def _last_scores(self) -> dict[bytes, Floats]:
-        return {}
+        return self._remembered(self._score, rows)
 
     def y_scores(self, rows: Ints) -> Floats:
         """Return the same for the response."""
@@ -176,8 +162,24 @@ class Observations:
         return Scaling.learn(self.y)
 
     @cached_property
-    def _learning_rows(self) -> Ints:
-        return random_rows(self.n, MOST_ROWS)
+    def _last_results(self) -> dict[str, tuple[Ints, Floats]]:
+        return {}
+
+    def _remembered(self, compute: Callable[[Ints], Floats], rows: Ints) -> Floats:
+        """Keep each method's last result, since most tests ask for the rows of the one before."""
+        last = self._last_results.get(compute.__name__)
+        if last is None or not np.array_equal(last[0], rows):
+            last = self._last_results[compute.__name__] = rows, compute(rows)
+        return last[1]
+
+    def _gather(self, rows: Ints) -> Floats:
+        if len(self.x) > MOST_COLUMNS:
+            return self.x[np.ix_(spread_over(len(self.x), MOST_COLUMNS), rows)]
+        is_whole_table = len(rows) == self.n and (np.diff(rows) == 1).all()
+        return self.x if is_whole_table else self.x.take(rows, axis=1)
+
+    def _score(self, rows: Ints) -> Floats:
+        return self._adjusted(self.x_scaling.apply(self.predictors(rows)), rows)
 
     def _adjusted(self, z: Floats, rows: Ints) -> Floats:
         for levels in self.factors:
