@@ -47,6 +47,8 @@ class Dependence:
         Whether the units' means were fixed by design, and so do not count.
     inferred : bool
         Whether the units were inferred from the table, and so may be wrong.
+    shares : array or float
+        What each row counts for: 1 over the number of replicates of its sample.
     """
 
     units: Ints
@@ -61,6 +63,7 @@ class Dependence:
     weights: Floats | None = None
     paired: bool = False
     inferred: bool = False
+    shares: Floats | float = 1.0
 
     @classmethod
     def among(cls, units: Ints, y: Floats, replicated: bool, serial: bool) -> "Dependence":
@@ -73,6 +76,10 @@ class Dependence:
             nothing = np.zeros(units[-1] + 1)
             return cls(units, kept, True, False, False, np.zeros(0), weights=nothing, paired=True)
         return cls(units, kept, bool(up + down) and not replicated, serial, ordered, np.zeros(0))
+
+    def with_samples(self, samples: Ints) -> "Dependence":
+        """Let each sample within the units count once. Its replicates are no series."""
+        return replace(self, shares=1 / np.bincount(samples)[samples], ordered=False)
 
     @property
     def counts(self) -> Ints:
@@ -87,7 +94,11 @@ class Dependence:
     @property
     def freedom(self) -> int:
         """The independent entries in the filter's output, less the trend and the cycles."""
-        entries = self.kept.sum() if self.distinct else np.count_nonzero(self.counts)
+        entries = (
+            round(np.sum(self.kept * self.shares))
+            if self.distinct
+            else np.count_nonzero(self.counts)
+        )
         entries -= (np.count_nonzero(self.counts) - 1) * self.paired
         return int(entries) - self.drifts - 2 * len(self.periods)
 
@@ -105,7 +116,7 @@ class Dependence:
             between = between * self.weights
         if not self.distinct:
             return between
-        return np.hstack([between, (z - means[:, self.units]) * self.kept])
+        return np.hstack([between, (z - means[:, self.units]) * (self.kept * np.sqrt(self.shares))])
 
     def innovations(self, z: Floats, weights: Floats | float = 1.0) -> Floats:
         """Filter and weigh the rows of `z` (k, n), and take out the intercept, trend and cycles."""
@@ -147,7 +158,8 @@ class Dependence:
         if not self.distinct:
             return new
         between, within = np.split(new.innovations(resid[None])[0], [len(present)])
-        units, counts = int(present.sum()), np.maximum(new.counts, 1)
+        units = int(present.sum())
+        counts = np.maximum(np.bincount(self.units, kept * self.shares, len(present)), 1)
         own = float(within @ within) / max(new.freedom - units, 1)
         # With few units their variance is uncertain, so it is taken larger, as Student's t has it.
         free = units - 3 - min(spent, units / 4)

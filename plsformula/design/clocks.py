@@ -13,7 +13,7 @@ from plsformula.design import cells
 from plsformula.design.cells import Kind
 from plsformula.design.per_row import per_row
 from plsformula.design.source import SourceTable, to_pandas
-from plsformula.design.stamps import is_cyclic, read_stamps
+from plsformula.design.stamps import as_dates, is_cyclic, read_stamps
 from plsformula.errors import DataError
 from plsformula.structure.sorting import SORTED_SHARE, runs_one_way
 
@@ -110,6 +110,7 @@ def find_clocks(table: SourceTable) -> list[Clock]:
             is_readable = np.isfinite(seconds).sum() >= SORTED_SHARE * column.count() > 0
             if is_readable and np.nanmax(seconds) > np.nanmin(seconds):
                 clocks.append(Clock((name,), _filled(seconds), cyclic=is_cyclic(column)))
+    clocks += _dates_as_numbers(table)
     parts = _date_parts(table)
     clocks += _from_parts(parts)
     times_of_day = [clock for clock in clocks if np.ptp(clock.times) < DAY]
@@ -161,13 +162,27 @@ def _seconds(times: pd.Series) -> Floats:
     if isinstance(times.dtype, pd.PeriodDtype):
         times = times.dt.to_timestamp()
     if times.dtype.kind == "M":
-        times = pd.to_datetime(times, utc=True) - pd.Timestamp(0, tz="UTC")
+        times = pd.to_datetime(times, utc=True) - pd.Timestamp("1970", tz="UTC").as_unit("s")
     return np.asarray(times.dt.total_seconds().to_numpy(np.float64, na_value=np.nan))
 
 
 def _filled(times: Floats) -> Floats:
     """Give a row without a time that of the row above it."""
     return np.array(pd.Series(times).ffill().bfill(), dtype=np.float64)
+
+
+def _dates_as_numbers(table: SourceTable) -> list[Clock]:
+    """Read the columns that are named as a time, and hold dates like 20240131 or counts of days."""
+    clocks = []
+    for position in table.named_like(_TIME_NAME):
+        column = table.frame.iloc[:, position]
+        with suppress(DataError):  # It holds text.
+            if table.numeric[position] or cells.quick_kind(column) is Kind.NUMBERS:
+                name = table.names[position].strip()
+                dates = as_dates(name, cells.numbers(column))
+                if dates is not None and dates.nunique() > 1:
+                    clocks.append(Clock((name,), _filled(_seconds(pd.Series(dates)))))
+    return clocks
 
 
 def _date_parts(table: SourceTable) -> dict[str, pd.Series]:

@@ -103,7 +103,7 @@ class Derived:
         if isinstance(self.time, str):
             table.column_or_level(self.time, "gives the order of the model's lags")
         history = History.of(table, self.time, series, {lag.source for lag in self.lags.values()})
-        if history.clock is None and self.time is None:
+        if history.clock is None and history.overruled is None and self.time is None:
             check_no_unread_stamps(table)
         return history
 

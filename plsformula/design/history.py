@@ -10,13 +10,14 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.core.arrays import Bools, Floats, Ints, spread_over
+from plsformula.core.grouping import first_rows, row_codes
 from plsformula.design import cells
 from plsformula.design.clocks import Clock, declared_clock, find_clocks
 from plsformula.design.labels import find_labels
 from plsformula.design.source import SourceTable
 from plsformula.structure.candidates import Label
-from plsformula.structure.interleaving import find_series
-from plsformula.structure.observations import MOST_COLUMNS
+from plsformula.structure.interleaving import find_series, table_is_smoother
+from plsformula.structure.observations import MOST_COLUMNS, MOST_ROWS
 
 #: A step may differ from the usual one by this share, as months do.
 _EVEN = 0.25
@@ -34,10 +35,14 @@ class History:
         The place of each row in time.
     series : int array
         A code for each row's series.
+    originals : int array
+        Each row itself or, where exports overlap, the first row with its time and its values.
     label : str or None
         The column that was found to name the series.
     clock : Clock or None
         What gave the order. Without one it is the table's own.
+    overruled : Clock or None
+        Dates that were passed over, as the values drift in the table's order and not in theirs.
     declared : bool or None
         True if the user gave the time, False if there is said to be none, and otherwise None.
     other_clocks, labels : list
@@ -46,8 +51,10 @@ class History:
 
     sequence: Ints
     series: Ints
+    originals: Ints
     label: str | None
     clock: Clock | None
+    overruled: Clock | None
     declared: bool | None
     other_clocks: Sequence[Clock]
     labels: Sequence[Label]
@@ -66,23 +73,36 @@ class History:
         else:
             clocks = [] if isinstance(time, bool) else [declared_clock(table, time)]
         clock = clocks[0] if clocks else None
-        order = clock.order() if clock else np.arange(n)
-        sequence = np.empty(n, dtype=np.int64)
-        sequence[order] = np.arange(n)
-
         stamps_repeat = clock is not None and len(np.unique(clock.times)) < n
         labels = find_labels(table, () if stamps_repeat else quantities)
-        found = _find_series(table, order, clock, labels) if series is None else None
+        numbers = _Numbers.of(table, labels, clock)
+        order = clock.order() if clock else np.arange(n)
+
+        label = None
         if series is None:
+            others = [own for own in labels if clock is None or own.name not in clock.columns]
+            found = find_series(order, clock.times if clock else None, others, numbers.read)
+            label = found.name if found else None
             series = found.codes + 1 if found else np.zeros(n, dtype=np.int64)
+        overruled = None
+        if time is None and clock and table_is_smoother(order, series, numbers.read):
+            overruled, clock, order = clock, None, np.arange(n)
+
+        sequence = np.empty(n, dtype=np.int64)
+        sequence[order] = np.arange(n)
+        originals = np.arange(n)
+        if clock is not None and stamps_repeat:
+            originals = _originals(row_codes(clock.times[None], series), numbers)
         declared = None if time is None else time is not False
-        label = found.name if found else None
-        return cls(sequence, series, label, clock, declared, clocks[1:], labels)
+        return cls(
+            sequence, series, originals, label, clock, overruled, declared, clocks[1:], labels
+        )
 
     @cached_property
     def order(self) -> Ints:
-        """The rows in time order, series by series."""
-        return np.lexsort([self.sequence, self.series])
+        """The rows that are no copies, in time order, series by series."""
+        order = np.lexsort([self.sequence, self.series])
+        return order[self.originals[order] == order]
 
     @property
     def resorted(self) -> bool:
@@ -103,7 +123,7 @@ class History:
 
         A rounded value that moves slowly repeats too, but then changes by its smallest step.
         """
-        found = np.zeros(len(self.order), dtype=bool)
+        found = np.zeros(len(self.series), dtype=bool)
         column = table.column(table.require(response, "holds the response"))
         if column.dtype.kind in "fiu":
             values, (before,) = cells.numbers(column), self.earlier(np.array([1]))
@@ -117,7 +137,9 @@ class History:
     @cached_property
     def places(self) -> Ints:
         """The place of each row in the `order`."""
-        return np.argsort(self.order)
+        places = np.empty(len(self.series), dtype=np.int64)
+        places[self.order] = np.arange(len(self.order))
+        return places[self.originals]
 
     @cached_property
     def depth(self) -> Ints:
@@ -133,6 +155,11 @@ class History:
     def remarks(self, index: pd.Index) -> list[str]:
         """Say what a reader of lags must know about the order and the steps."""
         said = [f"Lags stay within each {self.label}, as each is a series."] if self.label else []
+        if self.overruled is not None:
+            said.append(
+                "Lags follow the table's order, as the values drift in that and not in the order "
+                f"of {self.overruled.name}. To follow that column, give it as time."
+            )
         if (clock := self.clock) is None:
             return said
         said += [f"Lags follow {clock.name}, and not the table's order."] * self.resorted
@@ -155,20 +182,37 @@ class History:
         return float(usual), after[np.abs(steps - usual) > _EVEN * usual], len(steps)
 
 
-def _find_series(
-    table: SourceTable, order: Ints, clock: Clock | None, labels: Sequence[Label]
-) -> Label | None:
-    """Find the label of the series, judging by the numeric columns that are no labels."""
-    labels = [label for label in labels if clock is None or label.name not in clock.columns]
-    if not labels:
-        return None
-    excluded = {label.name for label in labels}.union(clock.columns if clock else ())
-    positions = np.flatnonzero(table.numeric)
-    positions = positions[spread_over(len(positions), MOST_COLUMNS)]
-    positions = positions[[table.names[j].strip() not in excluded for j in positions]]
+@dataclass(frozen=True, eq=False)
+class _Numbers:
+    """A table's numeric columns that are no labels and no part of its clock."""
 
-    def read(rows: Ints) -> Floats:
-        values = table.frame.iloc[rows, positions].astype(np.float64).to_numpy().T
+    table: SourceTable
+    excluded: set[str]
+
+    @classmethod
+    def of(cls, table: SourceTable, labels: Sequence[Label], clock: Clock | None) -> "_Numbers":
+        return cls(table, {label.name for label in labels}.union(clock.columns if clock else ()))
+
+    def read(self, rows: Ints) -> Floats:
+        """Return some rows of them, (k, rows)."""
+        positions = np.flatnonzero(self.table.numeric)
+        positions = positions[spread_over(len(positions), MOST_COLUMNS)]
+        positions = positions[[self.table.names[j].strip() not in self.excluded for j in positions]]
+        values = self.table.frame.iloc[rows, positions].astype(np.float64).to_numpy().T
         return np.where(np.isinf(values), np.nan, values)
 
-    return find_series(order, clock.times if clock else None, labels, read)
+
+def _originals(moments: Ints, numbers: _Numbers) -> Ints:
+    """Return for each row the first with its moment, if the rows that share one are all copies.
+
+    Otherwise the clock is just coarse, and rows that agree are successive readings.
+    """
+    everyone = np.arange(len(moments))
+    first_of_moment = np.empty(moments.max() + 1, dtype=np.int64)
+    first_of_moment[moments[first_rows(moments)]] = first_rows(moments)
+    originals = first_of_moment[moments]
+    later = np.flatnonzero(originals != everyone)
+    later = later[spread_over(len(later), MOST_ROWS)]
+    values, earlier = numbers.read(later), numbers.read(originals[later])
+    are_copies = ((values == earlier) | (np.isnan(values) & np.isnan(earlier))).all()
+    return originals if values.size and are_copies else everyone

@@ -15,9 +15,13 @@ from plsformula.structure.candidates import Label
 #: So many columns are tried as labels. Each try is one more chance of a false alarm.
 MOST_LABELS = 20
 _NUMBER = r"(id|no|nr|num|number|#)"
-_THINGS = r"(batch|lot|sample|subject|patient|run|wafer|plate|unit|machine|line|reactor)"
+_THINGS = (
+    "(batch|lot|campaign|heat|cast|run|wafer|plate|sample|vial"
+    "|u?subj(ect)?|patient|participant|person|donor|animal|mouse|site|cent(re|er)|clinic)"
+)
 #: Names such as "batch", "Lot No." and "vial_id", but not "batch size".
-_LABEL_NAME = re.compile(rf"(?i)^({_THINGS}[ _.-]?{_NUMBER}?|(.*[ _.-])?(id|idx))\.?$")
+_LABEL_NAME = re.compile(rf"(?i)^({_THINGS}[ _.-]?{_NUMBER}?|(.*[ _.-]|p)?(id|idx))\.?$")
+_MACHINE_NAME = re.compile(rf"(?i)^(unit|machine|line|reactor)[ _.-]?{_NUMBER}?\.?$")
 _YEARS = (1800, 2100)
 
 
@@ -37,7 +41,7 @@ def find_labels(table: SourceTable, quantities: Collection[str]) -> list[Label]:
     """Find the columns and index levels of text or whole numbers that repeat.
 
     Numeric columns among the `quantities`, which a model uses as such, count only if they are
-    named like labels.
+    named like labels or machines.
     """
     columns = [
         (name, column)
@@ -48,10 +52,11 @@ def find_labels(table: SourceTable, quantities: Collection[str]) -> list[Label]:
     levels = (index.get_level_values(k) for k, name in enumerate(index.names) if name is not None)
     columns += [(str(own.name), own.to_series()) for own in levels if own.dtype.kind in "iu"]
     whole = table.whole_number_columns.tolist()
-    named = [j for j in whole if is_label_name(table.names[j])]
+    names = {j: table.names[j].strip() for j in whole}
+    named = [j for j in whole if is_label_name(names[j]) or _MACHINE_NAME.match(names[j])]
     others = [j for j in whole if j not in named and table.names[j] not in quantities]
     for j in (named + others)[:MOST_LABELS]:
-        columns.append((table.names[j].strip(), table.frame.iloc[:, j]))
+        columns.append((names[j], table.frame.iloc[:, j]))
     labels = (label_of(name, column) for name, column in columns)
     return [label for label in labels if _repeats(label.codes)][:MOST_LABELS]
 

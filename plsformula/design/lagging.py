@@ -36,7 +36,7 @@ class Lagging:
         cls, formula: Formula, table: SourceTable, history: History, rows: Ints
     ) -> tuple["Lagging", Formula, Ints]:
         """Find the `rows` that lags can use. Also return the formula with what it learnt."""
-        if history.clock is None and history.declared is None:
+        if history.clock is None and history.declared is None and history.overruled is None:
             check_no_unread_stamps(table)
         # Earlier values of the clock, or of the series' number, are no news.
         markers = {history.label, *(history.clock.columns if history.clock else ())}
@@ -45,6 +45,8 @@ class Lagging:
         terms = [term for term in formula.terms if idle.isdisjoint(term)]
         series = history.label or formula.derived.series
         derived = replace(formula.derived, series=series, step=history.even_step)
+        if history.overruled is not None:  # A few new rows could not show that again.
+            derived = replace(derived, time=True)
         usable = rows[history.depth[rows] >= derived.reach]
         if not len(usable):
             raise DataError(f"No row has {derived.reach} rows before it. Use shorter lags.")

@@ -12,12 +12,13 @@ from plsformula.design.derived import Derived
 from plsformula.design.design import Design
 from plsformula.design.formula import Formula, Term, Variable, columns_of
 from plsformula.design.history import History
-from plsformula.design.labels import MOST_LABELS, is_label_name, label_of
+from plsformula.design.labels import MOST_LABELS, label_of
 from plsformula.design.source import SourceTable
 from plsformula.design.variables import Encoder
 from plsformula.structure.candidates import Candidates, Label, Timeline
 from plsformula.structure.groups import names_groups, names_samples
 from plsformula.structure.observations import MOST_COLUMNS, Observations
+from plsformula.structure.replicates import MANY_GROUPS
 from plsformula.structure.sorting import runs_one_way
 
 
@@ -111,13 +112,17 @@ def candidates(
         for label in history.labels
         if table.find(label.name) not in in_model and label.name not in clock_columns
     ]
+    # Outside the model, numbers that are named like a label are no quantity.
+    labels = [replace(label, numbers=None) if label.is_named else label for label in labels]
     labels = [
-        replace(label, is_marked=True) if table.find(label.name) in formula.named else label
+        replace(label, is_taken_out=True) if table.find(label.name) in formula.named else label
         for label in labels
     ]
     other_orders: dict[str | None, Ints] = {}
     if history.declared is None and not timeline.reach:
         other_orders = {own.name: np.argsort(own.order())[rows] for own in history.other_clocks}
+        if history.overruled is not None:
+            other_orders[history.overruled.name] = np.argsort(history.overruled.order())[rows]
         if (np.diff(history.sequence) < 0).any():
             other_orders[None] = rows
     sort_keys = _sort_keys(
@@ -136,8 +141,8 @@ def label_terms(
 ) -> list[str]:
     """Name the columns that ``.`` took for candidates, but that label the rows.
 
-    Text does so if it names samples, and is otherwise a factor. Whole numbers do so if they are
-    named as labels are, and their rows are alike.
+    A column does so if it is named as labels are, and its rows are alike. Text must then have too
+    many levels for an ordinary factor. Text of any name does so if it names samples.
     """
     if not labels:
         return []
@@ -147,7 +152,7 @@ def label_terms(
         for label in labels
         if label.name in plain
         and plain[label.name] not in formula.named
-        and (label.numbers is None or is_label_name(label.name))
+        and (label.numbers is None or label.is_named)
     ]
     if not suspects or len(suspects) == len(terms):
         return []
@@ -160,11 +165,13 @@ def label_terms(
     x = np.vstack([np.empty((0, len(rows))), *(slab for _, slab in table.slabs(positions, rows))])
     x[np.isinf(x)] = np.nan  # It is refused later, with its row's name.
     observed = Observations(x, y)
-    return [
-        plain[label.name]
-        for label in suspects
-        if (names_samples if label.numbers is None else names_groups)(observed, label)
-    ]
+    return [plain[label.name] for label in suspects if _labels_the_rows(observed, label)]
+
+
+def _labels_the_rows(table: Observations, label: Label) -> bool:
+    if label.numbers is not None or (label.is_named and label.codes.max() + 1 >= MANY_GROUPS):
+        return names_groups(table, label)
+    return names_samples(table, label)
 
 
 def _in_rows(label: Label, rows: Ints) -> Label:

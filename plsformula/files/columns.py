@@ -9,21 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from plsformula.core.arrays import Bools, Floats, Ints, spread_over
+from plsformula.core.arrays import Bools, Ints, spread_over
 from plsformula.files.values import PLACEHOLDERS, is_number, meaning
 
 _SAMPLED = 200
 #: What loggers write for "no reading": nines, and the ends of 16-bit numbers.
 _SENTINEL = re.compile(r"-99|-?999+(\.9+)?|-999\.25|-3276[78]|32767|65535|-?[\d.]+e\+3\d")
-_DATE_WORD = re.compile(
-    r"(?i)(?<![a-z])(?<!to.)(date|datum|(date|time) ?(time|stamp))(?![a-z])|^time$"
-)
-#: For a count of days or seconds: its range, the steps in a day, and what pandas calls it.
-_COUNTS = (
-    (20_000, 75_000, 1, {"unit": "D", "origin": "1899-12-30"}),
-    (1e8, 5e9, 86_400, {"unit": "s"}),
-    (1e11, 5e12, 86_400_000, {"unit": "ms"}),
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,26 +116,3 @@ def sentinels(numbers: np.ndarray) -> list[float]:
             far = min(abs(end - low), abs(end - high)) > 5 * (high - low)
             found += [end] * bool(far or (end < 0 <= rest.min() and end < -0.1 * high))
     return found
-
-
-def as_dates(name: str, numbers: Floats) -> Any:
-    """Return dates that were saved as 20240131, or as a count of days or seconds; or else None.
-
-    A count must go up in even steps of at most a month, unless its name says that it is a date.
-    """
-    if not _COUNTS[0][0] <= (low := np.fmin.reduce(numbers)):
-        return None
-    high, known = np.fmax.reduce(numbers), numbers[~np.isnan(numbers)]
-    if low >= 19_000_101 and high <= 21_001_231 and not (known % 1).any():
-        codes, days = pd.factorize(numbers)
-        dates = pd.to_datetime(days.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce")
-        return None if dates.hasnans else dates.take(codes, fill_value=pd.NaT)
-    for least, most, per_day, unit in _COUNTS:
-        if least <= low and high <= most:
-            steps = np.diff(known)
-            steps = steps[steps != 0] * np.sign(known[-1] - known[0])
-            usual = np.median(steps) if len(steps) >= 5 else 0
-            even = 0 < usual <= 31 * per_day and (steps > 0).all()
-            if _DATE_WORD.search(name) or (even and np.mean(np.abs(steps / usual - 1) < 0.1) > 0.6):
-                return pd.to_datetime(numbers, **unit)
-    return None

@@ -9,12 +9,13 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.design.cells import level_name
+from plsformula.design.stamps import as_dates
 from plsformula.errors import (
     DataError,
     OptionError,
 )
 from plsformula.files import header
-from plsformula.files.columns import Column, as_dates, sentinels
+from plsformula.files.columns import Column, sentinels
 from plsformula.files.grid import Grid, filled
 from plsformula.files.non_data import Body
 from plsformula.files.values import MISSING, Marks, fold, is_number, meaning

@@ -61,6 +61,7 @@ class Whitened:
 def whiten(sample: Sample, response: int = 0, screen: bool = True) -> Whitened:
     """Learn one response's noise, and filter the rows. Without `screen`, all count in full."""
     structure = sample.structure or Structure(sample.matrices.n)
+    structure = structure.noise or structure
     rows, units = _in_order(sample.rows, structure)
     x, y = sample.prepared.x.take(rows, axis=1), sample.matrices.y[response, rows]
     covariates = sample.matrices.covariates_of(rows)
@@ -77,6 +78,8 @@ def whiten(sample: Sample, response: int = 0, screen: bool = True) -> Whitened:
     smooth = np.unique(y[kept], return_counts=True)[1].max() <= max(_HEAPED * kept.sum(), 3)
     noise = Dependence.among(units, y, structure.replicated, structure.serial)
     noise = replace(noise, inferred=structure.groups_are_inferred)
+    if structure.samples is not None:
+        noise = noise.with_samples(structure.samples[rows])
     held = 0 if covariates is None else len(covariates)
     (fitted, used), seen = _first_fit(data, faults.levels), []
     for turn in range(_TURNS):

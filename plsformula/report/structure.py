@@ -6,7 +6,7 @@ from plsformula import words
 from plsformula.analysis.folding import Folding
 from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
-from plsformula.structure.result import Outcome, Source, Structure
+from plsformula.structure.result import Source, Structure
 
 _NO_GROUPS = "give groups=False (--groups none)"
 _NO_TIME = "give time=False (--time none)"
@@ -35,18 +35,25 @@ def about_groups(dataset: Dataset) -> list[str]:
         was_candidate = grouped_by.column in {str(name).strip() for name in dataset.left_out}
         no_candidate = f" {grouped_by.column} is no candidate, unless the formula adds it by name."
         notes.append(_inferred_groups(dataset) + no_candidate * was_candidate)
-    for verdict in structure.group_verdicts:
-        errors_are_alike = verdict.evidence and verdict.evidence.residuals_are_alike
-        if (
-            verdict.source is Source.LABEL
-            and verdict.outcome is Outcome.TOO_FEW
-            and errors_are_alike
-        ):
-            notes.append(
-                f"Rows with the same {verdict.column} are alike in ways that the candidates do not "
-                "explain, but it leaves too few groups to hold out. To allow for it, adjust for "
-                f"factor({words.in_formula(str(verdict.column))})."
-            )
+    if structure.samples is not None:
+        sizes = np.bincount(structure.samples)
+        notes.append(
+            f"Within the groups, {sizes[sizes > 1].sum():,} rows are replicates or copies of "
+            f"{words.count(int((sizes > 1).sum()), 'sample')}. For the drivers each counts once."
+        )
+    if too_few := structure.labels_with_too_few_groups:
+        terms = words.listing(f"factor({words.in_formula(name)})" for name in too_few)
+        notes.append(
+            f"Rows with the same {words.listing(too_few, joint='or')} are alike, but cannot be "
+            "held out that way, as too few groups would be left. If they differ for reasons of "
+            f"their own, errors flatter and drivers may be false: adjust for {terms}."
+        )
+    if structure.noise is not None and structure.noise.serial:
+        notes.append(
+            "The groups are scattered through one time series. The drivers allow for its drift. "
+            "But a held-out group is predicted from others at the same times, so the errors "
+            "flatter. To hold out stretches of time, adjust for the groups instead."
+        )
     return notes
 
 
@@ -56,9 +63,12 @@ def _inferred_groups(dataset: Dataset) -> str:
     assert verdict is not None
     sizes = np.bincount(structure.groups)
     repeated = int((sizes > 1).sum())
-    if verdict.source is Source.LABEL and not structure.replicated:
+    if not structure.replicated or structure.noise is not None:
+        alike = "share their response" if structure.replicated else "are alike"
+        which = f"Rows with the same {verdict.column}" if verdict.column else "Sets of rows"
+        whose = "its" if verdict.column else "the"
         return (
-            f"Rows with the same {verdict.column} are alike, so each of its {len(sizes):,} groups "
+            f"{which} {alike}, so each of {whose} {len(sizes):,} groups "
             f"is held out whole, and the errors are those of a new group. If the rows are "
             f"independent, {_NO_GROUPS}."
         )
@@ -99,7 +109,7 @@ def about_time(structure: Structure) -> list[str]:
 
 def about_independence(structure: Structure) -> list[str]:
     """Say that the rows were taken to be independent, if they were and nobody declared it."""
-    if structure.groups is not None:
+    if structure.groups is not None or structure.labels_with_too_few_groups:
         return []
     looked_for = {
         "groups=": not any(v.source is Source.DECLARED for v in structure.group_verdicts),

@@ -10,14 +10,15 @@ from plsformula.core.arrays import Floats, Ints
 class Label:
     """A column's `name`, and a code for each row's label, with -1 for a blank.
 
-    Whole numbers may be labels or a quantity, so their values come too, as `numbers`. A label
-    `is_marked` as one by its name, such as "batch", or by a formula that takes it out.
+    Whole numbers may be labels or a quantity, so their values come too, as `numbers`. A column is
+    likelier to be a label if it `is_named` as one, like "batch", or the formula has it taken out.
     """
 
     name: str
     codes: Ints
     numbers: Floats | None = None
-    is_marked: bool = False
+    is_named: bool = False
+    is_taken_out: bool = False
 
 
 @dataclass(frozen=True, eq=False)

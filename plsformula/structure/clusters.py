@@ -23,6 +23,7 @@ from plsformula.core.grouping import connected, renumbered
 from plsformula.core.progress import checkpoint
 from plsformula.structure.correlation import SIGNIFICANCE
 from plsformula.structure.observations import Observations, Scaling, random_rows
+from plsformula.structure.repeats import FEWEST_COLUMNS
 
 #: All the pairs among so many rows take a fraction of a millisecond.
 BATCH = 200
@@ -33,7 +34,7 @@ _MOST_PASSES = 12
 #: A gap's spacings are so many times those beyond it. With many pairs, far less is significant.
 _GAP_RATIO = 3.0
 #: Columns are the channels of a spectrum if each has this correlation with the next.
-_SPECTRAL = 0.95
+_SPECTRAL = 0.92
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +75,6 @@ def points_of(table: Observations, rows: Ints) -> Points:
 
 def find_clusters(table: Observations, rows: Ints) -> Iterator[Ints]:
     """Yield ways to cluster some `rows`, the finest first, as a code for each of them."""
-    if not len(table.x):
-        return
     # Among s of n rows that all have a twin, about s^2 / n have their twin among them.
     size = max(BATCH, math.isqrt(_ENOUGH_PAIRS * len(rows)))
     drawn = random_rows(len(rows), size)
@@ -90,7 +89,20 @@ def find_clusters(table: Observations, rows: Ints) -> Iterator[Ints]:
             return Points(scaling.apply(shapes), np.isnan(shapes))
 
         yield from _clusterings(shapes_at, len(rows), shapes_at(drawn), drawn)
-    yield from _clusterings(lambda places: points_of(table, rows[places]), len(rows), sample, drawn)
+
+    # Settings put rows in clusters by design. They count only if there is little else, as when a
+    # plant is held at a few set points.
+    measured = np.delete(np.arange(len(sample.scores)), list(table.x_scaling.level_starts))
+    if not FEWEST_COLUMNS <= len(measured) < len(sample.scores):
+        measured = np.arange(len(sample.scores))
+
+    def points_at(places: Ints) -> Points:
+        points = points_of(table, rows[places])
+        if len(measured) == len(points.scores):
+            return points
+        return Points(points.scores[measured], points.missing[measured])
+
+    yield from _clusterings(points_at, len(rows), points_at(drawn), drawn)
 
 
 def _clusterings(

@@ -106,7 +106,7 @@ def intraclass_correlation(z: Floats, codes: Ints) -> Correlation:
     ratio = max(mean_square_between, 0) / mean_square_within if inside else np.inf
     columns = effective_columns(z)
     p_value = float(fdtrc((groups - 1) * columns, (n - groups) * columns, ratio))
-    return Correlation(1 - mean_square_within / (total / (n - 1)), p_value)
+    return Correlation(max(1 - mean_square_within / (total / (n - 1)), -1), p_value)
 
 
 def serial_correlation(z: Floats, follows: Bools | None = None) -> Correlation:
@@ -123,7 +123,7 @@ def serial_correlation(z: Floats, follows: Bools | None = None) -> Correlation:
     pairs = steps.shape[1]
     value = 1 - _sum_of_squares(steps) / (2 * pairs) / (total / (n - 1))
     p_value = float(ndtr(-value * math.sqrt(pairs * effective_columns(z))))
-    return Correlation(value, p_value)
+    return Correlation(max(value, -1), p_value)
 
 
 def step_lengths(z: Floats) -> Floats:

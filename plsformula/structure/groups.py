@@ -43,6 +43,7 @@ from plsformula.structure.observations import (
     random_rows,
 )
 from plsformula.structure.repeats import (
+    FEWEST_COLUMNS,
     are_beyond_chance,
     come_in_equal_sets,
     is_designed,
@@ -56,7 +57,7 @@ from plsformula.structure.replicates import (
     with_blanks_placed,
 )
 from plsformula.structure.result import Outcome, Source, Verdict
-from plsformula.structure.sorting import is_contiguous
+from plsformula.structure.sorting import SORTED_SHARE, is_contiguous
 
 #: With fewer samples than these, a training set could not be cross-validated in its turn.
 FEWEST_SAMPLES = 3
@@ -101,6 +102,11 @@ class GroupSearch:
         """Return the search with an accepted candidate's groups."""
         return replace(self, codes=grouping.codes) if grouping.verdict.accepted else self
 
+    def is_crossed_by(self, label: Label) -> bool:
+        """Tell whether a label divides the groups so far, and is not nested above them."""
+        parts = row_codes(label.codes[None], self.codes).max() + 1
+        return bool(self.codes.max() + 1 < SORTED_SHARE * parts)
+
     def by_label(self, label: Label) -> Grouping:
         """Judge a column of labels."""
         rows = self.rows
@@ -111,12 +117,20 @@ class GroupSearch:
         verdict = Verdict(Source.LABEL, label.name, Outcome.INDEPENDENT, evidence)
         if not evidence.shows_dependence:
             return Grouping(codes, verdict)
-        fewest = DEFAULT_COUNT if label.is_marked else MANY_GROUPS
-        return self._settled(Grouping(codes, verdict, replicated), fewest)
+        fewest = DEFAULT_COUNT if label.is_taken_out else MANY_GROUPS
+        fewest = FEWEST_SAMPLES if label.is_named else fewest
+        grouping = self._settled(Grouping(codes, verdict, replicated), fewest)
+        # A kind of thing, such as a species, may make rows alike through the predictors alone.
+        is_batch = label.is_named or label.is_taken_out or evidence.residuals_are_alike
+        if grouping.verdict.outcome is Outcome.TOO_FEW and is_batch:
+            return replace(grouping, verdict=replace(verdict, outcome=Outcome.NOT_HELD_OUT))
+        return grouping
 
     def by_clusters(self) -> Iterator[Grouping]:
         """Judge the clusters of near-identical rows, until one way of clustering is accepted."""
         rows = self.rows
+        if len(self.table.x) < FEWEST_COLUMNS:
+            return
         for clusters in find_clusters(self.table, rows):
             # One heap of like rows, such as a shutdown, is no replication. Nor is a coarse grid.
             repeated = np.count_nonzero(np.bincount(clusters) > 1)
@@ -161,7 +175,8 @@ class GroupSearch:
         # In a designed experiment, runs with one response share their settings just by the effects.
         settings = list(self.table.x_scaling.level_starts)
         x = np.delete(self.table.x_scores(rows[judged]), settings, axis=0)
-        x = without(x, curve(y[0, judged], len(np.unique(ties[judged]))))
+        # The curve may bend as much as the values allow: one parameter for every four of them.
+        x = without(x, curve(y[0, judged], ROWS_PER_PARAMETER * (int(ties.max()) + 1) // 4))
         evidence = Evidence(intraclass_correlation(x, renumbered(ties[judged])))
         verdict = Verdict(Source.TIED_RESPONSE, None, Outcome.INDEPENDENT, evidence)
         grouping = Grouping(self._for_every_row(rows, ties), verdict, replicated=True)
@@ -269,7 +284,7 @@ def names_samples(table: Observations, label: Label) -> bool:
     paired = evidence.predictors.is_strong and are_paired(table.y[:, named], codes)
     if not (replicated or paired) or _whole_classes(table, label.codes):
         return False
-    return names_groups(table, replace(label, is_marked=True))
+    return names_groups(table, replace(label, is_taken_out=True))
 
 
 def names_groups(table: Observations, label: Label) -> bool:

@@ -10,9 +10,9 @@ import numpy as np
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.grouping import row_codes
 from plsformula.structure.candidates import Label
-from plsformula.structure.correlation import step_correlation, step_lengths
+from plsformula.structure.correlation import SIGNIFICANCE, WEAK, step_correlation, step_lengths
 from plsformula.structure.observations import MOST_ROWS, standard_scores
-from plsformula.structure.sorting import SORTED_SHARE
+from plsformula.structure.sorting import SORTED_SHARE, is_contiguous, runs_one_way
 
 
 def find_series(
@@ -20,8 +20,8 @@ def find_series(
 ) -> Label | None:
     """Find the label that names a table's series, if it holds several.
 
-    It is one that parts the rows with the same time stamp, or else one within which the columns
-    take far shorter steps than they do from each row to the next.
+    It is one that parts the rows with the same time stamp, or within which an uneven clock ticks
+    evenly, or within which the columns take far shorter steps than from each row to the next.
 
     Parameters
     ----------
@@ -48,14 +48,50 @@ def find_series(
                 return label
 
     rows = order[:MOST_ROWS]
+    if times is not None and not _is_even(np.diff(times[rows])):
+        for label in labels:
+            steps = np.sqrt(_step_lengths_within(times[None, rows], label.codes[rows]))
+            beyond_chance = 0.5 ** len(steps) < SIGNIFICANCE
+            if beyond_chance and _is_even(steps) and not is_contiguous(label.codes[rows] + 1):
+                return label
+
     z = standard_scores(read(rows))
     successive = step_lengths(z)
     best, best_value = None, 0.0
     for label in labels:
-        codes = label.codes[rows]
-        by_label = np.argsort(codes, kind="stable")
-        steps = step_lengths(z[:, by_label])[np.diff(codes[by_label]) == 0]
-        correlation = step_correlation(steps, successive)
+        correlation = step_correlation(_step_lengths_within(z, label.codes[rows]), successive)
         if correlation.is_strong and correlation.value > best_value:
             best, best_value = label, correlation.value
     return best
+
+
+def table_is_smoother(order: Ints, series: Ints, read: Callable[[Ints], Floats]) -> bool:
+    """Tell whether the values drift in the table's own order, and not in the `order` of a clock.
+
+    Such dates, like the day that a calibration is due, are not those of the measurements. But a
+    table that is sorted by one of its columns is smooth for that reason alone.
+    """
+    by_clock = order[np.argsort(series[order], kind="stable")]
+    steps = np.diff(by_clock)[np.diff(series[by_clock]) == 0]
+    if (steps > 0).all() or (steps < 0).all():
+        return False
+    in_table = np.arange(min(len(order), MOST_ROWS))
+    values = read(np.append(in_table, by_clock[: len(in_table)]))
+    if runs_one_way(values[:, in_table]).any():
+        return False
+    z_table, z_clock = np.split(standard_scores(values), 2, axis=1)
+    near = _step_lengths_within(z_table, series[in_table])
+    far = _step_lengths_within(z_clock, series[by_clock[: len(in_table)]])
+    return step_correlation(near, far).is_strong
+
+
+def _step_lengths_within(z: Floats, codes: Ints) -> Floats:
+    """Return the squared distances between the successive rows of each label."""
+    by_label = np.argsort(codes, kind="stable")
+    return step_lengths(z[:, by_label])[np.diff(codes[by_label]) == 0]
+
+
+def _is_even(steps: Floats) -> bool:
+    """Tell whether nearly all of a clock's steps have about one length."""
+    usual = np.median(steps) if len(steps) else 0.0
+    return bool(usual > 0 and np.mean(np.abs(steps - usual) < WEAK * usual) >= SORTED_SHARE)

@@ -18,6 +18,7 @@ from plsformula.core.grouping import (
 )
 from plsformula.structure.clusters import points_of
 from plsformula.structure.correlation import (
+    CONFIRMING,
     SIGNIFICANCE,
     STRONG,
     Correlation,
@@ -95,12 +96,42 @@ def judge_groups(
     least = STRONG if are_many else DISTINCT
     alike = predictors.is_clear and predictors.value >= least and len(x) >= FEWEST_COLUMNS
     alike = alike or near_identical
-    if near_identical and are_many:
-        return evidence, True
     if _are_measured_once(table.y[:, rows], codes):
         return evidence, bool(alike or are_many)
     repeatable = response.is_clear if near_identical else response.value >= repeatability
-    return evidence, alike and repeatable and not _related_within(x, y, codes)
+    if not (alike and repeatable) or _are_treated_differently(table, rows, codes):
+        return evidence, False
+    return evidence, not _related_within(x, y, codes)
+
+
+def predictors_are_ever_alike(table: Observations, codes: Ints) -> bool:
+    """Tell whether groups share any column, or main direction, beyond what their response explains.
+
+    Missing one would invent drivers, so the level is lenient.
+    """
+    rows = tested_places(codes)
+    codes = renumbered(codes[rows])
+    y = table.y[:, rows]
+    x = np.vstack([table.x_scaling.apply(table.predictors(rows)), table.factor_codes[:, rows]])
+    x -= x.mean(axis=1, keepdims=True)
+    if intraclass_correlation(x, codes).value >= DISTINCT:
+        return True
+    x = without(x, y if table.categorical else curve(y[0], int(codes.max()) + 1))
+    directions = np.linalg.svd(x, full_matrices=False)[2][:MANY_GROUPS]
+    tests = [x, *(column[None] for column in (*x, *directions))]
+    return min(intraclass_correlation(z, codes).p_value for z in tests) * len(tests) < CONFIRMING
+
+
+def _are_treated_differently(table: Observations, rows: Ints, codes: Ints) -> bool:
+    """Tell whether a factor or a setting changes within most groups, as in a crossover trial."""
+    predictors = table.predictors(rows)
+    settings = [table.x_scaling.levels(predictors, j) for j in table.x_scaling.level_starts]
+    is_repeated = np.bincount(codes) > 1
+    for levels in (*table.factor_codes[:, rows], *settings):
+        changes = np.bincount(codes, within(levels[None].astype(np.float64), codes)[0] ** 2) > 1e-9
+        if 2 * changes.sum() > is_repeated.sum():
+            return True
+    return False
 
 
 def _are_measured_once(y: Floats, codes: Ints) -> bool:

@@ -34,6 +34,7 @@ class Outcome(Enum):
     ACCEPTED = "accepted"
     INDEPENDENT = "not alike"
     TOO_FEW = "too few groups"
+    NOT_HELD_OUT = "too few to hold out"
     DESIGNED = "a design's runs"
     DRIFT = "only drift"
 
@@ -65,6 +66,8 @@ class Structure:
         A code for the rows that must stay in one fold.
     replicated : bool
         Whether a group's rows measure one sample again, and so count as one row.
+    samples : int array or None
+        Where the groups are batches that hold replicates, a code for each row's sample.
     strata : int array or None
         A code for each row's class.
     serial : bool
@@ -79,6 +82,9 @@ class Structure:
         How many units on each side of a held-out block would give it away.
     reach : int
         How many units apart two rows can be and still share a cell, through lags.
+    noise : Structure or None
+        What the drivers allow for, where that is not what the folds follow: independent rows if
+        replicates share nothing but their response, or a series that runs across declared groups.
     group_verdicts, time_verdicts : tuple of Verdict
         What was declared or tried, in the order of trying.
     """
@@ -93,6 +99,8 @@ class Structure:
     series: Ints | None = None
     gap: int = 0
     reach: int = 0
+    samples: Ints | None = None
+    noise: "Structure | None" = None
     group_verdicts: tuple[Verdict, ...] = ()
     time_verdicts: tuple[Verdict, ...] = ()
 
@@ -110,6 +118,11 @@ class Structure:
     def groups_are_inferred(self) -> bool:
         """Whether there are groups that the user did not declare."""
         return self.grouped_by is not None and self.grouped_by.source is not Source.DECLARED
+
+    @property
+    def labels_with_too_few_groups(self) -> list[str]:
+        """The columns that look like batches, but that the folds cannot follow."""
+        return [str(v.column) for v in self.group_verdicts if v.outcome is Outcome.NOT_HELD_OUT]
 
     @property
     def is_timeless(self) -> bool:

@@ -77,7 +77,7 @@ def _judge_timeline(
         return Ordering(order, series[order], Verdict(source, timeline.clock, outcome, evidence))
 
     series = timeline.series
-    if series is None and (turns := _turns(table, by_time)) > 1:
+    if series is None and candidates.groups is not False and (turns := _turns(table, by_time)) > 1:
         series = timeline.sequence % turns
     if series is None:
         return judge(by_time, one_series)
@@ -161,6 +161,8 @@ def _turns(table: Observations, order: Ints) -> int:
     """Return how many unnamed series take turns: the lag at which rows are clearly most alike."""
     rows = in_stretches(order)
     z = table.x_scores(rows)
+    if settings := list(table.x_scaling.level_starts):  # Visits and doses come round by design.
+        z = np.delete(z, settings, axis=0)
     total = np.vdot(z, z)
     lags = range(1, min(_MOST_TURNS, len(rows) // _MOST_TURNS) + 1)
     if not total or len(lags) < 2:

@@ -16,7 +16,7 @@ TIMES = pd.date_range("2024-01-25", periods=100, freq="7h")
 
 def random(seed):
     """A stream of numbers other than that behind `noise(n, p, seed)`."""
-    return np.random.default_rng([seed, 1])
+    return np.random.default_rng(np.append(seed, 1))
 
 
 def compare(data, model=None, formula="y ~ .", **options):

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import plsformula as pf
-from tests.structure.tables import FILES, compare, random
+from tests.rates import holds
+from tests.structure.tables import FILES, compare, random, walks
 from tests.tables import fit, noise, prose
 
 HOURS = pd.date_range("2024-01-28 05:30", periods=150, freq="h")
@@ -109,3 +110,70 @@ def test_a_counter_is_kept_if_it_is_asked_for_or_alone_or_counts_years():
     assert terms("y ~ .", data.assign(Idx=7 * data.Idx**2)) == ["x0"]
     assert terms("y ~ .", data.assign(year=data.Idx + 1960)) == ["x0", "year"]
     assert "counts the rows" not in prose(fit("pls", data, "y ~ . - Idx").summary())
+
+
+@pytest.mark.parametrize(
+    ("spelling", "step"),
+    [
+        ("%b-%y", "MS"),
+        ("%b %d", "D"),
+        ("%y/%m/%d", "D"),
+        ("%y.%m.%d", "D"),
+        ("%d.%m.%y", "D"),
+        ("%d.%m.%y", "MS"),
+        ("%Y%m%d", "D"),
+        ("%Y%m%d%H%M", "h"),
+    ],
+)
+@pytest.mark.parametrize("direction", [1, -1])
+def test_short_and_compact_dates(spelling, step, direction):
+    dates = pd.date_range("2012-01-01", periods=150, freq=step).strftime(spelling)
+    data = noise(150, 1, 0).assign(date=dates)
+    assert_array_equal(lagged(data[::direction]), data.x0[:-1])
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        HOURS.strftime("%Y%m%d%H%M").astype(int),
+        (HOURS - pd.Timestamp("1970")).total_seconds(),
+        (HOURS - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D"),
+    ],
+)
+def test_dates_kept_as_numbers_order_a_sorted_table(numbers):
+    data = noise(150, 1, 0).assign(timestamp=numbers)
+    assert_array_equal(lagged(data.sort_values("y")), data.x0[:-1])
+
+
+def test_the_reader_takes_twelve_digits_for_a_date_and_a_time(tmp_path):
+    noise(150, 1, 0).assign(stamp=HOURS.strftime("%Y%m%d%H%M")).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    with pytest.warns(pf.ReadingWarning, match="stamp"):
+        assert list(pf.read(tmp_path / "a.csv")["stamp"]) == list(HOURS)
+
+
+@holds()
+def test_dates_that_are_not_those_of_the_measurements_are_passed_over(seed):
+    due = pd.Timestamp("2025") + pd.to_timedelta(random(seed).integers(300, size=150), "D")
+    data = walks(seed, 150, 3, 0.9).assign(due=due)
+    assert_array_equal(lagged(data), data.x0[:-1])
+    res = fit("pls", data, "y ~ lag(x0, 1)", ncomp=1)
+    assert "not in the order of due" in prose(res.summary())
+    assert_allclose(res.predict(data[:4])[1:], res.fittedvalues[:3])
+
+
+def test_lags_do_not_count_the_rows_in_which_two_exports_overlap():
+    data = noise(150, 1, 0).assign(time=HOURS)
+    found = lagged(pd.concat([data[:100], data[60:]]))
+    assert_array_equal(found, data.x0.shift(1)[found.index])
+    assert len(found) == 189
+
+
+def test_machines_that_log_minutes_apart_keep_their_own_history():
+    parts = [
+        noise(150, 1, k).assign(time=HOURS + pd.Timedelta(minutes=7 * k), machine=name)
+        for k, name in enumerate("ABC")
+    ]
+    data = pd.concat(parts, ignore_index=True)
+    assert_array_equal(lagged(data), data.groupby("machine").x0.shift(1).dropna())

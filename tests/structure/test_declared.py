@@ -11,6 +11,7 @@ from benchmarks import structure
 from benchmarks.structure import frame
 from plsformula.cli import main
 from plsformula.selectors import LassoSelector
+from tests.rates import assert_rare, seeds
 from tests.structure.tables import (
     TIMES,
     compare,
@@ -188,3 +189,22 @@ def test_a_selector_takes_the_same():
     assert LassoSelector().fit(x, y, groups=False, time=False).result_.model.structure.order is None
     backwards = LassoSelector().fit(x, y, time=-np.arange(100)).result_
     assert fold_sets(backwards) == FIFTHS[::-1]
+
+
+@pytest.mark.parametrize("time", [None, "when"])
+def test_groups_scattered_through_a_series_do_not_hide_its_drift(time):
+    def search(seed):
+        data = walks(seed, p=10, phi=0.95).assign(
+            when=TIMES, lot=random(seed).integers(8, size=100)
+        )
+        return compare(data, {"groups": "lot", "time": time}, methods=["vip"], outer_cv=None)
+
+    results = [search(seed) for seed in seeds(20)]
+    assert_rare((len(res.drivers) > 0 for res in results), 0.1)
+    assert_rare(
+        ("scattered through one time" not in prose(r.model.structure) for r in results), 0.05
+    )
+
+
+def test_without_groups_no_series_take_turns():
+    assert "interleaved" not in prose(structure_of(historian(0, 4), groups=False))

@@ -116,10 +116,10 @@ def test_samples_within_batches_are_held_out_by_batch(seed):
 
 @holds(0.9, runs=10)
 def test_a_few_kinds_outside_the_formula_are_pointed_out_and_not_held_out(seed):
-    data = noise(120, 3, seed).assign(site=[*"ABC"] * 40).sample(frac=1, random_state=seed)
-    res = fit("pls", data.assign(y=data.x0 + data.y + 3 * (data.site == "A")), "y ~ . - site")
+    data = noise(120, 3, seed).assign(region=[*"ABC"] * 40).sample(frac=1, random_state=seed)
+    res = fit("pls", data.assign(y=data.x0 + data.y + 3 * (data.region == "A")), "y ~ . - region")
     assert res.model.structure.groups is None
-    assert "adjust for factor(site)" in prose(res.summary())
+    assert "adjust for factor(region)" in prose(res.summary())
 
 
 @holds()
@@ -347,3 +347,84 @@ def test_a_few_operating_states_with_stray_rows_are_no_replicates(seed):
     x[:15] = 30 * rng.normal(size=(15, 8))
     data = frame(x, x[:, 0] + 0.3 * rng.normal(size=300)).sample(frac=1, random_state=seed)
     assert structure_of(data).groups is None
+
+
+def scanned_in_batches(seed, times):
+    data = frame(*structure.batches(random(seed), 12, 5, 20)).loc[np.arange(60).repeat(times)]
+    data.iloc[:, :20] += 0.1 * np.random.default_rng(seed).normal(size=(60 * times, 20))
+    return data
+
+
+@pytest.mark.parametrize("groups", [None, "batch"])
+def test_replicates_within_batches_invent_no_drivers(groups):
+    results = [search(scanned_in_batches(seed, 4), "y ~ . - batch", groups) for seed in seeds(20)]
+    assert_rare((len(res.drivers) > 0 for res in results), 0.1)
+    assert "240 rows are replicates or copies of 60 samples" in prose(results[0].model.structure)
+
+
+@holds(0.9, runs=10)
+def test_replicates_within_batches_keep_a_real_driver(seed):
+    data = scanned_in_batches(seed, 4)
+    data["y"] += 2 * data.x0.groupby(level=0).transform("mean")
+    assert ["x0"] in list(search(data, "y ~ . - batch").drivers["terms"])
+
+
+@pytest.mark.parametrize("count", [3, 4])
+@holds(0.9, runs=10)
+def test_a_few_batches_are_groups_if_they_are_named_so(seed, count):
+    data = frame(*structure.batches(random(seed), count, 30))
+    groups = structure_of(data, "y ~ . - batch").groups
+    assert groups is not None
+    assert same_partition(groups, data.batch)
+
+
+@pytest.mark.parametrize("name", ["batch", "SUBJID"])
+@holds()
+def test_a_named_label_gives_the_same_groups_as_text_and_as_numbers(seed, name):
+    data = frame(*structure.batches(random(seed))).rename(columns={"batch": name})
+    for labels in (data[name], "B" + data[name].astype(str)):
+        model = pf.PLS.from_formula("y ~ .", data.assign(**{name: labels}))
+        assert name not in model.term_names
+        assert same_partition(model.structure.groups, labels)
+
+
+@holds()
+def test_the_second_of_two_crossed_labels_is_pointed_out(seed):
+    first, second = (frame(*structure.batches(random([seed, k]), 15, 16)) for k in range(2))
+    data = (first + second).assign(batch=first.batch, lot=second.batch)
+    said = prose(structure_of(data, "y ~ . - batch - lot"))
+    assert "each of its 15 groups is held out whole" in said
+    assert "adjust for factor(lot)" in said
+
+
+@pytest.mark.parametrize("groups", [None, "subject"])
+@pytest.mark.parametrize("treatments", [["A", "B"], [0, 1]])
+@holds(0.9, runs=10)
+def test_the_periods_of_a_crossover_are_no_replicates(seed, groups, treatments):
+    data = noise(30, 5, seed).loc[np.arange(30).repeat(2)]
+    data = data.assign(subject=data.index, treatment=treatments * 30)
+    data["y"] = 3 * data.y + 0.5 * (np.arange(60) % 2) + 0.3 * random(seed).normal(size=60)
+    assert ["treatment"] in list(search(data, groups=groups).drivers["terms"])
+
+
+@holds(0.9, runs=10)
+def test_subtypes_of_a_class_that_are_not_alike_leave_its_marker(seed):
+    data = noise(200, 30, seed).assign(y=random(seed).permutation(200) < 100)
+    data["x0"] += 2 * data.y
+    data["subtype"] = data.y.astype(str) + np.random.default_rng(seed).choice([*"abcde"], 200)
+    assert ["x0"] in list(search(data, "y ~ . - subtype").drivers["terms"])
+
+
+@holds()
+def test_three_doses_with_a_measured_setting_are_no_replicates(seed):
+    dose = np.arange(3).repeat(10)
+    data = 0.02 * noise(30, 1, seed) + dose[:, None]
+    assert structure_of(data).groups is None
+
+
+@holds()
+def test_rows_that_share_their_settings_and_little_else_are_no_replicates(seed):
+    rng = random(seed)
+    settings = rng.integers(2, size=(7, 5))[rng.integers(7, size=32)]
+    x = np.column_stack([settings, settings[:, :4] + 0.5 * rng.normal(size=(32, 4))])
+    assert structure_of(frame(*structure.respond(rng, x))).groups is None
