@@ -90,17 +90,11 @@ def find_clusters(table: Observations, rows: Ints) -> Iterator[Ints]:
 
         yield from _clusterings(shapes_at, len(rows), shapes_at(drawn), drawn)
 
-    # Settings put rows in clusters by design. They count only if there is little else, as when a
-    # plant is held at a few set points.
-    measured = np.delete(np.arange(len(sample.scores)), list(table.x_scaling.level_starts))
-    if not FEWEST_COLUMNS <= len(measured) < len(sample.scores):
-        measured = np.arange(len(sample.scores))
-
+    # Settings count only if there is little else, as when a plant is held at a few set points.
     def points_at(places: Ints) -> Points:
         points = points_of(table, rows[places])
-        if len(measured) == len(points.scores):
-            return points
-        return Points(points.scores[measured], points.missing[measured])
+        scores = table.measured(points.scores, FEWEST_COLUMNS)
+        return Points(scores, table.measured(points.missing, FEWEST_COLUMNS))
 
     yield from _clusterings(points_at, len(rows), points_at(drawn), drawn)
 

@@ -172,9 +172,7 @@ class GroupSearch:
             if np.median(np.bincount(ties)[ties]) < 2:
                 return
         judged = tested_places(ties)
-        # In a designed experiment, runs with one response share their settings just by the effects.
-        settings = list(self.table.x_scaling.level_starts)
-        x = np.delete(self.table.x_scores(rows[judged]), settings, axis=0)
+        x = self.table.measured(self.table.x_scores(rows[judged]))
         # The curve may bend as much as the values allow: one parameter for every four of them.
         x = without(x, curve(y[0, judged], ROWS_PER_PARAMETER * (int(ties.max()) + 1) // 4))
         evidence = Evidence(intraclass_correlation(x, renumbered(ties[judged])))

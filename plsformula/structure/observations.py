@@ -145,6 +145,16 @@ class Observations:
         """The scaling of the predictors that are judged."""
         return Scaling.learn(self.predictors(in_stretches(np.arange(self.n))))
 
+    def measured(self, values: np.ndarray, fewest: int = 0) -> np.ndarray:
+        """Leave the settings out of the predictors' `values`, if the `fewest` columns remain.
+
+        Settings make rows alike by design, so the measured columns tell more of dependence.
+        """
+        settings = list(self.x_scaling.level_starts)
+        if not settings or len(values) - len(settings) < fewest:
+            return values
+        return np.delete(values, settings, axis=0)
+
     def predictors(self, rows: Ints) -> Floats:
         """Return some rows of the predictors that are judged, as they were given."""
         return self._remembered(self._gather, rows)

@@ -122,14 +122,14 @@ def _drift(
             x, y = without(x, curves), without(y, curves)
 
     response_drift = None if sorted_by_response else serial_correlation(y, follows)
+    measured = table.measured(x, fewest=1)
     if table.categorical:
         # Classes that come in runs make neighbours alike just by differing. That is no drift.
-        x = within(x, table.classes[rows])
-        return Evidence(serial_correlation(x, follows), response_drift, categorical=True)
-    if sorted_by_response:
-        return Evidence(serial_correlation(x, follows))
-    errors = serial_correlation(residuals(x, y), follows)
-    return Evidence(serial_correlation(x, follows), response_drift, errors)
+        measured = within(measured, table.classes[rows])
+    predictor_drift = serial_correlation(measured, follows)
+    if table.categorical or sorted_by_response:
+        return Evidence(predictor_drift, response_drift, categorical=table.categorical)
+    return Evidence(predictor_drift, response_drift, serial_correlation(residuals(x, y), follows))
 
 
 def _sorted_cells(
@@ -160,9 +160,7 @@ def _comes_in_runs(codes: Ints) -> bool:
 def _turns(table: Observations, order: Ints) -> int:
     """Return how many unnamed series take turns: the lag at which rows are clearly most alike."""
     rows = in_stretches(order)
-    z = table.x_scores(rows)
-    if settings := list(table.x_scaling.level_starts):  # Visits and doses come round by design.
-        z = np.delete(z, settings, axis=0)
+    z = table.measured(table.x_scores(rows))
     total = np.vdot(z, z)
     lags = range(1, min(_MOST_TURNS, len(rows) // _MOST_TURNS) + 1)
     if not total or len(lags) < 2:
