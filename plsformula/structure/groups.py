@@ -5,7 +5,7 @@ and from then on one row stands for each group. So batches are judged on their s
 the samples' scans.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -157,8 +157,11 @@ class GroupSearch:
         could_memorise = clusters.max() < ROWS_PER_PARAMETER * dimensions
         return evidence.response.is_clear and (could_memorise or evidence.residuals.value >= WEAK)
 
-    def by_tied_response(self) -> Iterator[Grouping]:
-        """Judge the rows that share a value of the response, as the scans of one sample do."""
+    def by_tied_response(self, batches: Sequence[Ints]) -> Iterator[Grouping]:
+        """Judge the rows that share a value of the response, as the scans of one sample do.
+
+        Rows of one batch tie more often and are alike anyway, so the `batches` are allowed for.
+        """
         rows = self.rows
         y = self.table.y[:, rows]
         ties = row_codes(y)
@@ -173,6 +176,8 @@ class GroupSearch:
                 return
         judged = tested_places(ties)
         x = self.table.measured(self.table.x_scores(rows[judged]))
+        for codes in batches:
+            x = within(x, renumbered(codes[rows[judged]]))
         # The curve may bend as much as the values allow: one parameter for every four of them.
         x = without(x, curve(y[0, judged], ROWS_PER_PARAMETER * (int(ties.max()) + 1) // 4))
         evidence = Evidence(intraclass_correlation(x, renumbered(ties[judged])))

@@ -148,7 +148,8 @@ class _Trial:
                     self._record(grouping)
                 else:
                     self._other_clusters = True
-        for grouping in self.search.by_tied_response():
+        batches = [each.codes for _, each, _ in self._other_labels if each.verdict.accepted]
+        for grouping in self.search.by_tied_response(batches):
             self._record(grouping)
         for grouping in self.search.by_successive_rows(self.candidates.timeline.sequence):
             self._record(grouping)

@@ -428,3 +428,14 @@ def test_rows_that_share_their_settings_and_little_else_are_no_replicates(seed):
     settings = rng.integers(2, size=(7, 5))[rng.integers(7, size=32)]
     x = np.column_stack([settings, settings[:, :4] + 0.5 * rng.normal(size=(32, 4))])
     assert structure_of(frame(*structure.respond(rng, x))).groups is None
+
+
+@holds(0.99, runs=30)
+def test_ties_in_a_rounded_response_do_not_displace_the_batches(seed):
+    rng = random(seed)
+    batch = np.arange(25).repeat(12)
+    levels = rng.normal(size=(25, 2))[batch]
+    y = levels[:, 0] + 0.1 * rng.normal(size=300)
+    x = np.column_stack([levels[:, 1] + 0.3 * rng.normal(size=300), y + rng.normal(size=300)])
+    data = frame(x, (30 * y).round()).assign(batch=batch)
+    assert same_partition(structure_of(data, "y ~ . - batch").groups, batch)
