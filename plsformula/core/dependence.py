@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.fft import dct
+from scipy.fft import dct, irfft, rfft
 
 from plsformula.core.arrays import Bools, Floats, Ints, reciprocal
 from plsformula.core.grouping import are_paired
@@ -265,6 +265,14 @@ def _autoregress(z: Floats, ar: Floats, present: Bools) -> Floats:
         gaps = matrix[:, ~present]
         out -= gaps @ splu((gaps.T @ gaps).tocsc()).solve(gaps.T @ out)
     return np.ascontiguousarray(out.T)
+
+
+def lagged_products(series: Floats) -> Floats:
+    """Return the sums of products of centred series (q, n) with themselves, at every lag.
+
+    Lag k is in column k of the 2n, and the negative lags count back from the end.
+    """
+    return np.asarray(irfft(np.abs(rfft(series, 2 * series.shape[1])) ** 2))
 
 
 def inflation(x: Floats, resid: Floats) -> float:

@@ -28,6 +28,12 @@ def first_rows(codes: Ints) -> Ints:
     return np.sort(np.unique(codes, return_index=True)[1])
 
 
+def first_in_group(codes: Ints) -> Ints:
+    """Return for every row the position of its group's first row."""
+    _, first_row, groups = np.unique(codes, return_index=True, return_inverse=True)
+    return first_row[groups]
+
+
 def in_order_of_appearance(codes: Ints) -> Ints:
     """Return the same groups, numbered from 0 as they first appear."""
     _, first_row, groups = np.unique(codes, return_index=True, return_inverse=True)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.core.arrays import Bools, Floats, Ints, spread_over
-from plsformula.core.grouping import first_rows, row_codes
+from plsformula.core.grouping import first_in_group, row_codes
 from plsformula.design import cells
 from plsformula.design.clocks import Clock, declared_clock, find_clocks
 from plsformula.design.labels import find_labels
@@ -208,9 +208,7 @@ def _originals(moments: Ints, numbers: _Numbers) -> Ints:
     Otherwise the clock is just coarse, and rows that agree are successive readings.
     """
     everyone = np.arange(len(moments))
-    first_of_moment = np.empty(moments.max() + 1, dtype=np.int64)
-    first_of_moment[moments[first_rows(moments)]] = first_rows(moments)
-    originals = first_of_moment[moments]
+    originals = first_in_group(moments)
     later = np.flatnonzero(originals != everyone)
     later = later[spread_over(len(later), MOST_ROWS)]
     values, earlier = numbers.read(later), numbers.read(originals[later])

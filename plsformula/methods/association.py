@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import irfft, rfft
 from scipy.special import chdtrc, fdtrc
 
 from plsformula.core import tails
 from plsformula.core.adjustment import basis_of
 from plsformula.core.arrays import RANK_TOLERANCE, Bools, Floats, reciprocal
 from plsformula.core.classes import is_categorical
+from plsformula.core.dependence import lagged_products
 from plsformula.core.grouping import are_paired, within
 from plsformula.core.logistic import maximise
 from plsformula.core.logistic_lasso import LogisticLasso
@@ -112,7 +112,7 @@ def _inflation(x: Floats, y: Floats, rows: Structure, used: Bools) -> Floats:
     if rows.serial:
         order = np.argsort(rows.places[used], kind="stable")
         lags = np.arange(1, int(_LONGEST_LAG * n) + 1)
-        own, other = (irfft(np.abs(rfft(z[:, order], 2 * n)) ** 2)[:, lags] for z in (x, y))
+        own, other = (lagged_products(z[:, order])[:, lags] for z in (x, y))
         return np.maximum(1 + 2 * own @ (other.mean(axis=0) * n / (n - lags)), 1)
     groups = None if rows.groups is None else rows.groups[used]
     if groups is None or not (pairs := (np.bincount(groups) ** 2).sum() - n):

@@ -19,7 +19,7 @@ from numpy.polynomial.legendre import legvander
 from scipy.special import fdtrc
 
 from plsformula.core.arrays import Bools, Floats, Ints, reciprocal
-from plsformula.core.grouping import connected, renumbered
+from plsformula.core.grouping import connected, first_in_group, renumbered
 from plsformula.core.progress import checkpoint
 from plsformula.structure.correlation import SIGNIFICANCE
 from plsformula.structure.observations import Observations, Scaling, random_rows
@@ -170,7 +170,7 @@ def _link(points: Points, radius: float) -> Ints:
             rows = leaders[np.sort(batch)]
             some = points.take(rows)
             components = connected(len(rows), *np.nonzero(some.distances(some) < radius))
-            joins[rows] = rows[np.unique(components, return_index=True)[1]][components]
+            joins[rows] = rows[first_in_group(components)]
         leader = joins[leader]
         if len(batches) == 1 or (attempt and (joins == everyone).all()):
             break

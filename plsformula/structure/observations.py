@@ -146,9 +146,9 @@ class Observations:
         return Scaling.learn(self.predictors(in_stretches(np.arange(self.n))))
 
     def measured(self, values: np.ndarray, fewest: int = 0) -> np.ndarray:
-        """Leave the settings out of the predictors' `values`, if the `fewest` columns remain.
+        """Keep the measured columns of the predictors' `values`, if there are `fewest` or more.
 
-        Settings make rows alike by design, so the measured columns tell more of dependence.
+        The others are settings, which keep to a few levels and so make rows alike by design.
         """
         settings = list(self.x_scaling.level_starts)
         if not settings or len(values) - len(settings) < fewest:

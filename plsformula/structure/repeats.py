@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtr
 
 from plsformula.core.arrays import Floats, Ints
-from plsformula.core.grouping import first_rows, group_means, renumbered, row_codes
+from plsformula.core.grouping import first_in_group, first_rows, group_means, renumbered, row_codes
 from plsformula.structure.correlation import SIGNIFICANCE, STRONG
 from plsformula.structure.observations import MOST_ROWS, Observations, Scaling, random_rows
 
@@ -50,14 +50,13 @@ def are_beyond_chance(codes: Ints, blocks: Iterable[Floats]) -> bool:
     repeated = np.count_nonzero(sizes > 1)
     if not repeated or len(distinct) < 2:
         return False
-    first_of_group = np.empty(len(sizes), dtype=np.int64)
-    first_of_group[codes[distinct]] = distinct
     later = np.setdiff1d(np.arange(len(codes)), distinct, assume_unique=True)
     later = later[random_rows(len(later), MOST_ROWS)]
+    firsts = first_in_group(codes)[later]
     others = distinct[random_rows(len(distinct), MOST_ROWS)]
     expected = float(math.comb(len(distinct), 2))
     for column in (column for block in blocks for column in block):
-        differences = np.nan_to_num(column[later] - column[first_of_group[codes[later]]])
+        differences = np.nan_to_num(column[later] - column[firsts])
         values = np.sort(column[others])
         reach = np.searchsorted(values, values + np.abs(differences).mean(), side="right")
         close_pairs = int((reach - np.arange(1, len(values) + 1)).sum())

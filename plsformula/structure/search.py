@@ -114,7 +114,7 @@ def _with_inferred_groups(
 
 
 def _with_samples(structure: Structure, samples: Ints) -> Structure:
-    """Note the samples within the groups, if any was measured again."""
+    """Record each row's sample, if some sample was measured more than once."""
     return replace(structure, samples=samples) if samples.max() < structure.n - 1 else structure
 
 

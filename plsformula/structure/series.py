@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.fft import irfft, rfft
 
 from plsformula.core.adjustment import without
 from plsformula.core.arrays import Floats, Ints
+from plsformula.core.dependence import lagged_products
 from plsformula.core.grouping import renumbered, row_codes, within
 from plsformula.structure.candidates import Candidates, Timeline
 from plsformula.structure.correlation import (
@@ -176,5 +176,5 @@ def memory(series: Floats, most: int) -> int:
     """Return the steps that it takes series (q, n) to forget a value, but at most `most`."""
     z = standard_scores(series)
     n = z.shape[1]
-    autocorrelations = irfft(np.abs(rfft(z, 2 * n)) ** 2)[:, 1 : most + 1] / n
+    autocorrelations = lagged_products(z)[:, 1 : most + 1] / n
     return int(np.cumprod(autocorrelations > _FORGOTTEN, axis=1).sum(axis=1).max(initial=0))

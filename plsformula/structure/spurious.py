@@ -12,10 +12,10 @@ where c is a series' sum of products with itself at that lag (Bartlett, 1935).
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.fft import irfft, rfft
 from scipy.special import ndtr
 
 from plsformula.core.arrays import Floats, reciprocal
+from plsformula.core.dependence import lagged_products
 
 
 def comovement_p_value(blocks: Sequence[tuple[Floats, Floats]]) -> float:
@@ -39,10 +39,5 @@ def _z_scores(blocks: Sequence[tuple[Floats, Floats]]) -> Floats:
         a = observed - observed.mean(axis=1, keepdims=True)
         b = predicted - predicted.mean(axis=1, keepdims=True)
         products += np.vecdot(a, b)
-        variance += np.vecdot(_lagged_products(a), _lagged_products(b)) / n
+        variance += np.vecdot(lagged_products(a), lagged_products(b)) / n
     return np.asarray(products * reciprocal(np.sqrt(np.maximum(variance, 0))))
-
-
-def _lagged_products(series: Floats) -> Floats:
-    """Return the sums of products of centred series with themselves, at every lag either way."""
-    return np.asarray(irfft(np.abs(rfft(series, 2 * series.shape[1])) ** 2))
