@@ -13,7 +13,7 @@ from plsformula.design import cells
 from plsformula.design.cells import Kind
 from plsformula.design.per_row import per_row
 from plsformula.design.source import SourceTable, to_pandas
-from plsformula.design.stamps import as_dates, is_cyclic, read_stamps
+from plsformula.design.stamps import LEAST_DATE, as_dates, is_cyclic, read_stamps
 from plsformula.errors import DataError
 from plsformula.structure.sorting import SORTED_SHARE, runs_one_way
 
@@ -168,13 +168,15 @@ def _seconds(times: pd.Series) -> Floats:
 
 def _filled(times: Floats) -> Floats:
     """Give a row without a time that of the row above it."""
-    return np.array(pd.Series(times).ffill().bfill(), dtype=np.float64)
+    return np.array(pd.DataFrame(times).ffill().bfill(), dtype=np.float64).reshape(times.shape)
 
 
 def _dates_as_numbers(table: SourceTable) -> list[Clock]:
     """Read the columns that are named as a time, and hold dates like 20240131 or counts of days."""
     clocks = []
     for position in table.named_like(_TIME_NAME):
+        if (table.first_numbers[position] < LEAST_DATE).any():  # This spares reading the column.
+            continue
         column = table.frame.iloc[:, position]
         with suppress(DataError):  # It holds text.
             if table.numeric[position] or cells.quick_kind(column) is Kind.NUMBERS:
@@ -231,11 +233,13 @@ def _with_time_of_day(clock: Clock, times_of_day: list[Clock]) -> Clock:
 
 def _numbered_clock(table: SourceTable) -> list[Clock]:
     """Take the first numbers that are named as a time and run one way down the table."""
-    for position in table.named_like(_TIME_NAME):
-        if table.numeric[position]:
-            times = _filled(cells.numbers(table.frame.iloc[:, position]))
-            steps = np.diff(times)
-            never_turns = steps.any() and ((steps >= 0).all() or (steps <= 0).all())
-            if never_turns or runs_one_way(times[None])[0]:
-                return [Clock((table.names[position].strip(),), times, dated=False)]
+    positions = np.array(table.named_like(_TIME_NAME), dtype=np.int64)
+    positions = positions[table.numeric[positions]]
+    for part, values in table.slabs(positions, np.arange(len(table.frame))):
+        times = _filled(values.T).T
+        steps = np.diff(times)
+        never_turns = steps.any(axis=1) & ((steps >= 0).all(axis=1) | (steps <= 0).all(axis=1))
+        if len(found := np.flatnonzero(never_turns | runs_one_way(times))):
+            name = table.names[positions[part][found[0]]].strip()
+            return [Clock((name,), times[found[0]].copy(), dated=False)]
     return []

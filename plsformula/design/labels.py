@@ -1,6 +1,5 @@
 """The columns that may label a table's rows, and those that merely count them."""
 
-import re
 from collections.abc import Collection
 
 import numpy as np
@@ -9,19 +8,12 @@ import pandas as pd
 from plsformula.core.arrays import Ints
 from plsformula.design import cells
 from plsformula.design.cells import Kind
+from plsformula.design.label_names import is_label_name, is_label_or_machine_name
 from plsformula.design.source import SourceTable
 from plsformula.structure.candidates import Label
 
 #: So many columns are tried as labels. Each try is one more chance of a false alarm.
 MOST_LABELS = 20
-_NUMBER = r"(id|no|nr|num|number|#)"
-_THINGS = (
-    "(batch|lot|campaign|heat|cast|run|wafer|plate|sample|vial"
-    "|u?subj(ect)?|patient|participant|person|donor|animal|mouse|site|cent(re|er)|clinic)"
-)
-#: Names such as "batch", "Lot No." and "vial_id", but not "batch size".
-_LABEL_NAME = re.compile(rf"(?i)^({_THINGS}[ _.-]?{_NUMBER}?|(.*[ _.-]|p)?(id|idx))\.?$")
-_MACHINE_NAME = re.compile(rf"(?i)^(unit|machine|line|reactor)[ _.-]?{_NUMBER}?\.?$")
 _YEARS = (1800, 2100)
 
 
@@ -53,17 +45,18 @@ def find_labels(table: SourceTable, quantities: Collection[str]) -> list[Label]:
     columns += [(str(own.name), own.to_series()) for own in levels if own.dtype.kind in "iu"]
     whole = table.whole_number_columns.tolist()
     names = {j: table.names[j].strip() for j in whole}
-    named = [j for j in whole if is_label_name(names[j]) or _MACHINE_NAME.match(names[j])]
+    named = [j for j in whole if is_label_or_machine_name(names[j])]
     others = [j for j in whole if j not in named and table.names[j] not in quantities]
     for j in (named + others)[:MOST_LABELS]:
         columns.append((names[j], table.frame.iloc[:, j]))
-    labels = (label_of(name, column) for name, column in columns)
-    return [label for label in labels if _repeats(label.codes)][:MOST_LABELS]
-
-
-def is_label_name(name: str) -> bool:
-    """Tell whether a column is named as a label is."""
-    return bool(_LABEL_NAME.match(name.strip()))
+    labels = [label_of(name, column) for name, column in columns]
+    labels = [label for label in labels if _repeats(label.codes)]
+    # Of too many, keep those that are named like labels, and then those that the model leaves out.
+    likeliest = sorted(
+        labels, key=lambda own: (not is_label_or_machine_name(own.name), own.name in quantities)
+    )[:MOST_LABELS]
+    names_kept = {label.name for label in likeliest}
+    return [label for label in labels if label.name in names_kept]
 
 
 def _repeats(codes: Ints) -> bool:

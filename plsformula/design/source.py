@@ -12,6 +12,7 @@ import pandas as pd
 
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.design import cells
+from plsformula.design.label_names import is_label_or_machine_name
 from plsformula.errors import DataError, suggest
 
 #: Where in a DataFrame's attrs the notes on its file are.
@@ -19,7 +20,7 @@ READING_NOTES = "reading_notes"
 _SLAB_CELLS, _MOST_SLABS = 1 << 20, 8
 #: So many first rows show whether a column holds whole numbers, or is sorted.
 _FIRST_ROWS = 50
-#: So many columns of text are looked at for dates and labels.
+#: So many columns of text are tried as dates and labels, and as many more if named like labels.
 _MOST_TEXT_COLUMNS = 40
 
 
@@ -125,7 +126,13 @@ class SourceTable:
     def named_like(self, pattern: re.Pattern[str]) -> list[int]:
         """Return the positions of the columns in whose names, in lower case, a pattern is found."""
         text = self._lower_case_names
-        return sorted({text.count("\0", 0, match.end()) - 1 for match in pattern.finditer(text)})
+        positions: dict[int, None] = {}
+        position, counted_to = -1, 0
+        for match in pattern.finditer(text):
+            position += text.count("\0", counted_to, match.end())
+            counted_to = match.end()
+            positions[position] = None
+        return list(positions)
 
     @cached_property
     def _lower_case_names(self) -> str:
@@ -136,7 +143,10 @@ class SourceTable:
     def text_columns(self) -> list[tuple[str, pd.Series, cells.Kind]]:
         """The columns and index levels that are not numeric, with their names and kinds."""
         dates_first = sorted(np.flatnonzero(~self.numeric), key=lambda j: self.kinds[j] != "M")
-        columns = [self.frame.iloc[:, j] for j in dates_first[:_MOST_TEXT_COLUMNS]]
+        rest = dates_first[_MOST_TEXT_COLUMNS:]
+        named = [j for j in rest if is_label_or_machine_name(self.names[j])]
+        positions = dates_first[:_MOST_TEXT_COLUMNS] + named[:_MOST_TEXT_COLUMNS]
+        columns = [self.frame.iloc[:, j] for j in positions]
         index = self.frame.index
         if index.dtype.kind not in "fiub":
             columns += [index.get_level_values(k).to_series() for k in range(index.nlevels)]

@@ -36,9 +36,11 @@ _JUDGED_CELLS = 100
 _DATE_WORD = re.compile(
     r"(?i)(?<![a-z])(?<!to.)(date|datum|(date|time) ?(time|stamp))(?![a-z])|^time$"
 )
+#: No smaller number is a date. It is Excel's count of days in 1954.
+LEAST_DATE = 20_000
 #: For a count of days or seconds: its range, the steps in a day, and what pandas calls it.
 _COUNTS = (
-    (20_000, 75_000, 1, {"unit": "D", "origin": "1899-12-30"}),
+    (LEAST_DATE, 75_000, 1, {"unit": "D", "origin": "1899-12-30"}),
     (1e8, 5e9, 86_400, {"unit": "s"}),
     (1e11, 5e12, 86_400_000, {"unit": "ms"}),
 )
@@ -125,7 +127,7 @@ def as_dates(name: str, numbers: Floats) -> Any:
 
     A count must go up in even steps of at most a month, unless its name says that it is a date.
     """
-    if not _COUNTS[0][0] <= (low := np.fmin.reduce(numbers)):
+    if not (low := np.fmin.reduce(numbers)) >= LEAST_DATE:
         return None
     high, known = np.fmax.reduce(numbers), numbers[~np.isnan(numbers)]
     for layout, scale in _DIGITS.items():

@@ -439,3 +439,17 @@ def test_ties_in_a_rounded_response_do_not_displace_the_batches(seed):
     x = np.column_stack([levels[:, 1] + 0.3 * rng.normal(size=300), y + rng.normal(size=300)])
     data = frame(x, (30 * y).round()).assign(batch=batch)
     assert same_partition(structure_of(data, "y ~ . - batch").groups, batch)
+
+
+@pytest.mark.parametrize(
+    ("name", "as_text", "factors"),
+    [("batch", False, 20), ("batch", True, 20), ("batch", True, 45), ("kiln", True, 30)],
+)
+@holds(0.99, runs=3)
+def test_batches_are_found_behind_many_factors(seed, name, as_text, factors):
+    rng = random(seed)
+    data = frame(*structure.batches(rng, 15, 20))
+    batch = data.pop("batch")
+    data = data.assign(**{f"f{j}": rng.choice(["a", "b"], 300) for j in range(factors)})
+    data[name] = "B" + batch.astype(str) if as_text else batch
+    assert same_partition(structure_of(data, f"y ~ . - {name}").groups, batch)
