@@ -4,8 +4,9 @@ After ``fit(X, y)`` each has ``get_support()``, ``get_feature_names_out()`` and 
 full result with its summary and plots. ``cv=None`` means the default folds, as elsewhere in
 scikit-learn, and ``random_state`` is the models' ``rng``.
 
-``adjust`` names features that are covariates. They are always kept. With ``classes="auto"``, an
-integer ``y`` labels classes if it has two values, or counts from 0 up to 9, with five rows of each.
+``adjust`` names features that are covariates. They are always kept. With ``classes="auto"``, a
+categorical ``y`` holds classes. So does an integer one that has two values, or counts from 0 up to
+9, with five rows of each.
 """
 
 from collections.abc import Hashable, Sequence
@@ -53,17 +54,16 @@ class _Selector(SelectorMixin, BaseEstimator):
         self
         """
         several = self._model is PLS
+        is_categorical = _is_categorical(y)  # Validation would leave only the labels' numbers.
         X, y = validate_data(
             self, X, y, dtype=np.float64, ensure_min_samples=2, multi_output=several
         )
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
         groups, time = (np.asarray(own) if np.ndim(own) else own for own in (groups, time))
         options = self.get_params(deep=False)
-        y = (
-            pd.Series(y, dtype="category")
-            if self._are_classes(y, options.pop("classes", False))
-            else y
-        )
+        classes = options.pop("classes", is_categorical)
+        if self._are_classes(y, classes, is_categorical):
+            y = pd.Series(np.ravel(y), dtype="category")
         table, adjust = pd.DataFrame(X, columns=names, copy=False), options.pop("adjust")
         model = self._model(y, table, groups=groups, time=time, adjust=adjust)
         seed = options.pop("random_state")
@@ -76,9 +76,11 @@ class _Selector(SelectorMixin, BaseEstimator):
         )
         return self
 
-    def _are_classes(self, y: np.ndarray, classes: bool | str) -> bool:
+    def _are_classes(self, y: np.ndarray, classes: bool | str, is_categorical: bool) -> bool:
         """Tell whether numbers label classes, as scikit-learn's do."""
         check_choice("classes", classes, ("auto", True, False))
+        if classes == "auto" and is_categorical:
+            return True
         if classes != "auto" or y.ndim > 1 or y.dtype.kind not in "iu":
             return classes is True
         labels, counts = np.unique(y, return_counts=True)
@@ -99,6 +101,11 @@ class _Selector(SelectorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+def _is_categorical(y: Any) -> bool:
+    column = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
+    return isinstance(getattr(column, "dtype", None), pd.CategoricalDtype)
 
 
 class VIPSelector(_Selector):

@@ -1,7 +1,9 @@
 import inspect
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -86,3 +88,14 @@ def test_classes_and_groups():
     pipeline.fit(data[["a", "b", "c"]], labels, vipselector__groups=groups)
     assert "a" in pipeline[0].get_feature_names_out()
     assert sum(len(set(groups[fold])) for fold in pipeline[0].result_.folds) == 8
+
+
+@pytest.mark.parametrize("wrap", [pd.Categorical, lambda y: pd.Series(y, dtype="category")])
+def test_a_categorical_response_holds_classes_whatever_its_labels(wrap):
+    x, y = load_iris(return_X_y=True)
+    assert selectors.VIPSelector().fit(x, wrap(y + 1)).result_.confusion().index.tolist() == [
+        1,
+        2,
+        3,
+    ]
+    assert "auc" not in selectors.VIPSelector(classes=False).fit(x, wrap(y + 1)).result_.performance

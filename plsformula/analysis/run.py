@@ -111,6 +111,7 @@ class Run(Generic[P, F]):
             dataset.response,
             odds and odds.joined(),
             count,
+            dataset.durations,
         )
 
     @cached_property

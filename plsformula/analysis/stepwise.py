@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
+from scipy.special import chdtrc, fdtrc
 
 from plsformula.analysis.run import Run
-from plsformula.core.arrays import EXACT_FIT, Floats, Ints
+from plsformula.core.arrays import EXACT_FIT, Bools, Floats, Ints
 from plsformula.core.logistic import information
 from plsformula.core.logistic_stepwise import LogisticPath
 from plsformula.core.stepwise import StepwisePath
@@ -101,15 +101,25 @@ class LogisticStepwiseRun(StepwiseRun):
         names = ["action", "term", "df", "chi2", "p", "deviance"]
         return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="step"), names)
 
+    @property
+    def has_wald_tests(self) -> Bools:
+        """Which columns share their term with others, as a factor's levels do, and get Wald tests.
+
+        Under separation a Wald test means nothing, so then no column does.
+        """
+        terms = self.dataset.matrices.terms
+        is_fitted = np.isin(np.arange(len(terms.owner)), self.path.columns)
+        is_one_of_several = is_fitted & (terms.sum(is_fitted) > 1)[terms.owner]
+        return np.asarray(is_one_of_several & (not self.path.model.fit.separated))
+
     def own_columns(self) -> dict[str, Floats]:
-        """Return odds ratios, standard errors, and each term's likelihood-ratio p-value."""
-        terms, model = self.dataset.matrices.terms, self.path.model
-        search = self.procedure.logistic_search(self.sample().unreduced.whole(), terms)
-        p = np.full(len(terms), np.nan)
-        for term in model.active:
-            p[term] = search.dropping(model, term).p
+        """Return each coefficient's odds ratio, its standard error, and its own p-value."""
+        coef, model = self.fit.linear.coef[0], self.path.model
         variance = np.linalg.inv(information(self._standardised(), self.forecast.scores[0]))
         se = self._by_column(np.sqrt(variance.diagonal()), True)
+        chi2 = (coef / se) ** 2
+        for column in model.columns[~self.has_wald_tests[model.columns]]:
+            chi2[column] = model.likelihood_ratio(column)
         with np.errstate(over="ignore"):
-            ratios = np.exp(self.fit.linear.coef[0] + 0 * se)
-        return {"odds_ratio": ratios, "se": se, "p": p[terms.owner] + 0 * se}
+            ratios = np.exp(coef + 0 * se)
+        return {"odds_ratio": ratios, "se": se, "p": chdtrc(1, chi2)}

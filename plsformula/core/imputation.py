@@ -24,7 +24,8 @@ class Imputer:
     Attributes
     ----------
     mean, sd, low, high : (p,) arrays
-        Of the observed cells. A gap is filled within the range from `low` to `high`.
+        Of the observed cells. A gap is filled within the range from `low` to `high`. Each is midway
+        between the two most extreme cells, so that a saved model holds neither.
     relatives : (p, k) int array
         The columns that each is filled from, padded with -1. With none, a gap gets the mean.
     correlations : (p, k + 1, k + 1) array

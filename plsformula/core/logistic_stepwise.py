@@ -55,6 +55,13 @@ class Model:
         """The coefficients of `x`: by maximum likelihood or, where that has none, by Firth's."""
         return logistic.firth(self.x, self.y) if self.fit.separated else self.fit.coef
 
+    def likelihood_ratio(self, column: int) -> float:
+        """Return the deviance that the fit would gain without one of its `columns`."""
+        place = len(self.x) - len(self.columns) + self.columns.tolist().index(column)
+        start = None if self.fit.separated else np.delete(self.fit.coef, place)
+        smaller = logistic.maximise(np.delete(self.x, place, axis=0), self.y, start)
+        return max(smaller.deviance - self.fit.deviance, 0.0)
+
 
 @dataclass(frozen=True, eq=False)
 class LogisticPath:
@@ -108,10 +115,6 @@ class LogisticSearch:
             seen.add(after.active)
             model = after
         return LogisticPath(model, np.isin(np.arange(len(self._terms)), [*model.active]), steps)
-
-    def dropping(self, model: Model, term: int) -> Step:
-        """Return what a model would lose without a term."""
-        return _step(model, self._fit(model.active - {term}, model))
 
     def _next(self, model: Model, rules: Rules) -> Model | None:
         """Return the model after the step that is due. Removal is tried before entry."""

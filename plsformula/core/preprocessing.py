@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from plsformula.core.arrays import Floats, Ints
+from plsformula.core.arrays import Bools, Floats, Ints
 
 #: The steps that treat each cell on its own.
 BY_CELL = {"log": np.log, "log10": np.log10, "sqrt": np.sqrt}
@@ -13,6 +13,12 @@ BY_CELL = {"log": np.log, "log10": np.log10, "sqrt": np.sqrt}
 _FLAT = 1e-12
 #: The highest order of a filter's polynomial.
 MOST_ORDER = 10
+#: SciPy fits that polynomial in raw powers of the distance from the window's middle. Beyond this
+#: value of the highest power it loses the constant term (scipy/scipy#20825).
+_LARGEST_POWER = 1e12
+#: MSC divides by a spectrum's slope on the reference, and so enlarges it by one over their
+#: correlation. With less than this, the result is mostly enlarged noise, or is upside down.
+_LEAST_LIKENESS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +48,24 @@ class Step:
         shape = self.reference - self.reference.mean()
         return np.asarray(centred / (shape @ centred / (shape @ shape)) + self.reference.mean())
 
+    def cannot_correct(self, x: Floats) -> Bools:
+        """Tell which rows are too unlike the reference of MSC. Other steps have no such rows."""
+        if self.reference is None:
+            return np.zeros(x.shape[1], dtype=bool)
+        centred, shape = x - x.mean(axis=0), self.reference - self.reference.mean()
+        lengths = np.linalg.norm(centred, axis=0) * np.linalg.norm(shape)
+        return np.asarray(shape @ centred < _LEAST_LIKENESS * lengths)
+
 
 def is_filter(options: Sequence[int], channels: int) -> bool:
     """Tell whether a window, an order and a derivative make a filter for so many channels."""
     window, order, deriv = options
     return window % 2 == 1 and deriv <= order < window <= channels and order <= MOST_ORDER
+
+
+def highest_accurate_order(window: int) -> int:
+    """Return the highest order for which SciPy's filter is right to about five digits."""
+    return max(k for k in range(MOST_ORDER + 1) if (window // 2) ** k <= _LARGEST_POWER)
 
 
 def by_cell(steps: Sequence[Step]) -> bool:
@@ -57,7 +76,8 @@ def by_cell(steps: Sequence[Step]) -> bool:
 def preprocess(steps: Sequence[Step], raw: Floats, train: Ints | None) -> tuple[Floats, list[Step]]:
     """Apply the steps. With rows to `train` on they learn anew, and are returned as learnt.
 
-    A gap stays a gap, and is bridged by a straight line for the sake of the other channels.
+    A gap stays a gap, and is bridged by a straight line for the sake of the other channels. A
+    row for which a step has no result is infinite.
     """
     gaps, x, learnt = np.isnan(raw), raw, []
     if gaps.any() and not by_cell(steps):
@@ -71,7 +91,8 @@ def preprocess(steps: Sequence[Step], raw: Floats, train: Ints | None) -> tuple[
             if step.function == "msc" and train is not None:
                 sound = train[np.isfinite(x.sum(axis=0))[train]]
                 step = replace(step, reference=x[:, sound].sum(axis=1) / len(sound))
-            x = step.apply(x)
+            refused = step.cannot_correct(x) if train is None else False
+            x = np.where(refused, np.nan, step.apply(x)) if np.any(refused) else step.apply(x)
             learnt.append(step)
     return np.where(gaps, np.nan, np.where(np.isfinite(x), x, np.inf)), learnt
 

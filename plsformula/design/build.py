@@ -22,7 +22,7 @@ from plsformula.design.labels import find_counters
 from plsformula.design.lagging import Lagging, check_room_for_margins
 from plsformula.design.per_row import subset_rows
 from plsformula.design.response import Response
-from plsformula.design.source import READING_NOTES, SourceTable, as_frame, to_pandas
+from plsformula.design.source import DURATIONS, READING_NOTES, SourceTable, as_frame, to_pandas
 from plsformula.design.variables import Encoder, holds_flags, learn
 from plsformula.errors import DataError, FormulaError, OptionError, check_choice
 from plsformula.structure.search import find_structure
@@ -121,6 +121,8 @@ def _build(
         formula = replace(formula, derived=declared.for_lags(table, formula.derived))
         lagging, formula, rows = Lagging.of(formula, table, timeline, rows)
     derived, history = formula.derived, lagging.history if lagging else None
+    uncorrectable = derived.uncorrectable(source, rows)
+    rows = np.setdiff1d(rows, uncorrectable) if len(uncorrectable) else rows
     if derived:
         derived, table = derived.learn(source, history, rows, formula.labels)
     responses = columns_of(formula.responses)
@@ -169,6 +171,7 @@ def _build(
     strata, held_design, z = response.strata(y), None, None
     slips += [*neighbours.slips(terms, source), *codes_as_numbers(response, y)]
     slips += [said for encoder in learnt.values() for said in encoder.misspelt(table, kept)]
+    slips += dict.fromkeys(said for own in learnt.values() for said in own.assumed_dates(table))
     if held:
         learnt |= encoders(held, kept)
         held_design = Design.of(held, learnt, table, len(kept))
@@ -194,6 +197,8 @@ def _build(
         derived=derived,
         slips=slips,
         reading_notes=list(source.frame.attrs.get(READING_NOTES, ())),
+        durations=list(source.frame.attrs.get(DURATIONS, ())),
+        uncorrectable=uncorrectable,
         lagging=lagging.keeping(table, lagged) if lagging else None,
         design=design,
         response=response,

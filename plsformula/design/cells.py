@@ -2,7 +2,6 @@
 
 import datetime
 import re
-import warnings
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from enum import Enum
@@ -13,19 +12,20 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.core.arrays import Bools, Floats, Ints, spread_over
-from plsformula.design.stamps import respelt
+from plsformula.design.stamps import read_stamps
 from plsformula.errors import DataError
 
 #: Larger values would overflow when squared and summed.
 LARGEST = 1e100
 #: A column with no larger value would vanish when squared.
 SMALLEST = 1e-100
-_MANY_LEVELS = 20
+#: Text with more different values may be names of rows, and no factor.
+MANY_LEVELS = 20
 _JUDGED_CELLS = 100
 _NUMERIC = ("floating", "integer", "mixed-integer-float", "boolean", "complex")
 _NUMBER_LIKE = re.compile(r"[-+\u2212(<>$€£]{0,2} ?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%)€$£-]?")
 _DATE_LIKE = re.compile(
-    r"(?i).*(\d[-/.]\d\d?[-/.]\d|\d\d?:\d\d|\b\d{4}[-/]\d\d\b|"
+    r"(?i).*(\d[-/.]\d\d?[-/.]\d|\d\d?:\d\d|\b\d{4}[-/]\d\d\b|^(19|20)\d{6}[-_.]\d{4}|"
     r"\d.*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)|"
     r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d).*"
 )
@@ -91,7 +91,7 @@ def classify(column: pd.Series) -> Kind:
             return Kind.NUMBERS
         if counts[numeric].sum() >= total / 2 or numeric.sum() > 2 * (~numeric).sum():
             return Kind.NUMBERS
-    if len(counts) == total > 2 or len(counts) > max(total / 2, _MANY_LEVELS):
+    if len(counts) == total > 2 or len(counts) > max(total / 2, MANY_LEVELS):
         return Kind.IDENTIFIERS
     return Kind.CATEGORIES
 
@@ -178,7 +178,8 @@ def levels_of(column: pd.Series) -> list[object]:
         declared = dict.fromkeys(map(level_name, tidy(pd.Series(column.cat.categories))))
         return [found[name] for name in declared if name in found]
     numeric = all(isinstance(value, Real) for value in found.values())
-    return sorted(found.values(), key=float if numeric else str)
+    are_decimals = all(re.fullmatch(r"-?\d+\.\d+", name) for name in found)  # Such as 0.50.
+    return sorted(sorted(found.values(), key=str), key=float if numeric or are_decimals else str)
 
 
 def few_codes(values: Floats, most: int) -> list[int]:
@@ -211,11 +212,8 @@ def _are_dates(values: pd.Series, counts: Ints) -> bool:
     values, counts = values[:50], counts[:50]
     stamps = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
     dated = np.array([isinstance(value, stamps) for value in values])
-    text = respelt(values.map(lambda value: value if isinstance(value, str) else ""))
-    worded = np.array([bool(_DATE_LIKE.fullmatch(cell)) for cell in text])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Whether day or month comes first does not matter here.
-        parsed = pd.to_datetime(text[worded], errors="coerce", format="mixed", utc=True)
-    dated[worded] = parsed.notna()
+    worded = np.array([isinstance(v, str) and bool(_DATE_LIKE.fullmatch(v)) for v in values])
+    if worded.any():
+        dated[worded] = read_stamps(values[worded]).local.notna()
     dated |= [isinstance(v, str) and bool(_DOTTED_TIME.fullmatch(v)) for v in values]
     return bool(counts[dated].sum() > counts.sum() / 2)

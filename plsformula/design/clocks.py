@@ -13,7 +13,7 @@ from plsformula.design import cells
 from plsformula.design.cells import Kind
 from plsformula.design.per_row import per_row
 from plsformula.design.source import SourceTable, to_pandas
-from plsformula.design.stamps import LEAST_DATE, as_dates, is_cyclic, read_stamps
+from plsformula.design.stamps import LEAST_DATE, Times, as_dates, is_cyclic, read_stamps
 from plsformula.errors import DataError
 from plsformula.structure.sorting import SORTED_SHARE, runs_one_way
 
@@ -47,9 +47,8 @@ class Clock:
 
     @property
     def runs_one_way(self) -> bool:
-        """Whether two steps in three go one way, as with the start times of three shifts."""
-        directions = np.sign(np.diff(self.times))
-        return bool(3 * abs(directions.sum()) >= np.count_nonzero(directions))
+        """Whether it mostly rises, or mostly falls, down the table."""
+        return mostly_one_way(self.times)
 
     def order(self) -> Ints:
         """Return the rows from the oldest to the newest."""
@@ -79,19 +78,27 @@ class Clock:
         return f"{count} {unit}{'' if count == '1' else 's'}"
 
 
+def mostly_one_way(times: Floats) -> bool:
+    """Tell whether two steps in three go one way, as with the start times of three shifts."""
+    directions = np.sign(np.diff(times))
+    return bool(3 * abs(directions.sum()) >= np.count_nonzero(directions))
+
+
 def declared_clock(table: SourceTable, time: Any) -> Clock:
     """Read the dates or numbers that ``time`` names, or holds."""
     if pd.api.types.is_list_like(to_pandas(time)):
         column = per_row(time, table.frame.index, table.labelled, "time")
+        read = read_stamps
     else:
         column = table.column_or_level(time, "time names")
+        read = table.times
     name = "the times given" if column.name is None else str(column.name).strip()
     is_blank = cells.is_missing(column)
     if is_blank.all() and len(column):
         raise DataError(f"time names {name!r}, which is empty. Give a column of dates or numbers.")
     if cells.classify(column) in (Kind.NUMBERS, Kind.EMPTY):
         return Clock((name,), _filled(cells.numbers(column)), dated=False)
-    seconds = _seconds(read_stamps(column))
+    seconds = read(column).seconds
     if (is_unreadable := np.isnan(seconds) & ~is_blank).any():
         row = int(is_unreadable.argmax())
         raise DataError(
@@ -106,7 +113,7 @@ def find_clocks(table: SourceTable) -> list[Clock]:
     clocks = []
     for name, column, kind in table.text_columns:
         if kind is Kind.DATES:
-            seconds = _seconds(read_stamps(column))
+            seconds = table.times(column).seconds
             is_readable = np.isfinite(seconds).sum() >= SORTED_SHARE * column.count() > 0
             if is_readable and np.nanmax(seconds) > np.nanmin(seconds):
                 clocks.append(Clock((name,), _filled(seconds), cyclic=is_cyclic(column)))
@@ -140,7 +147,7 @@ def check_no_unread_stamps(table: SourceTable) -> None:
             kind is Kind.DATES or looks_like_stamps or _TIME_NAME.search(name.lower())
         ):
             continue
-        unread = text[read_stamps(text).isna().to_numpy()]
+        unread = text[read_stamps(text).local.isna().to_numpy()]
         if len(unread):
             fault = f"{unread.iloc[0]!r} cannot be read as one"
         else:
@@ -150,20 +157,6 @@ def check_no_unread_stamps(table: SourceTable) -> None:
             "Write them like 2024-01-31 14:30. If the oldest row is first, you may instead remove "
             "the column, or fit with time=True (--time order)."
         )
-
-
-def as_times(column: pd.Series) -> pd.Series:
-    """Read a column of dates, so that it can be compared with one."""
-    times = read_stamps(column).ffill().set_axis(column.index).mask(cells.is_missing(column))
-    return times.dt.tz_localize(None) if times.dtype.kind == "M" else times
-
-
-def _seconds(times: pd.Series) -> Floats:
-    if isinstance(times.dtype, pd.PeriodDtype):
-        times = times.dt.to_timestamp()
-    if times.dtype.kind == "M":
-        times = pd.to_datetime(times, utc=True) - pd.Timestamp("1970", tz="UTC").as_unit("s")
-    return np.asarray(times.dt.total_seconds().to_numpy(np.float64, na_value=np.nan))
 
 
 def _filled(times: Floats) -> Floats:
@@ -183,7 +176,7 @@ def _dates_as_numbers(table: SourceTable) -> list[Clock]:
                 name = table.names[position].strip()
                 dates = as_dates(name, cells.numbers(column))
                 if dates is not None and dates.nunique() > 1:
-                    clocks.append(Clock((name,), _filled(_seconds(pd.Series(dates)))))
+                    clocks.append(Clock((name,), _filled(Times(pd.Series(dates)).seconds)))
     return clocks
 
 
@@ -214,7 +207,7 @@ def _from_parts(parts: dict[str, pd.Series]) -> list[Clock]:
     if "year" in values:
         values["year"] += 2000 * (values["year"] < 100)
     with suppress(ValueError, OverflowError):  # The columns are no date, whatever their names.
-        seconds = _seconds(pd.to_datetime(pd.DataFrame(_PARTS | values)))
+        seconds = Times(pd.to_datetime(pd.DataFrame(_PARTS | values))).seconds
         if np.ptp(seconds) > 0:
             names = tuple(str(parts[part].name).strip() for part in used)
             return [Clock(names, seconds, cyclic="year" not in used)]

@@ -7,7 +7,6 @@ import pandas as pd
 
 from plsformula.core.arrays import Bools
 from plsformula.design import cells
-from plsformula.design.clocks import as_times
 from plsformula.design.formula import columns_of, right_side
 from plsformula.design.source import SourceTable
 from plsformula.design.syntax import STRING
@@ -21,10 +20,11 @@ _BETWEEN = re.compile(rf"({_VALUE})\s*([<>]=?)\s*({_NAME})\s*([<>]=?)\s*({_VALUE
 _AMONG = re.compile(rf"({_NAME})\s+(?i:in)\s*(?:\(([^()]*)\)|\[([^][]*)\])")
 
 
-def rows_where(condition: str, data: pd.DataFrame) -> tuple[Bools, list[str]]:
+def rows_where(condition: str, data: pd.DataFrame) -> tuple[Bools, list[str], list[str]]:
     """Tell which rows meet it. Those that lack a cell that it needs do not.
 
-    Also name each quoted text that is in none of its columns, as that is likely to be a slip.
+    Also name each quoted text that is in none of its columns, as that is likely to be a slip,
+    and say what was assumed of any dates.
     """
     quoted = [literal[1:-1] for literal in re.findall(STRING, condition)]
     text = _OTHER_SPELLING.sub(lambda match: _R_SPELLING.get(match[0].lower(), match[0]), condition)
@@ -33,11 +33,6 @@ def rows_where(condition: str, data: pd.DataFrame) -> tuple[Bools, list[str]]:
     try:
         ((variable,),) = right_side(f"I({text})", table, {})
         kinds = {name: cells.classify(table.column(name)) for name in columns_of([(variable,)])}
-        if dated := [name for name, kind in kinds.items() if kind is cells.Kind.DATES]:
-            _check_dates(quoted)
-            table = SourceTable(
-                data.assign(**{name: as_times(table.column(name)) for name in dated})
-            )
         encoder = learn(variable, table, rows, kinds, {})
         if not (encoder.transform and encoder.transform.gives_flags):
             raise FormulaError("It is not true or false in each row.")
@@ -48,10 +43,5 @@ def rows_where(condition: str, data: pd.DataFrame) -> tuple[Bools, list[str]]:
         ) from None
     labelled = [name for name, kind in kinds.items() if kind is not cells.Kind.DATES]
     known = {str(cell) for name in labelled for cell in cells.tidy(table.column(name))}
-    return met, [label for label in quoted if label not in known and len(labelled) == len(kinds)]
-
-
-def _check_dates(quoted: list[str]) -> None:
-    for text in quoted:
-        if re.match(r"\d\d?[-/.]\d\d?[-/.]\d", text):
-            raise FormulaError(f"{text!r} could have the day or the month first: write 2024-02-01.")
+    unknown = [label for label in quoted if label not in known and len(labelled) == len(kinds)]
+    return met, unknown, encoder.assumed_dates(table)

@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,14 +11,16 @@ import pandas as pd
 
 from plsformula.core.arrays import Floats, Ints
 from plsformula.core.blocks import Matrices
+from plsformula.core.preprocessing import Step
 from plsformula.design.derived import Derived, Lag
 from plsformula.design.design import Design
-from plsformula.design.formula import columns_of
+from plsformula.design.formula import Variable, columns_of
 from plsformula.design.lagging import Lagging
 from plsformula.design.neighbours import Axis, find_axis
 from plsformula.design.per_row import per_row
 from plsformula.design.response import Response
 from plsformula.design.source import to_pandas
+from plsformula.design.wide_calls import writer
 from plsformula.errors import OptionError, suggest
 from plsformula.methods.redundancy import Redundancy
 from plsformula.structure.result import Structure
@@ -50,8 +52,10 @@ class Dataset:
         Counts of missing cells by column: those that cost rows, and those to be imputed.
     slips : list of str
         Sentences on what the formula may not have meant.
-    reading_notes : list of str
-        What `plsformula.read` said of the table's file.
+    reading_notes, durations : list of str
+        What `plsformula.read` said of the table's file, and the columns that it made minutes.
+    uncorrectable : int array
+        The rows that were not used, as MSC could not correct their spectra.
     learnt_from : dict
         The training values of each transform that learns from them, such as ``scale(a)``.
     exog_labels : list or None
@@ -76,6 +80,8 @@ class Dataset:
     n_outside_subset: int
     slips: list[str]
     reading_notes: list[str]
+    durations: list[str]
+    uncorrectable: Ints
     lagging: Lagging | None
     learnt_from: dict[str, list[pd.Series]]
     formula: str | None = None
@@ -100,6 +106,27 @@ class Dataset:
     def terms(self) -> pd.Index:
         """The candidate terms' names."""
         return pd.Index(self.design.term_names, tupleize_cols=False)
+
+    @cached_property
+    def shown_columns(self) -> pd.Index:
+        """The columns as they are printed: with any preprocessing, as in ``log10(age)``."""
+        return pd.Index(self.design.exact_names) if self.derived.spectra else self.columns
+
+    @cached_property
+    def shown_terms(self) -> pd.Index:
+        """The terms as they are printed."""
+        return pd.Index(self.design.exact_term_names) if self.derived.spectra else self.terms
+
+    def shown_together(self, terms: Ints, write: Callable[[pd.Index], str]) -> str:
+        """Name several terms at once, as in ``snv(900 nm to 920 nm)``.
+
+        `write` is given all the terms' names. A preprocessing that they share goes around its text.
+        """
+        recipes = (self.design.recipes[t] for t in terms)
+        steps, *others = {tuple(self._steps.get(own[0], ())) * (len(own) == 1) for own in recipes}
+        if others or self.terms[terms[0]] == self.shown_terms[terms[0]]:
+            return write(self.shown_terms)
+        return writer(steps)(write(self.terms))
 
     @property
     def covariate_inputs(self) -> list[str]:
@@ -145,16 +172,16 @@ class Dataset:
         variable, *others = self.design.recipes[term]
         if isinstance(variable, str):
             lag = self.derived.lags.get(variable)
-            return "?" if others else self._last_steps.get(lag.source if lag else variable, "")
+            steps = self._steps.get(lag.source if lag else variable)
+            return "?" if others else steps[-1].function if steps else ""
         match ast.parse(variable.code, mode="eval").body:
             case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name), [_], []):
                 return "?" if others else name
         return "?"
 
     @cached_property
-    def _last_steps(self) -> dict[str, str]:
-        spectra = self.derived.spectra
-        return {name: s.steps[-1].function for s in spectra for name in s.outputs if s.steps}
+    def _steps(self) -> dict[Variable, Sequence[Step]]:
+        return {name: own.steps for own in self.derived.spectra for name in own.outputs}
 
     def lagged(self, term: int, lags: Ints) -> Floats | None:
         """Return (lags, n) the column of which a term is a lag, at any lags up to the longest."""

@@ -16,6 +16,7 @@ from plsformula.core.arrays import Floats, Ints
 from plsformula.core.preprocessing import Relearnt, Step, by_cell, preprocess
 from plsformula.design import cells
 from plsformula.design.clocks import check_no_unread_stamps
+from plsformula.design.gaps import BEARABLE_LOSS
 from plsformula.design.history import History
 from plsformula.design.limits import check_size
 from plsformula.design.per_row import label_codes
@@ -129,6 +130,22 @@ class Derived:
             found.append(Relearnt(raw, spectrum.steps, channels[columns], columns))
         return found
 
+    def uncorrectable(self, table: SourceTable, rows: Ints) -> Ints:
+        """Return those of some training rows whose spectra MSC cannot correct."""
+        refused = np.zeros(len(rows), dtype=bool)
+        for spectrum in (spectrum for spectrum in self.spectra if spectrum.learns):
+            raw = table.numbers(spectrum.inputs, rows)
+            values, steps = preprocess(spectrum.steps, raw, np.arange(len(rows)))
+            _check_defined(replace(spectrum, steps=steps), raw, values, table.frame.index[rows])
+            refused |= np.isinf(preprocess(steps, raw, None)[0]).any(axis=0)
+        if refused.mean() > BEARABLE_LOSS:
+            raise DataError(
+                f"msc() cannot correct {refused.sum():,} of {len(rows):,} rows, the first in "
+                f"{cells.row_name(table.frame.index, rows[refused.argmax()])}, as they do not "
+                "follow the mean spectrum. Use snv(), or apply msc() to the raw spectra."
+            )
+        return np.asarray(rows[refused])
+
     def learn(
         self,
         table: SourceTable,
@@ -196,7 +213,7 @@ class Derived:
 
 def _numbers(column: pd.Series) -> Floats | None:
     """Read a column that holds numbers. Any other gives None."""
-    if cells.classify(column) is not cells.Kind.NUMBERS:
+    if column.dtype.kind not in "fiub" and cells.classify(column) is not cells.Kind.NUMBERS:
         return None
     values = cells.numbers(column)
     cells.check_finite(values, column.name, column.index)
@@ -228,5 +245,7 @@ def _why_undefined(spectrum: Spectrum, row: Floats) -> tuple[str, str]:
     k, failed = next((k, failed) for k, failed in enumerate(results) if failed.any())
     after = f", after {steps[k - 1].function}()," if k else ""
     cause = f"column {spectrum.inputs[failed.argmax()]!r}{after} is not above 0"
-    flat = "the spectrum, or the mean spectrum, is flat"
+    flat = "the spectrum is flat"
+    if steps[k].function == "msc":
+        flat += ", or does not follow the mean spectrum"
     return f"{steps[k].function}()", cause if by_cell([steps[k]]) else flat

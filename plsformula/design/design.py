@@ -131,6 +131,14 @@ class Design:
             for t, name in zip(self.terms.owner.tolist(), self.column_names, strict=True)
         ]
 
+    @property
+    def exact_term_names(self) -> list[str]:
+        """The same for the terms."""
+        return [
+            str(name if t in self.parts else self.recipes[t][0])
+            for t, name in enumerate(self.term_names)
+        ]
+
     def inputs(self, wanted: Bools) -> list[str]:
         """List the table's columns that the `wanted` terms read."""
         return columns_of(self.recipes[t] for t in np.flatnonzero(wanted).tolist())

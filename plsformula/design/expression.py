@@ -21,6 +21,14 @@ from plsformula.errors import FormulaError, suggest
 
 #: What stands for a column in code, so that any name will do and none is ever evaluated.
 PLACEHOLDER = re.compile(r"\b_column(\d+)_\b")
+_RELATIONS = {
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,16 @@ class Expression:
     def marks_categories(self) -> bool:
         """Whether the code is ``C(column, ...)``, so that the column is taken as it is."""
         return bool(re.match(rf"(C|factor)\({PLACEHOLDER.pattern}[,)]", self.code))
+
+    def needs_text(self, column: str) -> bool:
+        """Tell whether the code takes a column's spelling, for levels or through ``.str``."""
+        place = self.columns.index(column)
+        return (self.marks_categories and not place) or f"_column{place}_.str" in self.code
+
+    def compares_with_text(self, column: str) -> bool:
+        """Tell whether the code tests a column for a quoted label, as in ``recipe == '1.10'``."""
+        own = f"_column{self.columns.index(column)}_"
+        return bool(re.search(rf"{own}( [=!]= |, c\(|, \[)['\"]|['\"] [=!]= {own}", self.code))
 
 
 @dataclass(frozen=True)
@@ -118,6 +136,8 @@ class Transform:
 
     def _call(self, learnt: Iterator[Any], n: int, function: Any, /, *args: Any, **kw: Any) -> Any:
         """Call a function. One that learns does so from the first rows that it sees."""
+        if function is np.isin and len(args) == 2 and not kw:
+            return functions.is_among(*args)
         learner = getattr(function, "__patsy_stateful_transform__", None)
         if learner or (isinstance(function, np.ufunc) and "d->d" in function.types):
             args = (*map(functions.as_number, args[:1]), *args[1:])
@@ -242,10 +262,12 @@ class _Rewriter(ast.NodeTransformer):
         return ast.UnaryOp(node.op, _through(view, self.visit(node.operand)))
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        sides = [node.left, *node.comparators]
-        text = ast.Constant(any(isinstance(getattr(side, "value", 0), str) for side in sides))
-        left, *others = (_through("comparable", self.visit(side), text) for side in sides)
-        return ast.Compare(left, node.ops, others)
+        relation = _RELATIONS.get(type(node.ops[0]))
+        if relation is None or len(node.ops) > 1:
+            self.generic_visit(node)
+            return node
+        left, right = self.visit(node.left), self.visit(node.comparators[0])
+        return _through("compare", left, ast.Constant(relation), right)
 
 
 def _through(function: str, *arguments: ast.expr) -> ast.expr:

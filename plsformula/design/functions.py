@@ -1,6 +1,9 @@
 """The functions that a formula can call, with R's meanings."""
 
 import builtins
+import datetime
+import operator
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,6 +15,7 @@ import pandas as pd
 import patsy
 
 from plsformula.core.arrays import Floats
+from plsformula.design.stamps import read_stamps
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +41,48 @@ def as_truth(x: Any) -> Any:
     """Take any number but 0 for true, as R does in logic."""
     if np.asarray(x).dtype.kind in "OU" and pd.api.types.infer_dtype(np.ravel(x)) != "boolean":
         raise TypeError("text is neither true nor false")
-    return np.not_equal(comparable(x), 0)
+    return compare(x, "ne", 0)
 
 
-def comparable(x: Any, with_text: bool = False) -> Any:
-    """Refuse what NumPy would call false without a word, where R would not."""
-    if getattr(x, "dtype", None) == np.float64 and (with_text or np.isnan(x).any()):
-        raise ValueError("numbers are compared with text" if with_text else "a condition meets NaN")
+def compare(left: Any, relation: str, right: Any) -> Any:
+    """Compare two sides by a function of `operator`, such as "lt"."""
+    return getattr(operator, relation)(_comparable(left, right), _comparable(right, left))
+
+
+def is_among(x: Any, values: Any) -> Any:
+    """R's %in%."""
+    if not _holds_times(x):
+        return np.isin(x, values)
+    return np.logical_or.reduce([compare(x, "eq", value) for value in np.ravel(values).tolist()])
+
+
+def _comparable(x: Any, other: Any) -> Any:
+    """Read a date that is set against times, and refuse what NumPy would silently call false."""
+    if _holds_times(other) and isinstance(x, str | datetime.date | datetime.time):
+        return _as_time(x, other.dt.tz)
+    if getattr(x, "dtype", None) == np.float64:
+        if isinstance(other, str):
+            raise ValueError("numbers are compared with text")
+        if np.isnan(x).any():
+            raise ValueError("a condition meets NaN")
     return x
+
+
+def _holds_times(x: Any) -> bool:
+    return isinstance(x, pd.Series) and x.dtype.kind == "M"
+
+
+def _as_time(written: Any, zone: Any) -> pd.Timestamp:
+    """Read a date in a formula: in the column's local time, unless it gives its own offset."""
+    if re.match(r"\d\d?[-/.]\d\d?[-/.]\d", str(written)):
+        raise ValueError(f"{written!r} could have the day or the month first: write 2024-02-01")
+    time = read_stamps(pd.Series([str(written)])).local[0]
+    if time is pd.NaT:
+        raise ValueError(f"{written!r} is compared with times, but is none: write 2024-02-01")
+    if zone is None:
+        return time
+    own_offset = re.search(r":\d\d.*([Z+-]|UTC)", str(written))
+    return pd.Timestamp(written) if own_offset else time.tz_localize(zone, True, "shift_forward")
 
 
 def _ifelse(test: Any, yes: Any, no: Any) -> Any:

@@ -21,7 +21,7 @@ def label_of(name: str, column: pd.Series) -> Label:
     """Code a column's labels in their sorted order, as ``groups`` would."""
     if column.dtype.kind in "fiub":
         numbers = cells.numbers(column)
-        codes = pd.factorize(numbers, sort=True)[0]
+        codes = pd.factorize(column, sort=True)[0]  # As floats, long ids would be merged.
         return Label(name, codes.astype(np.int64), numbers, is_label_name(name))
     codes, labels = pd.factorize(column)
     names = cells.tidy(pd.Series(labels)).map(cells.level_name, na_action="ignore")
@@ -39,6 +39,7 @@ def find_labels(table: SourceTable, quantities: Collection[str]) -> list[Label]:
         (name, column)
         for name, column, kind in table.text_columns
         if kind in (Kind.CATEGORIES, Kind.IDENTIFIERS)
+        or (kind is Kind.NUMBERS and is_label_or_machine_name(name))  # Such as batch 007.
     ]
     index = table.frame.index
     levels = (index.get_level_values(k) for k, name in enumerate(index.names) if name is not None)

@@ -1,6 +1,6 @@
 """From new rows to predictions."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -60,6 +60,7 @@ class Predictor:
     response: Response
     odds: Odds | None
     n_covariates: int
+    durations: Sequence[str] = ()
 
     @property
     def columns(self) -> Ints:
@@ -82,6 +83,18 @@ class Predictor:
     def inputs(self, wanted: Bools) -> list[str]:
         """List the columns that a table must have to give some terms."""
         return self.derived.inputs(self.design.inputs(wanted))
+
+    @property
+    def labels(self) -> dict[str, set[str]]:
+        """The columns that are read as labels and not as numbers, each with any known levels."""
+        found: dict[str, set[str]] = {}
+        for parts in (*self.design.parts.values(), *self.response.design.parts.values()):
+            for encoder in (part.encoder for part in parts):
+                for name, is_numeric in encoder.inputs.items():
+                    if not is_numeric and name not in encoder.dated:
+                        source = self.derived.inputs([name])[0]
+                        found.setdefault(source, set()).update(encoder.known_labels)
+        return found
 
     def forecast(self, rows: NewRows) -> Forecast:
         """Predict, with NaN where a gap stays."""

@@ -13,15 +13,28 @@ import pandas as pd
 from plsformula.core.arrays import Bools, Floats, Ints
 from plsformula.design import cells
 from plsformula.design.label_names import is_label_or_machine_name
+from plsformula.design.stamps import DateOrder, Times, read_stamps
 from plsformula.errors import DataError, suggest
 
 #: Where in a DataFrame's attrs the notes on its file are.
 READING_NOTES = "reading_notes"
+#: Where in its attrs the columns are named that the file held as durations, and that are minutes.
+DURATIONS = "durations"
 _SLAB_CELLS, _MOST_SLABS = 1 << 20, 8
 #: So many first rows show whether a column holds whole numbers, or is sorted.
 _FIRST_ROWS = 50
 #: So many columns of text are tried as dates and labels, and as many more if named like labels.
 _MOST_TEXT_COLUMNS = 40
+_DECIMAL_NAME = re.compile(r"(\d+)[.,](\d+)( ?[^\d\s.,].*)?")
+
+
+def plain_name(name: str) -> str:
+    """Trim a name, and spell a number one way: 1000.0 as 1000, and 850,50 nm as 850.5 nm."""
+    name = name.strip()
+    if not name[:1].isdigit() or not (parts := _DECIMAL_NAME.fullmatch(name)):
+        return name
+    whole, decimals, unit = parts.groups("")
+    return f"{whole}.{decimals}".rstrip("0").rstrip(".") + unit
 
 
 def to_pandas(values: Any) -> Any:
@@ -57,6 +70,8 @@ def _series(column: Any) -> pd.Series:
     """Go through NumPy, which unlike ``to_pandas`` does not need Arrow."""
     numeric = column.dtype.is_numeric() or column.dtype.is_temporal()
     values = column.to_numpy() if numeric else column.to_list()
+    if zone := getattr(column.dtype, "time_zone", None):  # NumPy has the times in UTC.
+        values = pd.to_datetime(values, utc=True).tz_convert(zone)
     levels = getattr(column.dtype, "categories", None)
     return pd.Series(pd.Categorical(values, levels) if levels else values, name=column.name or None)
 
@@ -78,15 +93,18 @@ class SourceTable:
         self.labels: list[Hashable] = data.columns.tolist()
         self.names = list(map(str, self.labels))
         self.positions = dict(zip(self.names, range(len(self.names)), strict=True))
+        #: The columns that have been read as times, by name.
+        self.known_times: dict[Hashable, Times] = {}
 
     @cached_property
-    def _trimmed(self) -> dict[str, str]:
-        counts = Counter(name.strip() for name in self.positions)
-        return {name.strip(): name for name in self.positions if counts[name.strip()] == 1}
+    def _by_plain_name(self) -> dict[str, str]:
+        plain = {name: plain_name(name) for name in self.positions}
+        counts = Counter(plain.values())
+        return {key: name for name, key in plain.items() if counts[key] == 1}
 
     def find(self, name: str) -> str | None:
-        """Return the column with this name, give or take spaces around it."""
-        return name if name in self.positions else self._trimmed.get(name.strip())
+        """Return the column with this name, give or take spaces and a number's spelling."""
+        return name if name in self.positions else self._by_plain_name.get(plain_name(name))
 
     def require(self, name: object, role: str) -> str:
         """Return the column with this name, or explain that there is none."""
@@ -122,6 +140,16 @@ class SourceTable:
         if name in self.frame.index.names and not self.find(str(name)):
             return self.frame.index.get_level_values(name).to_series(index=self.frame.index)
         return self.column(self.require(name, role))
+
+    def times(self, column: pd.Series, usual_order: DateOrder | None = None) -> Times:
+        """Return one of its columns as times. Formulas, lags and folds share this one reading."""
+        if column.name is None:  # Several levels of the index may lack a name.
+            return read_stamps(column)
+        if column.name not in self.known_times:
+            self.known_times[column.name] = read_stamps(column)
+        times = self.known_times[column.name]
+        is_in_doubt = times.evidence != "spelling"
+        return read_stamps(column, usual_order) if usual_order and is_in_doubt else times
 
     def named_like(self, pattern: re.Pattern[str]) -> list[int]:
         """Return the positions of the columns in whose names, in lower case, a pattern is found."""
@@ -188,6 +216,7 @@ class SourceTable:
         frame = pd.concat([own.reset_index(drop=True), *frames], axis=1)
         table = SourceTable(frame.set_axis(self.frame.index))
         table.labelled, table.undefined = self.labelled, self.undefined
+        table.known_times = self.known_times
         shown = (labels.get(name, name) for name in table.names[len(kept) :])
         table.labels = [*(self.labels[j] for j in kept), *shown]
         return table

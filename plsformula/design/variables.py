@@ -1,8 +1,9 @@
 """One variable of a formula as columns of numbers, for the training rows or for new ones."""
 
+import ast
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,9 @@ from plsformula.design import cells
 from plsformula.design.expression import Transform
 from plsformula.design.formula import Variable, columns_of
 from plsformula.design.functions import Categories, is_callers
+from plsformula.design.levels import match_levels
 from plsformula.design.source import SourceTable
+from plsformula.design.stamps import DateOrder
 from plsformula.errors import DataError, FormulaError
 
 #: Levels are compared for slips among so many, and nearly equal if this share of them agrees.
@@ -37,6 +40,8 @@ class Encoder:
         A factor's levels. `contrast` is the matrix and suffixes of a coding that the formula gave.
     width : int
         The columns of a numeric variable, or the levels of a factor.
+    dated : dict
+        The inputs that are read as times, each with the order of its dates in the training rows.
     """
 
     label: str
@@ -45,6 +50,7 @@ class Encoder:
     categories: list[Any] | None
     contrast: tuple[Floats, list[str]] | None
     width: int
+    dated: Mapping[str, DateOrder | None] = field(default_factory=dict)
 
     @classmethod
     def plain(cls, name: str) -> "Encoder":
@@ -57,13 +63,21 @@ class Encoder:
         return self.categories and list(map(cells.level_name, self.categories))
 
     @property
+    def known_labels(self) -> list[str]:
+        """The labels that its column is known to have: a factor's levels, or those it tests for."""
+        if self.transform is None or self.transform.expression.marks_categories:
+            return self.levels or []
+        nodes = ast.walk(self.transform.standalone())
+        return [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+
+    @property
     def learns(self) -> bool:
         """Whether it holds something learnt from the training values, as ``scale(a)`` does."""
         return bool(self.transform and self.transform.learnt)
 
     def raw(self, table: SourceTable, rows: Ints) -> tuple[list[pd.Series], Bools]:
         """Return the complete rows of the columns that it reads, and which rows those are."""
-        return _inputs(self.inputs, table, rows)
+        return _inputs(self.inputs, self.dated, table, rows)
 
     def read(self, table: SourceTable, rows: Ints) -> Floats:
         """Return the values (width, rows) or a factor's level numbers (1, rows), NaN in gaps."""
@@ -78,6 +92,18 @@ class Encoder:
                 present[present], values = ~bad, values[~bad]
             out[:, present] = self._codes(values) if self.levels else self._finite(values, inputs).T
         return out
+
+    def assumed_dates(self, table: SourceTable) -> list[str]:
+        """Say how dates were read, where only their steps tell the day from the month."""
+        said = []
+        for column in map(table.column, self.dated):
+            if (times := table.times(column)).evidence == "steps":
+                row = times.local.idxmax()
+                said.append(
+                    f"In {str(column.name).strip()}, {column.iloc[row]!r} is taken to mean "
+                    f"{times.local[row]:%d %B %Y}, as that gives the dates even steps."
+                )
+        return said
 
     def misspelt(self, table: SourceTable, rows: Ints) -> list[str]:
         """Point out a level of one row that nearly equals a commoner one."""
@@ -100,17 +126,17 @@ class Encoder:
         return said[:3]
 
     def _codes(self, values: pd.Series) -> Ints:
-        names = cells.tidy(values).map(cells.level_name)
-        codes = pd.Index(self.levels).get_indexer(names)
+        cleaned = cells.tidy(values)
+        codes = match_levels(cleaned, self.categories or [], self.label)
         if (codes < 0).any():
             row = np.argmax(codes < 0)
             known = ", ".join(map(repr, (self.levels or [])[:12]))
             raise DataError(
-                f"{self.label!r} has the level {names.iloc[row]!r} in "
+                f"{self.label!r} has the level {cells.level_name(cleaned.iloc[row])!r} in "
                 f"{cells.row_name(values.index, row)}, which the model has not seen. It knows "
                 f"{known}. Correct the cell, leave out the row, or refit with that level."
             )
-        return np.asarray(codes)
+        return codes
 
     def _finite(self, values: Floats, inputs: list[pd.Series]) -> Floats:
         bad = np.argwhere(~(np.abs(values) <= cells.LARGEST))
@@ -140,16 +166,26 @@ def learn(
     names = columns_of([(variable,)])
     is_numeric = {name: kinds.get(name, cells.Kind.NUMBERS) is cells.Kind.NUMBERS for name in names}
     label, transform = (variable if isinstance(variable, str) else variable.label), None
+    for name in names:
+        holds_text = not table.numeric[table.positions[name]]
+        if holds_text and not isinstance(variable, str) and variable.compares_with_text(name):
+            is_numeric[name] = False
     if not isinstance(variable, str) and variable.marks_categories:
         is_numeric[names[0]] &= is_callers(variable.code.partition("(")[0], namespace, called=True)
-    inputs, _ = _inputs(is_numeric, table, rows)
+    dated = {
+        name: table.times(table.column(name)).order
+        for name in names
+        if kinds.get(name) is cells.Kind.DATES
+        and not (isinstance(variable, str) or variable.needs_text(name))
+    }
+    inputs, _ = _inputs(is_numeric, dict.fromkeys(dated), table, rows)
     if not isinstance(variable, str):
         flags = [holds_flags(name, None, table) for name in names]
         transform = Transform(variable, flags, namespace)
         transform.learn(inputs)
     result = _evaluate(transform, inputs)
     if not isinstance(result.values, pd.Series):
-        return Encoder(label, is_numeric, transform, None, None, result.values.shape[1])
+        return Encoder(label, is_numeric, transform, None, None, result.values.shape[1], dated)
     levels = cells.levels_of(result.values) if result.levels is None else list(result.levels)
     if transform is None and not isinstance(result.values.dtype, pd.CategoricalDtype):
         _check_spelling(label, levels)
@@ -160,7 +196,7 @@ def learn(
             contrast = coding.matrix.T, coding.column_suffixes
         except (patsy.PatsyError, TypeError, ValueError) as error:
             raise FormulaError(f"{label} cannot be coded: {error}. Its levels: {levels}.") from None
-    return Encoder(label, is_numeric, transform, levels, contrast, len(levels))
+    return Encoder(label, is_numeric, transform, levels, contrast, len(levels), dated)
 
 
 def holds_flags(variable: Variable, encoder: Encoder | None, table: SourceTable) -> bool:
@@ -183,13 +219,19 @@ def _check_spelling(name: str, levels: list[object]) -> None:
 
 
 def _inputs(
-    is_numeric: Mapping[str, bool], table: SourceTable, rows: Ints
+    is_numeric: Mapping[str, bool],
+    dated: Mapping[str, DateOrder | None],
+    table: SourceTable,
+    rows: Ints,
 ) -> tuple[list[pd.Series], Bools]:
     """Read some columns. Return their complete rows, and which rows those are."""
     inputs = []
     for name, numeric in is_numeric.items():
-        column = table.column(table.require(name, "the model needs")).iloc[rows]
-        if numeric:
+        whole = table.column(table.require(name, "the model needs"))
+        column = whole.iloc[rows]
+        if name in dated:
+            column = _as_times(whole, dated[name], table, rows)
+        elif numeric:
             column = pd.Series(cells.numbers(column), column.index, name=column.name)
             cells.check_finite(column.to_numpy(), column.name, column.index)
         elif column.dtype.kind != "M" and not isinstance(column.dtype, pd.CategoricalDtype):
@@ -197,6 +239,28 @@ def _inputs(
         inputs.append(column)
     present = np.logical_and.reduce([~cells.is_missing(column) for column in inputs])
     return [column[present] for column in inputs], present
+
+
+def _as_times(
+    column: pd.Series, usual_order: DateOrder | None, table: SourceTable, rows: Ints
+) -> pd.Series:
+    """Return some rows of a column as local times, or refuse to guess."""
+    times = table.times(column, usual_order)
+    written = column.iloc[rows]
+    local = times.local.iloc[rows].set_axis(written.index).rename(column.name)
+    is_unread = local.isna().to_numpy() & ~cells.is_missing(written)
+    if is_unread.any():
+        row = int(is_unread.argmax())
+        raise DataError(
+            f"Column {column.name!r} should hold dates or times, but has {written.iloc[row]!r} in "
+            f"{cells.row_name(written.index, row)}. Write it like 2024-01-31 14:30."
+        )
+    if times.evidence == "none":
+        raise DataError(
+            f"The dates in column {column.name!r}, such as {column.dropna().iloc[0]!r}, could have "
+            "the day or the month first. Write them like 2024-01-31."
+        )
+    return local
 
 
 def _evaluate(transform: Transform | None, inputs: list[pd.Series]) -> Categories:

@@ -7,7 +7,13 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from plsformula.core.preprocessing import BY_CELL, MOST_ORDER, Step, is_filter
+from plsformula.core.preprocessing import (
+    BY_CELL,
+    MOST_ORDER,
+    Step,
+    highest_accurate_order,
+    is_filter,
+)
 from plsformula.design import channel_names, confine
 from plsformula.design.cells import Kind, quick_kind
 from plsformula.design.derived import Derived, Lag, Spectrum
@@ -164,8 +170,7 @@ class WideCalls(ast.NodeTransformer):
     def _end(self, node: ast.expr) -> str:
         """Read an end of a span, which may also be a bare number or quoted."""
         if isinstance(node, ast.Constant):
-            found = self.table.find(f"{node.value!s}.0")
-            return found or self.table.require(node.value, "span names")
+            return self.table.require(node.value, "span names")
         plain = isinstance(node, ast.Name) and PLACEHOLDER.fullmatch(node.id)
         return self.table.require(self._column(node) if plain else self._text(node), "span names")
 
@@ -194,6 +199,13 @@ class WideCalls(ast.NodeTransformer):
                     node,
                     f"The window must be odd, above the order, and at most the {len(names):,} "
                     f"columns. The order can be up to {MOST_ORDER}, and deriv up to the order. ",
+                )
+            window, order, _ = options
+            if order > (highest := highest_accurate_order(window)):
+                raise self._misused(
+                    node,
+                    f"With a window of {window}, rounding errors swamp any order above {highest}. "
+                    "Lower the order or the window. ",
                 )
             channel_names.check_neighbours(names, self.table.names)
         return replace(columns, names=names, steps=(*columns.steps, Step(function, options)))
@@ -224,7 +236,7 @@ class WideCalls(ast.NodeTransformer):
             raise FormulaError("Take the function first and the lag second: lags(log(X), 3).")
         key = (tuple(columns.names), *((step.function, step.options) for step in columns.steps))
         if key not in self._spectra:
-            write = _writer(columns.steps)
+            write = writer(columns.steps)
             outputs = [self._add(write(name.strip()), name) for name in columns.names]
             self._spectra[key] = Spectrum(list(columns.names), columns.steps, outputs)
         return self._spectra[key].outputs
@@ -269,7 +281,7 @@ def _without(names: Sequence[str], others: Collection[str]) -> list[str]:
     return [name for name in names if name not in removed]
 
 
-def _writer(steps: Sequence[Step]) -> Callable[[str], str]:
+def writer(steps: Sequence[Step]) -> Callable[[str], str]:
     """Return what writes a column's name inside the calls of some steps."""
     before, after = "", ""
     for step in steps:

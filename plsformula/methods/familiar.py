@@ -13,6 +13,7 @@ import numpy as np
 from plsformula.core.arrays import Bools, Floats, Ints, reciprocal, spread_over
 from plsformula.core.faults import Faults
 from plsformula.core.folds import DEFAULT_COUNT, Counted, Splits
+from plsformula.core.rounding import grid_steps, on_grid, rounded_outwards
 from plsformula.structure.result import Structure
 
 #: The share of ordinary rows that each of the three distances should flag.
@@ -97,7 +98,7 @@ class Familiar:
     Attributes
     ----------
     low, high, floor, ceiling : (k,) arrays
-        Each column's range, and the limits beyond which a value is out of it.
+        Each column's range, rounded outwards, and the limits beyond which a value is out of it.
     repeats : (k,) int array
         How many equal readings in a row show a sensor to be stuck, or 0 if none do.
     knee, centre, scale : (k,) arrays
@@ -135,6 +136,9 @@ class Familiar:
         margin = sd * max(_tail_limit(_beyond_range(z, splits)), _LEAST_MARGIN) * (high > low)
         ends = _evened(np.column_stack([low, high]), knee) + np.outer(margin, [-1, 1])
         floor, ceiling = _restored(ends, knee).T
+        # The true ends are cells of training rows, and the limits would give them away too.
+        floor, ceiling = (on_grid(end, grid_steps(low, high), np.rint) for end in (floor, ceiling))
+        low, high = rounded_outwards(low, high)
         ranges = low, high, np.minimum(floor, low), np.maximum(ceiling, high)
         measured = _is_measured(x)
         # Evening columns out would bend a straight relation between them, as in a spectrum.
@@ -208,7 +212,8 @@ def _ends(x: Floats) -> Floats:
 def _knees(x: Floats) -> Floats:
     low, lower, median, upper = _quantiles(x, [0, 0.1, 0.5, 0.9])
     skewed = (low >= 0) & (upper - median > _SKEWED * (median - lower))
-    return np.where(skewed, np.where(median > 0, median, upper) / 10, 0.0)
+    knees = np.where(skewed, np.where(median > 0, median, upper) / 10, 0.0)
+    return on_grid(knees, grid_steps(0 * knees, knees), np.rint)  # A median is a cell too.
 
 
 def _evened(x: Floats, knee: Floats) -> Floats:

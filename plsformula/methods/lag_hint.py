@@ -23,11 +23,10 @@ _CHANCE, _CLEAR_GAIN = 0.01, 0.15
 
 @dataclass(frozen=True)
 class Hint:
-    """Lags of some `columns`, up to `most` rows, cross-validate to this `q2`."""
+    """Lags of some `columns`, up to `most` rows, cross-validate clearly better than none."""
 
     columns: list[int]
     most: int
-    q2: float
 
 
 def try_lags(data: Matrices, order: Ints, present: float) -> Hint | None:
@@ -47,7 +46,7 @@ def try_lags(data: Matrices, order: Ints, present: float) -> Hint | None:
         _q2(np.vstack([x[:, most:], *more]), y[:, most:], most) for more in ([], lagged)
     )
     clear = after >= max(before, present, 0) + _CLEAR_GAIN
-    return Hint(columns[found].tolist(), most, after) if clear else None
+    return Hint(columns[found].tolist(), most) if clear else None
 
 
 def longer_delays(data: Matrices, order: Ints) -> dict[int, int]:

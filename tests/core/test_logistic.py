@@ -149,3 +149,13 @@ def test_calibration_finds_the_constrained_optimum(q):
         best = minimize(cost, np.zeros(3 * q), bounds=[(None, None)] * q + [(0, None)] * 2 * q)
         assert (found[1:] >= 0).all()
         assert cost(found) <= best.fun + 1e-6
+
+
+def test_each_level_of_a_factor_has_its_own_p_value():
+    """With 20, 20 and 60 ill of 100, the odds ratios are 1 and 6, and Woolf gives their errors."""
+    ill = np.arange(300) % 100 < np.repeat([20, 20, 60], 100)
+    data = pd.DataFrame({"g": np.repeat([*"abc"], 100), "ill": ill}).sample(frac=1, random_state=0)
+    frame = pf.Stepwise.from_formula("ill ~ g", data).fit(0.05).summary_frame().iloc[1:]
+    se = np.sqrt(1 / 20 + 1 / 80 + 1 / 60 + 1 / 40)
+    assert_allclose(frame["odds_ratio"], [1, 6])
+    assert_allclose(frame["p"], [1, chi2.sf((np.log(6) / se) ** 2, 1)], rtol=1e-5)

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 import plsformula as pf
+from tests.structure.tables import FILES
 from tests.tables import SEEDS, prose
 
 
@@ -250,6 +251,12 @@ def test_the_summary_gives_the_formula_to_try(memory):
     said = prose(pf.Lasso.from_formula("y ~ a + I(b^2)", data).fit().summary())
     assert 'Try "y ~ a + I(b^2) + lags(a, 20)"' in said
     assert pf.Lasso.from_formula("y ~ lags(. - d, 20)", data).fit().performance["q2"] > 0.9
+
+
+def test_the_hint_promises_no_figure_that_its_formula_might_miss():
+    res = pf.Lasso.from_formula("fault ~ .", pf.read(FILES / "delay-hint.csv")).fit()
+    hint = res.summary().findings.partition("The response follows flow after a delay")[2]
+    assert hint == ', so earlier rows may predict it better. Try "fault ~ lags(., 50)".'
 
 
 def test_a_delay_beyond_the_longest_lag_is_said():

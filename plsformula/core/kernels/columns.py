@@ -79,13 +79,20 @@ def fill_gaps(
 
 @kernel
 def describe(x: Floats, rows: Ints, mean: Floats, sd: Floats, least: Floats, most: Floats) -> None:
-    """Write each column's mean, standard deviation (or 1), least and greatest value."""
+    """Write each column's mean, standard deviation (or 1), and ends.
+
+    The `least` is the mean of its two smallest values, and the `most` that of its two largest.
+    """
     for j in range(len(x)):
         count, start, summed, squares, low, high = 0, 0.0, 0.0, 0.0, 0.0, 0.0
+        next_low, next_high = math.inf, -math.inf
         for row in rows:
             value = x[j, row]
             if not math.isnan(value):
-                if not count:
+                if count:
+                    next_low = min(next_low, max(low, value))
+                    next_high = max(next_high, min(high, value))
+                else:
                     start = low = high = value
                 count, summed = count + 1, summed + (value - start)
                 squares += (value - start) ** 2
@@ -94,4 +101,5 @@ def describe(x: Floats, rows: Ints, mean: Floats, sd: Floats, least: Floats, mos
         variance = squares / max(count, 1) - shift**2
         varies = variance > 0 and high - low > 1e-13 * abs(start)
         mean[j], sd[j] = start + shift, math.sqrt(variance) if varies else 1.0
-        least[j], most[j] = low, high
+        least[j] = (low + next_low) / 2 if count > 1 else low
+        most[j] = (high + next_high) / 2 if count > 1 else high
