@@ -1,6 +1,5 @@
 """One column of a file: its numbers, and its other cells."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +12,6 @@ from plsformula.core.arrays import Bools, Ints, spread_over
 from plsformula.files.values import PLACEHOLDERS, is_number, meaning
 
 _SAMPLED = 200
-#: What loggers write for "no reading": nines, and the ends of 16-bit numbers.
-_SENTINEL = re.compile(r"-99|-?999+(\.9+)?|-999\.25|-3276[78]|32767|65535|-?[\d.]+e\+3\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +36,8 @@ class Column:
                 return cls(np.broadcast_to(np.nan, len(cells)), cells.array)
         values, numbers = cells.to_numpy(object, na_value=None), np.full(len(cells), np.nan)
         if many and decimal == "." and any(map(is_number, sample)):
-            numbers = pd.to_numeric(values, errors="coerce").astype(float)
+            is_plain = pd.notna(pd.to_numeric(values, errors="coerce"))
+            numbers[is_plain] = values[is_plain].astype(float)  # pandas may lose the last digits.
         left = np.flatnonzero(np.isnan(numbers))
         codes, distinct = pd.factorize(values[left])
         meant = np.array([*(meaning(cell, decimal, missing) for cell in distinct), None], object)
@@ -102,17 +100,3 @@ def _whole_if_able(numbers: np.ndarray) -> np.ndarray:
     if whole and numbers.dtype.kind == "f" and np.abs(numbers).max(initial=0) < 2**53:
         return numbers.astype(np.int64) if (numbers == np.rint(numbers)).all() else numbers
     return numbers
-
-
-def sentinels(numbers: np.ndarray) -> list[float]:
-    """Return the column's extremes, if they are a logger's codes and far from its other values."""
-    found = []
-    for end in {float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))}:
-        if abs(end) >= 99 and _SENTINEL.fullmatch(f"{end:.12g}"):
-            rest = numbers[(numbers != end) & ~np.isnan(numbers)]
-            if len(rest) < 3:
-                continue
-            low, high = np.quantile(rest, [0.02, 0.98], method="nearest")
-            far = min(abs(end - low), abs(end - high)) > 5 * (high - low)
-            found += [end] * bool(far or (end < 0 <= rest.min() and end < -0.1 * high))
-    return found

@@ -1,73 +1,88 @@
-"""Files that hold a table as such, with no layout to find: Parquet, and R's own."""
+"""Files that hold a table as such, with no layout to find. A library reads each kind."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from plsformula.errors import DataError
+from plsformula.errors import DataError, InputError
+from plsformula.files.r_data import read_r
 from plsformula.files.workbook import choose_by_name
 
-SUFFIXES = (".parquet", ".pq", ".rds", ".rdata", ".rda")
+#: pyreadstat's function for each kind of file from Stata, SPSS and SAS.
+_STATISTICAL = {
+    ".dta": "read_dta",
+    ".sav": "read_sav",
+    ".zsav": "read_sav",
+    ".por": "read_por",
+    ".sas7bdat": "read_sas7bdat",
+    ".xpt": "read_xport",
+}
+#: Files that are not read, by what they are.
+_FOREIGN = {
+    "a JMP file": (".jmp",),
+    "a MATLAB file": (".mat",),
+    "an SPC file": (".spc",),
+    "a JCAMP file": (".jdx", ".dx", ".jcamp", ".jcm"),
+    "a Minitab file": (".mtw", ".mwx", ".mpj", ".mpx"),
+    "a SIMCA project": (".usp",),
+    "an Unscrambler project": (".unsb",),
+    "an OMNIC file": (".spa", ".spg"),
+}
+PACKED = (".gz", ".bz2", ".xz", ".zip", ".7z")
+
+
+def _read_arrow(path: Path) -> Mapping[str, pd.DataFrame]:
+    frame = pd.read_feather(path) if path.suffix.lower() == ".feather" else pd.read_parquet(path)
+    named = any(frame.index.names) or frame.index.dtype.kind == "M"
+    return {path.stem: frame.reset_index() if named else frame}
+
+
+def _read_statistical(path: Path) -> Mapping[str, pd.DataFrame]:
+    """Read numbers that all have a value label as a factor, and declared missing values as gaps."""
+    import pyreadstat
+
+    read = getattr(pyreadstat, _STATISTICAL[path.suffix.lower()])
+    frame, about = read(str(path), dates_as_pandas_datetime=True)
+    for name, labels in about.variable_value_labels.items():
+        if frame[name].dropna().isin(list(labels)).all():
+            levels = dict.fromkeys(labels[code] for code in sorted(frame[name].dropna().unique()))
+            frame[name] = pd.Categorical(frame[name].map(labels), list(levels))
+    return {path.stem: frame}
+
+
+READERS: dict[str, Callable[[Path], Mapping[str, pd.DataFrame]]] = {
+    **dict.fromkeys((".parquet", ".pq", ".feather"), _read_arrow),
+    **dict.fromkeys((".rds", ".rdata", ".rda"), read_r),
+    **dict.fromkeys(_STATISTICAL, _read_statistical),
+}
+
+
+def check_not_foreign(path: Path) -> None:
+    """Refuse by name a kind of file that is not read."""
+    suffix = path.suffix.lower()
+    if suffix in PACKED:
+        raise DataError("The file is compressed. Unpack it first.")
+    for kind, suffixes in _FOREIGN.items():
+        if suffix in suffixes:
+            raise DataError(
+                f"This is {kind}, which plsformula does not read. Export a table from it as CSV "
+                "or a workbook, with a row for each sample."
+            )
 
 
 def read_frames(path: Path, wanted: str | None) -> dict[str, pd.DataFrame]:
     """Return the table that is wanted, or else all that the file has, by name."""
     suffix = path.suffix.lower()
     try:
-        found = {path.stem: _parquet(path)} if suffix in SUFFIXES[:2] else _from_r(path)
+        frames = READERS[suffix](path)
     except ImportError:
         raise DataError(
             f"{suffix} files need the extra 'files': run pip install '.[files]' in a clone."
         ) from None
+    except InputError:
+        raise
     except Exception as error:  # These libraries have no one class for a damaged file.
         raise DataError(f"This is not a readable {suffix} file ({error}). Save it again.") from None
-    frames = {name: value for name, value in found.items() if isinstance(value, pd.DataFrame)}
-    if not frames:
-        raise DataError("The file holds no data frame. In R, save as.data.frame() of it.")
     names = [*frames] if wanted is None else [choose_by_name(wanted, [*frames], [*frames])]
     return {name: frames[name].set_axis(pd.RangeIndex(1, len(frames[name]) + 1)) for name in names}
-
-
-def _parquet(path: Path) -> pd.DataFrame:
-    frame = pd.read_parquet(path)
-    named = any(frame.index.names) or frame.index.dtype.kind == "M"
-    return frame.reset_index() if named else frame
-
-
-def _from_r(path: Path) -> Mapping[str, Any]:
-    import rdata
-
-    def dates(unit: str) -> Any:
-        return lambda values, _: pd.to_datetime(
-            np.ma.filled(values.astype(float), np.nan), unit=unit
-        )
-
-    def data_frame(columns: Mapping[str, Any], attributes: Mapping[str, Any]) -> pd.DataFrame:
-        frame = rdata.conversion.dataframe_constructor(_flat(columns), attributes)
-        return frame.rename(columns=str)
-
-    own: dict[Any, Any] = {"data.frame": data_frame, "Date": dates("D"), "POSIXct": dates("s")}
-    with warnings.catch_warnings(action="ignore"):  # It warns of each class that it passes over.
-        found = rdata.read_rds(path, constructor_dict={**rdata.conversion.DEFAULT_CLASS_MAP, **own})
-    return (
-        {str(name): v for name, v in found.items()}
-        if isinstance(found, dict)
-        else {path.stem: found}
-    )
-
-
-def _flat(columns: Mapping[str, Any]) -> dict[str, Any]:
-    """Give the columns of a matrix M the names M.a, M.b..., as R prints them."""
-    flat = {}
-    for name, values in columns.items():
-        if np.ndim(values) < 2:
-            flat[name] = values
-            continue
-        labels = getattr(values, "coords", {}).get("dim_1", range(1, values.shape[1] + 1))
-        parts = zip(np.asarray(labels), np.asarray(values).T, strict=True)
-        flat |= {f"{name}.{label}": part for label, part in parts}
-    return flat

@@ -22,12 +22,17 @@ class Grid(Protocol):
     head: list[Row]
     sheet: str | None
     separator: str | None
+    #: Whether `end_before` has been called.
+    is_cut: bool
 
-    def body(self, first: int, width: int, decimal: str | None) -> pd.DataFrame:
-        """Return the cells by line, from the line `first` on, in at least `width` columns.
+    def body(self, first: int, width: int, decimal: str) -> pd.DataFrame:
+        """Return the cells by line, from the line `first` on, in at least `width` columns."""
 
-        Text is parsed with the `decimal` mark or, without one, left as it was typed.
-        """
+    def typed(self, places: list[int]) -> pd.DataFrame:
+        """Return some columns of the last `body` as they were typed."""
+
+    def end_before(self, line: int) -> None:
+        """Forget a line and all that follow it."""
 
     def check_widths(self, lines: list[int], least: int, most: int) -> None:
         """Refuse any of some lines that has too few cells, or values in too many."""

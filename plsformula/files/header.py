@@ -1,7 +1,7 @@
 """Where a table starts, what its columns are called, and which way round it lies."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,21 +70,48 @@ def find(grid: Grid, key: Collection[str]) -> Header:
             )
         upper = range(place, max(first_full(grid, numeric=True), place + 1))
         place = max(upper[:4], key=lambda i: len(set(filled(rows[i][1]))))
-    names, titles, first = _names(rows[place][1]), rows[:place], rows[place][0] + 1
+    names, titles, first = as_names(rows[place][1]), rows[:place], rows[place][0] + 1
     below = [cells for _, cells in rows[place + 1 :]]
     first = rows[place + 1][0] if below else first
     if grid.sheet is None and len(names) == _usual_width(grid) - 1 and _are_row_labels(below):
         names = ["", *names]
-    if titles and (joined := _joined(_names(titles[-1][1]), names, "{upper} {lower}")):
+    if titles and (joined := _joined(as_names(titles[-1][1]), names, "{upper} {lower}")):
         return Header(joined, first, [line for line, _ in titles[:-1]], titles[-1][0])
     if len(below) > 1 and not _has_numbers(below[0]):
-        lower = _names(below[0])
+        lower = as_names(below[0])
         groups = names.copy()
         for j in range(1, min(len(names), len(lower))):  # A group's name stands over its first.
             groups[j] = groups[j] or groups[j - 1] * bool(lower[j] and lower[j - 1])
         if joined := _joined(lower, groups, "{lower} {upper}", spread=False):
             return Header(joined, rows[place + 2][0], [line for line, _ in titles], first)
     return Header(names, first, [line for line, _ in titles])
+
+
+def may_be_a_tag(grid: Grid, key: Collection[str]) -> bool:
+    """Tell whether a name stands in a row of data, as the tags of a long table do.
+
+    Such a row has a number, and shares its time or its tag with the row before or after it.
+    """
+    if (place := place_of(grid.head, key)) is None:
+        return False
+    cells = grid.head[place][1]
+    if not any(map(is_number, cells)) or _is_axis(cells):
+        return False
+    j = column_of([grid.head[place]], key)
+    tags = [row[j] for _, row in grid.head if len(row) > j and not is_number(row[j])]
+    neighbours = [row for _, row in grid.head[max(place - 1, 0) : place + 2] if row is not cells]
+    shares = any(a == b != "" for row in neighbours for a, b in zip(cells, row, strict=False))
+    return shares or len(set(tags)) < len(tags)
+
+
+def of_long_table(grid: Grid) -> Header:
+    """Take the first full row for the header or, if it has a number, for the first reading."""
+    place = first_full(grid)
+    line, cells = grid.head[place]
+    titles = [number for number, _ in grid.head[:place]]
+    if any(map(is_number, cells)):
+        return Header([f"x{j + 1}" for j in range(len(cells))], line, titles)
+    return Header(as_names(cells), line + 1, titles)
 
 
 def lies_sideways(grid: Grid, key: Collection[str]) -> bool:
@@ -102,16 +129,24 @@ def lies_sideways(grid: Grid, key: Collection[str]) -> bool:
     }
     if len(in_column) > max(len(folded & set(map(fold, cells))), 1):
         return True
-    if len(filled(cells[:start])) > _MOST_NOTES or len(along) < 3:
+    if len(filled(cells[:start])) > _MOST_NOTES or not along:
         return False
     down = filled([row[start] for _, row in grid.head[place + 1 :] if len(row) > start])
     labels = [cell for cell in along if not is_number(cell)]
+    is_under_a_full_row = place > first_full(grid)
     if 2 * len(labels) > len(along):  # Classes repeat, and names do not.
-        return (
-            2 * len(set(labels)) <= len(labels)
-            and len(set(down)) == len(down)
-            and (not all(map(is_number, down)) or _is_axis(down) or place > first_full(grid))
-        )
+        if len(set(down)) < len(down):
+            return False
+        if 2 * len(set(labels)) <= len(labels):
+            are_names = not all(map(is_number, down)) or _is_axis(down)
+            return are_names or (is_under_a_full_row and len(along) > 2)
+        # Under the samples' own names, these may be classes over an axis such as m/z.
+        above = as_names(grid.head[place - 1][1][start:]) if is_under_a_full_row else [""]
+        if all(above) and len(set(above)) == len(above) and len(down) > 4 and _is_axis(down):
+            raise _which_way(cells[start], line, "labels beside it and sorted numbers below it")
+        return False
+    if len(along) < 3:
+        return False
     if _is_axis(along, even=True):
         return False
     names_below = len(set(down)) == len(down) and 2 * sum(map(is_number, down)) <= len(down)
@@ -119,14 +154,19 @@ def lies_sideways(grid: Grid, key: Collection[str]) -> bool:
         return True
     if _is_axis(along) or not all(map(is_number, down)):
         return False
-    raise DataError(
-        f"{cells[start]!r} on line {line} has numbers both beside it and below it, so the samples "
-        "could be in the columns or in the rows. Give --transpose or --no-transpose."
+    raise _which_way(cells[start], line, "numbers both beside it and below it")
+
+
+def _which_way(name: Any, line: int, surroundings: str) -> DataError:
+    return DataError(
+        f"{name!r} on line {line} has {surroundings}, so the samples could be in the columns or "
+        "in the rows. Give --transpose or --no-transpose."
     )
 
 
-def _names(cells: list[Any]) -> list[str]:
-    return [" ".join(level_name(cell).split()) for cell in cells]
+def as_names(cells: Iterable[Any]) -> list[str]:
+    """Spell cells as names, with single spaces."""
+    return [" ".join(level_name("" if cell is None else cell).split()) for cell in cells]
 
 
 def _usual_width(grid: Grid) -> int:

@@ -1,6 +1,7 @@
 """From a grid of cells to a table, with notes on all that was skipped or reinterpreted."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,34 +9,20 @@ import numpy as np
 import pandas as pd
 
 from plsformula import words
-from plsformula.design.cells import level_name
-from plsformula.design.stamps import as_dates
 from plsformula.errors import (
     DataError,
     OptionError,
 )
 from plsformula.files import header
-from plsformula.files.columns import Column, sentinels
+from plsformula.files.columns import Column
 from plsformula.files.grid import Grid, filled
+from plsformula.files.long_table import tag_column
 from plsformula.files.non_data import Body
+from plsformula.files.sections import AnotherTable, check_one_table, rows_near_text
+from plsformula.files.table import Table
 from plsformula.files.values import MISSING, Marks, fold, is_number, meaning
 
 _SURVEYED_COLUMNS = 50
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """A file's table as `values`, and `notes` on all that was skipped or reinterpreted.
-
-    `typed` reads the same cells as they were typed. The rest is the file's dialect.
-    """
-
-    values: pd.DataFrame
-    typed: Callable[[], pd.DataFrame]
-    notes: list[str]
-    separator: str | None = None
-    decimal: str = "."
-    sheet: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,17 +42,55 @@ class Layout:
 
     def table_of(self, grid: Grid, key: Collection[str], needed: Collection[str] | None) -> Table:
         """Return the table under the names in `key`. Only the `needed` columns must be clear."""
-        unsure = self.transpose is None and not self.no_header
-        if self.transpose or (unsure and header.lies_sideways(grid, key)):
-            return self._sideways(grid, key)
-        top = header.without_names(grid) if self.no_header else header.find(grid, key)
+        notes: list[str] = []
+        while True:
+            try:
+                table = self._only_table(grid, key, needed)
+                table.notes.extend(notes)
+                return table
+            except AnotherTable as other:
+                grid.end_before(other.line)
+                notes = [f"Read only the first table. Another starts on line {other.line}."]
+
+    def _only_table(
+        self, grid: Grid, key: Collection[str], needed: Collection[str] | None
+    ) -> Table:
+        """Find which way round the table lies, and read it."""
+        if (place := header.place_of(grid.head, key)) is not None:
+            check_one_table(grid.head[place][1], grid.head[place + 1 :])
+        if self.transpose:
+            return self._by_columns(grid, key)
+        if self.no_header:
+            return self._by_rows(grid, header.without_names(grid), needed)
+        if header.may_be_a_tag(grid, key):
+            table = self._by_rows(grid, header.of_long_table(grid), None)
+            if tag_column(table.values, key) is not None:
+                return table
+        if self.transpose is None and header.lies_sideways(grid, key):
+            return self._by_columns(grid, key)
+        # Names that head rows may be further down than the header was looked for.
+        further_down = key if self.transpose is None and place is None else ()
+        return self._by_rows(grid, header.find(grid, key), needed, further_down)
+
+    def _by_rows(
+        self,
+        grid: Grid,
+        top: header.Header,
+        needed: Collection[str] | None,
+        row_names: Collection[str] = (),
+    ) -> Table:
+        """Read a table whose samples are in rows, unless one of `row_names` heads a row."""
         if top.first > grid.head[-1][0]:
             raise DataError("There are no rows of data below the header.")
         wanted = set(map(fold, needed or ()))
-        places = [j for j, name in enumerate(top.names) if needed is None or fold(name) in wanted]
-        lines, columns, decimal = self._columns(grid, top.first, len(top.names), places)
-        if unsure and header.place_of(grid.head, key) is None and _heads_a_row(columns[0], key):
-            return self._sideways(grid, key)
+        places = [j for j, name in enumerate(top.names) if fold(name) in wanted]
+        everything = range(len(top.names))
+        lines, columns, decimal = self._columns(
+            grid, top.first, len(top.names), places or everything
+        )
+        if _heads_one_row(columns[0], row_names):
+            return self._by_columns(grid, row_names)
+        check_one_table(top.names, rows_near_text(lines, columns))
         names = top.names + [""] * (len(columns) - len(top.names))
         body = Body(names, columns, lines, self.every_row)
         least = max(j for j, name in enumerate(top.names) if name or not j) + 1
@@ -78,53 +103,60 @@ class Layout:
         index = pd.Index(lines[body.kept], name="line")
         values, kept = self._values(grid, names, columns, body.kept, index, notes)
 
-        def typed() -> pd.DataFrame:
-            cells = grid.body(top.first, len(names), None).loc[index].iloc[:, kept]
-            return _trimmed(cells).set_axis([names[j] for j in kept], axis=1)
+        def typed(places: list[int]) -> pd.DataFrame:
+            in_file = [kept[j] for j in places]
+            cells = _trimmed(grid.typed(in_file).loc[index])
+            return cells.set_axis([names[j] for j in in_file], axis=1)
 
         return Table(values, typed, notes, grid.separator, decimal, grid.sheet)
 
-    def _sideways(self, grid: Grid, key: Collection[str]) -> Table:
-        """Read a table whose samples are in columns, with the names down one of the first."""
+    def _by_columns(self, grid: Grid, key: Collection[str]) -> Table:
+        """Read a table whose samples are in columns, with any names down one of the first."""
         start = header.first_full(grid)
         head, width = grid.head[start:], len(grid.head[start][1])
         first = min(cells.index(filled(cells)[0]) for _, cells in head)
-        left = max(header.column_of(head, key), first)
+        left = first if self.no_header else max(header.column_of(head, key), first) + 1
         # The first rows with labels are read singly, so that the columns below parse as numbers.
-        labelled = [
-            not all(map(is_number, filled(cells[left + 1 :][:20]))) for _, cells in head[:-1]
-        ]
+        labelled = [not all(map(is_number, filled(cells[left:][:20]))) for _, cells in head[:-1]]
         upper = head[: max(np.flatnonzero(labelled), default=-1) + 1]
         lines, across, decimal = self._columns(grid, head[len(upper)][0], width, range(width))
-        count = len(across) - left - 1
-        found = {
-            line: (
-                cells[left],
-                self._column(pd.Series((cells[left + 1 :] + [""] * count)[:count]), decimal),
-            )
+        check_one_table(head[0][1], rows_near_text(lines, across))
+        count = len(across) - left
+        upper_cells = {
+            line: (cells + [""] * len(across))[: len(across)]
             for line, cells in upper
-        } | dict(_turned(lines, across[left], across[left + 1 :]))
-        grid.check_widths(
-            [n for n, (_, own) in found.items() if own.cell(count - 1) is None], width, width
-        )
-        names = [
-            " ".join(level_name("" if name is None else name).split()) for name, _ in found.values()
-        ]
-        columns, places = [own for _, own in found.values()], left + 2 + np.arange(count)
+            if filled(cells[left:])
+        }
+        variables = {
+            line: self._column(pd.Series(cells[left:]), decimal)
+            for line, cells in upper_cells.items()
+        } | dict(_turned(lines, across[left:]))
+        short = [line for line, variable in variables.items() if variable.cell(count - 1) is None]
+        grid.check_widths(short, width, width)
+
+        def typed_lines(places: list[int]) -> pd.DataFrame:
+            above = pd.DataFrame.from_dict(upper_cells, "index", object, range(len(across)))
+            return _trimmed(pd.concat([above[places], grid.typed(places)]).loc[[*variables]])
+
+        if self.no_header:
+            names = [f"x{j + 1}" for j in range(len(variables))]
+        else:
+            names = header.as_names(typed_lines([left - 1]).iloc[:, 0])
+        columns, places = list(variables.values()), left + 1 + np.arange(count)
         body = Body(names, columns, places, self.every_row)
         notes = _skips(dict.fromkeys((line for line, _ in grid.head[:start]), "above the table"))
         notes += [note.replace(" line", " column", 1) for note in _skips(body.skipped)]
-        notes += [f"Skipped what stands left of column {left + 1}, which has the names."] * (
-            left > first
-        )
+        if left > first + 1:
+            notes.append(f"Skipped what stands left of column {left}, which has the names.")
         if not self.transpose:
             notes.insert(0, "The names head the rows, so the samples were taken to be in columns.")
         index = pd.Index(places[body.kept], name="column")
         values, kept = self._values(grid, names, columns, body.kept, index, notes)
 
-        def typed() -> pd.DataFrame:
-            cells = grid.body(head[0][0], width, None).loc[np.array([*found])[kept], index - 1]
-            return _trimmed(cells.T.set_axis(index)).set_axis([names[j] for j in kept], axis=1)
+        def typed(places: list[int]) -> pd.DataFrame:
+            in_file = [kept[j] for j in places]
+            cells = typed_lines((index - 1).tolist()).iloc[in_file].T
+            return cells.set_axis(index).set_axis([names[j] for j in in_file], axis=1)
 
         return Table(values, typed, notes, grid.separator, decimal, grid.sheet)
 
@@ -145,7 +177,8 @@ class Layout:
                 for j in needed[:_SURVEYED_COLUMNS]
             )
         frame = grid.body(first, width, self.decimal or marks.cautious(grid.separator))
-        self._check_dropped(frame.index[-1])
+        if not grid.is_cut:
+            self._check_dropped(frame.index[-1])
         cells = [column for _, column in frame.items()]
         if self.decimal is None:
             texts = [cells[j] for j in needed if j < len(cells) and cells[j].dtype.kind == "O"]
@@ -168,35 +201,17 @@ class Layout:
         at = np.flatnonzero(kept)
         rows = slice(at[0], at[-1] + 1) if at[-1] - at[0] < len(at) else at
         found: dict[int, Any] = {}
-        codes: dict[float, list[str]] = {}
         missing = self._missing_numbers()
         for j, (name, column) in enumerate(zip(names, columns, strict=True)):
             values = column.values(rows, missing)
             if not name and not _is_a_column(grid, j, values, first=not found, notes=notes):
                 continue
-            if values.dtype.kind in "fiu":
-                for code in sentinels(values):
-                    codes.setdefault(code, []).append(f"{name} ({(values == code).sum():,})")
-                    values = np.where(values == code, np.nan, values)
-                if grid.sheet and np.isnan(values).all():
-                    notes.append(
-                        f"{name} is empty. If it holds formulas, they were never calculated: open "
-                        "the workbook and save it."
-                    )
-                if (dates := as_dates(name, values)) is not None:
-                    notes.append(f"Read {name} as dates, such as {dates.dropna()[0]:%Y-%m-%d}.")
-                    values = dates
-            elif values.dtype.kind == "m":
-                notes.append(f"Read {name}, a duration, in minutes.")
-                values = np.asarray(values / pd.Timedelta(minutes=1))
-            elif _may_mean_na(grid, j, values):
-                notes.append(f"Read NA as missing in {name}. If it is a label there, respell it.")
+            if grid.sheet and values.dtype.kind == "f" and np.isnan(values).all():
+                notes.append(
+                    f"{name} is empty. If it holds formulas, they were never calculated: open "
+                    "the workbook and save it."
+                )
             found[j] = values
-        notes += [
-            f"Read {code:.12g} as missing, since it is far from the other values, in "
-            f"{words.listing(where)}. --na {code:.12g} does so in every column."
-            for code, where in codes.items()
-        ]
         frame = pd.DataFrame(found, copy=False).set_axis(index)
         return frame.set_axis([names[j] or "Unnamed: 0" for j in found], axis=1), list(found)
 
@@ -211,33 +226,25 @@ class Layout:
             )
 
 
-def _may_mean_na(grid: Grid, place: int, values: Any) -> bool:
-    """Tell whether NA stands among other labels of two capitals, as it may for North America."""
-    labels = (str(label) for label in values[:200] if pd.notna(label))
-    seen = any(cells[place : place + 1] == ["NA"] for _, cells in grid.head)
-    return seen and all(len(label) == 2 and label.isupper() for label in labels)
-
-
-def _turned(
-    lines: np.ndarray, names: Column, samples: list[Column]
-) -> Iterator[tuple[int, tuple[Any, Column]]]:
-    """Yield each line that has values, with its name and those values as a column."""
+def _turned(lines: np.ndarray, samples: list[Column]) -> Iterator[tuple[int, Column]]:
+    """Yield each line that has values, with those values as a column."""
     numbers = np.array([sample.numbers for sample in samples], dtype=float).T.copy()
     worded = np.any([sample.has_other for sample in samples], axis=0)
     for row in np.flatnonzero(worded | ~np.isnan(numbers).all(axis=1)).tolist():
-        others = (
-            [s.others[row] if s.has_other[row] else None for s in samples] if worded[row] else None
-        )
-        yield (
-            int(lines[row]),
-            (names.cell(row), Column(numbers[row], others and np.array(others, object))),
-        )
+        others = None
+        if worded[row]:
+            others = np.array(
+                [s.others[row] if s.has_other[row] else None for s in samples], object
+            )
+        yield int(lines[row]), Column(numbers[row], others)
 
 
-def _heads_a_row(column: Column, key: Collection[str]) -> bool:
-    if column.others is None or not key:
+def _heads_one_row(column: Column, names: Collection[str]) -> bool:
+    """Tell whether a column holds one of some names, once. A long table's tags repeat."""
+    if column.others is None or not names:
         return False
-    return not set(map(fold, key)).isdisjoint(map(fold, column.others[column.has_other]))
+    counts = Counter(map(fold, column.others[column.has_other]))
+    return any(counts[fold(name)] == 1 for name in names)
 
 
 def _is_a_column(grid: Grid, place: int, values: Any, first: bool, notes: list[str]) -> bool:

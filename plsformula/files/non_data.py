@@ -99,7 +99,9 @@ class Body:
         worded = [column for column in self._numeric if column.others is not None]
         for row in np.flatnonzero(self.kept)[:_EDGE]:
             own = [column for column in worded if _says_something(column.cell(row))]
-            if len(own) <= self._counts[row] or self._labelled_like_data(row):
+            # The unit of a pure number is 1.
+            readings = sum(c.has_number[row] and c.numbers[row] != 1 for c in self._numeric)
+            if len(own) <= readings or self._labelled_like_data(row):
                 break
             if all((column.others == column.cell(row)).sum() > 3 for column in own):
                 break
@@ -113,7 +115,27 @@ class Body:
                 len(cells) > 1 and len(set(cells)) == 1
             )  # A status in every column is a reading.
             if cells and not fills and not self._labelled_like_data(row):
+                self._check_no_new_header(row)
                 self._skip([row], "no numbers, so taken to be a remark")
+
+    def _check_no_new_header(self, row: int) -> None:
+        """Refuse new names over all the columns of numbers, as other variables would follow."""
+        names = [column.cell(row) for column in self._numeric]
+        if not (all(map(_says_something, names)) and len(set(names)) == len(names) > 1):
+            return
+        is_known = (
+            names == [column.cell(earlier) for column in self._numeric]
+            for earlier in np.flatnonzero(
+                ~self.kept[: min(row, _EDGE)]
+            ).tolist()  # The units again.
+        )
+        if self._counts[:row].any() and self._counts[row:].any() and not any(is_known):
+            line, last = self._lines[row], self._lines[-1]
+            raise DataError(
+                f"Line {line} has names, such as {names[0]!r}, where the columns have numbers, so "
+                f"another table seems to start there. Leave that out with --drop-lines "
+                f"{line}-{last} or, if it is only a remark, give --drop-lines {line}."
+            )
 
     def _skip_statistics(self) -> None:
         why = "the numbers are other rows' sum, mean or the like"
@@ -148,7 +170,7 @@ class Body:
             (((side | ~known).all(axis=1)) & (known.sum(axis=1) > 2)).any()
             for side in (own <= low, own >= high)
         )
-        if under and over:
+        if under and over and not _are_runs_of_a_design(own, others):
             self._skip(
                 ends[self.kept[ends]], "labelled unlike the rest, and limits on either side of them"
             )
@@ -203,6 +225,16 @@ class Body:
             if sum(key in usual for key in keys) >= 0.6 * len(keys):
                 found[column] = usual
         return found
+
+
+def _are_runs_of_a_design(rows: Floats, others: Floats) -> bool:
+    """Tell whether some rows set a factor to one of the few levels that the `others` have."""
+    for own, column in zip(rows.T, others.T, strict=True):
+        levels = np.unique(column)
+        is_factor = 1 < len(levels) <= min(statistics.MOST_LEVELS, len(column) / 2)
+        if is_factor and np.isin(own, levels).all():
+            return True
+    return False
 
 
 def _says_something(cell: Any) -> bool:

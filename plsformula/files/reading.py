@@ -23,7 +23,11 @@ from plsformula.errors import (
 )
 from plsformula.files import frames, header, workbook
 from plsformula.files.grid import Grid, check_size
-from plsformula.files.layout import Layout, Table, lines_in_words
+from plsformula.files.layout import Layout, lines_in_words
+from plsformula.files.long_table import pivot, tag_column
+from plsformula.files.quantities import interpret_numbers
+from plsformula.files.spelling import Labels, keep_spelling
+from plsformula.files.table import Table
 from plsformula.files.text import TextGrid
 from plsformula.files.values import fold
 
@@ -36,21 +40,32 @@ class Reader(Layout):
 
     @waiting("Reading")
     def read(
-        self, path: Path, key: Collection[str], spelling: Collection[str], others: bool = True
+        self,
+        path: Path,
+        key: Collection[str],
+        spelling: Collection[str],
+        labels: Labels,
+        others: bool = True,
     ) -> Table:
         """Return the table.
 
         The header is the row that has names from `key`. A name that differs from one in
         `spelling` by letter case alone takes that spelling. Unless the `others` are needed too,
-        only those columns must be free of doubt.
+        only those columns must be free of doubt. The columns in `labels` stay as they were typed.
         """
         with naming(path):
             check_size(path.stat().st_size)
-            if path.suffix.lower() in frames.SUFFIXES:
+            frames.check_not_foreign(path)
+            if path.suffix.lower() in frames.READERS:
                 table = self._from_frame(path, key)
             else:
                 table = self.table_of(self._grid(path, key), key, None if others else spelling)
+            if (tags := tag_column(table.values, key)) is not None:
+                table = pivot(table, tags, key)
         table.values.columns = _respell(list(map(str, table.values.columns)), spelling)
+        responses = key if others else ()
+        table = keep_spelling(table, labels, responses, [text.casefold() for text in self.na])
+        table = interpret_numbers(table)
         if self.drop_lines:
             table.notes.insert(0, f"Dropped {lines_in_words(sorted(self.drop_lines))}, as asked.")
         return table
@@ -63,7 +78,8 @@ class Reader(Layout):
         self._check_dropped(len(frame))
         frame = frame.drop(index=list(self.drop_lines))
         missing = [*self.na, *self._missing_numbers()]
-        return Table(frame.mask(frame.isin(missing)) if missing else frame, frame.copy, [])
+        values = frame.mask(frame.isin(missing)) if missing else frame.copy(deep=False)
+        return Table(values, lambda places: frame.iloc[:, places], [], has_types=True)
 
     def _grid(self, path: Path, key: Collection[str]) -> Grid:
         grids: Sequence[Grid]
@@ -96,10 +112,12 @@ def read(
     Parameters
     ----------
     path : path
-        Text, a workbook (.xlsx, .xlsm, .xls, .xlsb, .ods), Parquet, or R's .rds or .RData.
+        Text, a workbook (.xlsx, .xlsm, .xls, .xlsb, .ods), Parquet, Feather, R's .rds or .RData,
+        or a file of Stata, SPSS or SAS.
     response : str, optional
         The response's name, or a formula. It finds the sheet and the header, and shows whether
-        the samples are in columns.
+        the samples are in columns or the table is long. Columns in a formula's ``factor()`` keep
+        the spelling that was typed.
     sheet : str or int, optional
         A sheet, by its name or by its number from 1; or a data frame in an .RData file.
     sep, decimal : str, optional
@@ -141,7 +159,7 @@ def read(
             sheet,
             line_numbers(drop_lines),
         )
-        table = Reader(*options).read(Path(path), key, key)
+        table = Reader(*options).read(Path(path), key, key, labels_in(str(response)))
     except InputError as error:
         raise type(error)(_for_scripts(str(error))) from None
     table.values.attrs[READING_NOTES] = notes = list(map(_for_scripts, table.notes))
@@ -154,6 +172,14 @@ def names_in(formula: str) -> list[str]:
     """List what may be column names in a formula or a part of one."""
     found = re.findall(r"""`([^`]*)`|"([^"]*)"|'([^']*)'|([^\W\d][\w.]*)(?![\w.]*\s*\()""", formula)
     return [formula.strip(), *("".join(parts).strip() for parts in found)]
+
+
+def labels_in(formula: str) -> dict[str, Collection[str]]:
+    """Find the columns that a formula or a condition makes factors, or tests for quoted text."""
+    name = r"""(`[^`]*`|Q\([^()]*\)|[^\W\d][\w.]*)"""
+    factors = re.findall(rf"\b(?:C|factor)\(\s*{name}\s*[,)]", formula)
+    tested = re.findall(rf"""{name}\s*(?:[=!]?=|<>|(?:%in%\s*c|(?i:in)\s*)[(\[])\s*['"]""", formula)
+    return {names_in(written)[-1]: () for written in factors + tested}
 
 
 def line_numbers(given: str | Iterable[int] | int) -> set[int]:
@@ -178,7 +204,7 @@ def _for_scripts(text: str) -> str:
     def spell(match: re.Match[str]) -> str:
         return match[1].replace("-", "_") + (f"={match[2]!r}" if match[2] else "")
 
-    values = r"[.,](?= |$)|-?\d[\d,.-]*\d|\d|utf-[\w-]+"
+    values = r"[.,](?= |$)|-?\d[\d,.-]*\d|\d|utf-[\w-]+|N[Aa](?=\.)"
     return re.sub(rf"--(sheet|sep|decimal|encoding|na|drop-lines)\b(?: ({values}))?", spell, text)
 
 

@@ -14,7 +14,7 @@ _CHANCE = 1e-3
 #: The same for rows that are also labelled unlike the rest.
 _CHANCE_IF_ODD = 1e-2
 #: A column with so few values may be a design's factor, whose mean a real row can have.
-_LEVELS = 5
+MOST_LEVELS = 5
 _TRIED, _MOST_BLOCKS, _MOST_IN_A_RUN = 20, 500, 10
 
 
@@ -119,11 +119,11 @@ def _chance(data: Floats, row: Floats, central: Bools) -> float:
     """Return how often a row of data would hit these numbers, of which the `central` are means."""
     chance, tolerance = 1.0, _tolerance(row)
     # A column that follows an earlier one adds only what that one leaves open.
-    squares = pd.DataFrame(data[:1000]).corr(min_periods=_LEVELS).fillna(0).to_numpy() ** 2
+    squares = pd.DataFrame(data[:1000]).corr(min_periods=MOST_LEVELS).fillna(0).to_numpy() ** 2
     own = np.sqrt(np.maximum(1 - np.tril(squares, -1).max(axis=1, initial=0), 1e-12))
     for j in np.flatnonzero(~np.isnan(row)):
         column = data[~np.isnan(data[:, j]), j]
-        if not len(column) or (central[j] and len(np.unique(column[:1000])) <= _LEVELS):
+        if not len(column) or (central[j] and len(np.unique(column[:1000])) <= MOST_LEVELS):
             continue
         low, middle, high = np.quantile(column, [0.25, 0.5, 0.75])
         width = (high - low) / 2  # A Cauchy density, since real columns have long tails.

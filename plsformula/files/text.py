@@ -1,12 +1,12 @@
 """A text file. pandas parses its body, and only its first lines and odd ones are looked at."""
 
 import csv
+import io
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
 import numpy as np
@@ -21,48 +21,68 @@ SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space":
 _HEAD_CELLS = 200_000
 _SAMPLED_CHARACTERS, _MOST_LINES_IN_A_CELL = 2000, 20
 _MISSING = {spell(text) for text in MISSING for spell in (str.lower, str.upper)} | {"NaN"}
+#: Before 3.1, pandas' default reads only a number's first 17 digits, and counts leading zeros.
+_READS_EXACTLY = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+_PRECISION = {} if _READS_EXACTLY else {"float_precision": "round_trip"}
+_NOT_TEXT = "If it is another program's own file, export a table from there as CSV."
 
 
 class TextGrid:
     """A text file, as a `Grid`. The lines in `dropped` count as empty."""
 
     sheet: str | None = None
+    is_cut = False
 
     def __init__(
         self, path: Path, separator: str | None, encoding: str, dropped: Collection[int]
     ) -> None:
         self._path, self._encoding, self._dropped = path, encoding, dropped
+        self._last_line: int | None = None
         with self._lines() as lines:
             first = [line[:_SAMPLED_CHARACTERS] for line in islice(lines, HEAD_ROWS)]
         if any("\0" in line for line in first):
             raise DataError(
-                "The file is not plain text. If it is UTF-16, give --encoding utf-16-le."
+                f"The file is not plain text. If it is UTF-16, give --encoding utf-16-le. "
+                f"{_NOT_TEXT}"
             )
         self._sep = SEPARATORS.get(separator or "", separator) or _guess_separator(first)
         if len(self._sep) != 1:
             raise OptionError(f"--sep must be one character, or one of {', '.join(SEPARATORS)}.")
         self.separator: str | None = self._sep
         self.head: list[Row] = []
-        self._parsed = 1, 0, 0  # The first line, the width and the rows of the body.
+        self._body_lines, self._body_width = np.zeros(0, dtype=np.int64), 0
         with self._lines() as lines:
             for row in islice(_rows(lines, self._sep), HEAD_ROWS):
                 self.head.append(row)
                 if len(self.head) * len(row[1]) > _HEAD_CELLS and len(self.head) > 10:
                     break
 
-    def body(self, first: int, width: int, decimal: str | None) -> pd.DataFrame:
+    def body(self, first: int, width: int, decimal: str) -> pd.DataFrame:
         """Return the cells by line."""
         width = max(width, *(len(cells) for line, cells in self.head if line >= first), 1)
+        options = {"decimal": decimal, "na_values": _MISSING, "keep_default_na": False}
         try:
-            frame = self._parse(first, width, decimal)
+            frame = self._parse(first, width, options | _PRECISION)
         except pd.errors.ParserError:  # A line is longer than the others, or a quote is open.
             with self._lines() as lines:
                 width = max(len(cells) for _, cells in _rows(lines, self._sep))
-            frame = self._parse(first, width, decimal)
-        numbers, self._parsed = first + np.arange(len(frame)), (first, width, len(frame))
+            frame = self._parse(first, width, options | _PRECISION)
+        numbers = first + np.arange(len(frame))
         for j in (j for j, dtype in enumerate(frame.dtypes) if dtype.kind == "O"):
             numbers[1:] += self._breaks(frame[j])[:-1].cumsum()
+        self._body_lines, self._body_width = numbers, width
         return frame.set_axis(numbers)
+
+    def typed(self, places: list[int]) -> pd.DataFrame:
+        """Return some columns of the last `body` as they were typed."""
+        options = {"dtype": object, "na_filter": False, "usecols": places}
+        frame = self._parse(int(self._body_lines[0]), self._body_width, options)
+        return frame[places].set_axis(self._body_lines)
+
+    def end_before(self, line: int) -> None:
+        """Forget a line and all that follow it."""
+        self._last_line, self.is_cut = line - 1, True
+        self.head = [row for row in self.head if row[0] < line]
 
     def check_widths(self, lines: list[int], least: int, most: int) -> None:
         """Refuse any of some lines that has too few cells, or values in too many."""
@@ -92,9 +112,9 @@ class TextGrid:
 
     def _all_alike(self, most: int) -> bool:
         """Tell quickly whether all the lines that were parsed have as many cells as the header."""
-        if self._sep == " " or self._dropped or self._parsed[1] > most:
+        first, width, rows = self._body_lines[0], self._body_width, len(self._body_lines)
+        if self._sep == " " or self._dropped or self.is_cut or width > most:
             return False
-        first, width, rows = self._parsed
         separators = quotes = 0
         with self._lines() as lines:
             skipped = "".join(islice(lines, first - 1))
@@ -113,11 +133,12 @@ class TextGrid:
             ) from None
         with file:
             try:
-                yield self._without_dropped(file)
+                yield islice(self._without_dropped(file), self._last_line)
             except UnicodeError as error:
                 raise DataError(
                     f"The file is not {self._encoding.upper()} text ({error}). Give its encoding "
-                    "with --encoding, such as cp1252 or utf-16, or save it as UTF-8."
+                    "with --encoding, such as cp1252 or utf-16, or save it as UTF-8. "
+                    f"{_NOT_TEXT}"
                 ) from None
 
     def _without_dropped(self, file: TextIO) -> Iterator[str]:
@@ -125,28 +146,19 @@ class TextGrid:
         early = enumerate(islice(lines, max(self._dropped, default=0)), 1)
         return chain(("\n" if number in self._dropped else line for number, line in early), lines)
 
-    def _parse(self, first: int, width: int, decimal: str | None) -> pd.DataFrame:
-        """Give pandas the file itself, which is quickest, unless it could miscount its lines."""
-        typed = {"dtype": object, "na_filter": False}
-        parsed = {"decimal": decimal, "na_values": _MISSING, "keep_default_na": False}
-        with self._lines() as lines, TemporaryDirectory() as folder, warnings.catch_warnings():
+    def _parse(self, first: int, width: int, options: dict[str, Any]) -> pd.DataFrame:
+        """Give pandas the lines as Python splits them, so that both count them alike."""
+        header = self._sep.join(map(str, range(width))) + "\n"
+        with self._lines() as lines, warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # Text among numbers is judged.
-            path, encoding, skipped = self._path, self._encoding, first - 1
-            if sum(line.count('"') % 2 for line in islice(lines, skipped)) or self._dropped:
-                path, encoding, skipped = Path(folder, "body"), "utf-8", 0
-                with path.open("w", encoding=encoding) as copy:
-                    copy.writelines(lines)
             return pd.read_csv(
-                path,
+                _LineStream(chain([header], islice(lines, first - 1, None))),
                 sep=r"\s+" if self._sep == " " else self._sep,
-                encoding=encoding,
-                compression=None,
-                skiprows=skipped,
-                header=None,
+                header=0,
                 names=range(width),
                 skip_blank_lines=False,
                 skipinitialspace=True,
-                **(parsed if decimal else typed),
+                **options,
             )
 
     def _breaks(self, column: pd.Series) -> np.ndarray:
@@ -158,6 +170,19 @@ class TextGrid:
             for _ in _rows(lines, self._sep):
                 pass
         return np.asarray(cells.str.count("\n").fillna(0), dtype=np.int64)
+
+
+class _LineStream(io.TextIOBase):
+    """Some lines, as a file that can be read."""
+
+    def __init__(self, lines: Iterator[str]) -> None:
+        self._lines = lines
+
+    def read(self, size: int | None = -1) -> str:
+        """Return whole lines, of about `size` characters in all."""
+        first = next(self._lines, "")
+        count = None if size is None or size < 0 else min(size // max(len(first), 1), 1000)
+        return first + "".join(islice(self._lines, count))
 
 
 def _reader(lines: Iterable[str], separator: str) -> Any:
@@ -199,15 +224,16 @@ def _holds_a_row(cell: str, separator: str, width: int) -> bool:
 def _guess_separator(lines: list[str]) -> str:
     """Take the separator that yields the most numbers. Spaces count only if no other does."""
 
-    def merit(separator: str) -> tuple[int, float]:
+    def merit(separator: str) -> tuple[int, bool, float]:
         rows: list[list[str]] = [
             next(_reader([line], separator), []) for line in lines if line.strip()
         ]
         split = [cells for cells in rows if len(cells) > 1]
         if 2 * len(split) <= len(rows):
-            return 0, 0.0
+            return 0, False, 0.0
         numbers = sum(is_number(cell.strip()) for cells in split for cell in cells[:50])
-        return numbers, numbers / sum(map(len, split))
+        # In "a;1,5" either gives one number, and only the comma can be part of a cell.
+        return numbers, separator != ",", numbers / sum(map(len, split))
 
     merits = {separator: merit(separator) for separator in "\t;,|"}
     best = max(merits, key=merits.__getitem__)

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from plsformula.design.cells import level_name
+from plsformula.design.source import plain_name
 from plsformula.errors import DataError
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
@@ -41,8 +42,14 @@ def is_number(cell: Any) -> bool:
 
 
 def fold(cell: Any) -> str:
-    """Spell a name so that letter case and spacing do not count."""
-    return unicodedata.normalize("NFC", " ".join(level_name(cell).split())).casefold()
+    """Spell a name so that letter case, spacing and the spelling of a number do not count."""
+    name = plain_name(" ".join(level_name(cell).split()))
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def plain_number(text: str, decimal: str) -> str:
+    """Spell a number with a decimal point and no other marks. Other text stays as it is."""
+    return text.translate(_PLAIN[decimal]) if _NUMBER[decimal].fullmatch(text) else text
 
 
 def meaning(cell: Any, decimal: str, missing: Collection[str] = MISSING) -> Any:
@@ -53,7 +60,7 @@ def meaning(cell: Any, decimal: str, missing: Collection[str] = MISSING) -> Any:
     if text.casefold() in missing:
         return None
     if _NUMBER[decimal].fullmatch(text):
-        return float(text.translate(_PLAIN[decimal]))
+        return float(plain_number(text, decimal))
     return _FLAGS.get(text.casefold(), unicodedata.normalize("NFC", text))
 
 

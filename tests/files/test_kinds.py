@@ -1,48 +1,18 @@
 """Files as people save them. Each stands for a kind, and `plain.csv` is the clean table."""
 
 import shutil
-import warnings
-from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import plsformula as pf
-from plsformula.cli import main
+from tests.files.reading import NUMBERS, PLAIN, SAVED, assert_plain, read, run
 from tests.tables import SEEDS, prose
-
-SAVED = Path(__file__).with_name("saved")
-PLAIN = pd.read_csv(SAVED / "plain.csv")
-NUMBERS = ["temp", "ph", "flow", "purity"]
-
-
-def read(path, response="purity", **options):
-    with warnings.catch_warnings(action="ignore", category=pf.ReadingWarning):
-        data = pf.read(SAVED / path, response, **options)
-    return data, " ".join(data.attrs["reading_notes"])
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-
-
-@pytest.fixture
-def from_text(tmp_path):
-    def parse(text, response="purity", **options):
-        (tmp_path / "t.csv").write_text(text, "utf-8")
-        return read(tmp_path / "t.csv", response, **options)
-
-    return parse
-
-
-def assert_plain(data, expected=PLAIN[NUMBERS]):
-    assert_frame_equal(data[expected.columns].reset_index(drop=True), expected)
 
 
 @pytest.mark.parametrize("response", ["purity", None])

@@ -1,0 +1,144 @@
+"""Columns of labels keep the spelling that was typed.
+
+A parser reads 01 as 1, 1.10 as 1.1, a long id as the nearest float, and NA as missing. That is
+right for readings and wrong for labels, so a column that may hold labels is read again as text.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plsformula import words
+from plsformula.design.cells import MANY_LEVELS, level_name
+from plsformula.files.table import Table, with_columns
+from plsformula.files.values import PLACEHOLDERS, fold, meaning, plain_number
+
+#: The columns that are known to hold labels, each with those of its levels that are known.
+Labels = Mapping[str, Collection[str]]
+
+#: Beyond this, floats cannot tell one whole number from the next.
+_EXACT = 2.0**53
+#: Labels such as EU and APAC, among which NA may be one more.
+_CODE = re.compile(r"[A-Z]{2,}")
+
+
+def keep_spelling(
+    table: Table, labels: Labels, responses: Collection[str], missing: Collection[str]
+) -> Table:
+    """Return the table with its labels as they were typed. Texts in `missing` are no labels."""
+    if table.has_types:
+        return table
+    frame = table.values
+    known = {fold(name): levels for name, levels in labels.items()}
+    names = [fold(name) for name in frame.columns]
+    columns = [column for _, column in frame.items()]
+    places = [j for j, name in enumerate(names) if name in known or _may_have_lost(columns[j])]
+    if not places:
+        return table
+
+    changed, notes = {}, list(table.notes)
+    answers = set(map(fold, responses))
+    for j, (_, typed) in zip(places, table.typed(places).items(), strict=True):
+        column, levels = columns[j], known.get(names[j])
+        if column.dtype.kind in "mM":
+            continue
+        text = _by_cell(typed, lambda cell: plain_number(level_name(cell), table.decimal))
+        is_blank = column.isna() & ~text.isin(list(levels or ()))
+        if column.dtype.kind == "O" and not levels:
+            is_na = is_blank & (text.str.casefold() == "na") & ("na" not in missing)
+            if is_na.any():
+                is_label = names[j] not in answers and _na_is_a_label(text[is_na], text[~is_blank])
+                notes.append(_about_na(column.name, text[is_na], is_label))
+                is_blank &= ~(is_na & is_label)
+        text = text.mask(is_blank)
+        if levels and typed.isin(list(levels)).any():  # It is text in a spelling that is known.
+            changed[j] = text
+        elif (values := _as_labels(column, text, levels is not None)) is not None:
+            changed[j] = values
+            if levels is None and column.dtype.kind == "f" and (twins := _twins(text)):
+                notes.append(
+                    f"{column.name} has both {twins}, which are one number. If they are different "
+                    f"labels, write factor({words.in_formula(str(column.name))})."
+                )
+    return replace(table, values=with_columns(frame, changed), notes=notes)
+
+
+def _may_have_lost(column: pd.Series) -> bool:
+    """Tell whether a column looks like labels that parsing may have merged or emptied."""
+    if column.dtype.kind == "O":
+        return column.hasnans or _mixes_kinds(column)
+    if column.dtype.kind != "f":
+        return False
+    values = column.to_numpy()
+    if np.fmax.reduce(values) >= _EXACT:
+        return True
+    first = {value for value in values[: 2 * MANY_LEVELS].tolist() if value == value}
+    if len(first) > min(MANY_LEVELS, len(values) / 3):
+        return False
+    distinct = column.dropna().unique()
+    return len(distinct) <= MANY_LEVELS and bool((distinct != np.rint(distinct)).any())
+
+
+def _mixes_kinds(column: pd.Series) -> bool:
+    """Tell whether some of a column's labels were taken for numbers or flags, as 01 is among A1."""
+    if pd.api.types.infer_dtype(column) not in ("mixed", "mixed-integer"):
+        return False
+    return 2 * sum(isinstance(cell, str) for cell in column) > column.count()
+
+
+def _as_labels(column: pd.Series, text: pd.Series, is_label: bool) -> Any:
+    """Return a column as its typed `text` has it, or None if it stays as it was parsed."""
+    spellings = text.dropna().unique().tolist()
+    if column.dtype.kind == "O":
+        is_recovered = text.count() > column.count()
+        if is_label or _mixes_kinds(column):
+            return text if is_recovered or spellings != _spellings(column) else None
+        return column.astype(object).fillna(text) if is_recovered else None
+    if spellings == _spellings(column) and text.count() == column.count():
+        return None
+    if all(re.fullmatch(r"[1-9]\d{0,17}", spelling) for spelling in spellings):  # They are ids.
+        return pd.array([None if pd.isna(cell) else int(cell) for cell in text], "Int64")
+    are_long_ids = all(map(str.isdigit, spellings)) and column.max() >= _EXACT
+    return text if is_label or are_long_ids or _twins(text) else None
+
+
+def _spellings(column: pd.Series) -> list[str]:
+    return list(map(level_name, column.dropna().unique()))
+
+
+def _twins(text: pd.Series) -> str:
+    """Name two spellings of one number that both repeat, as labels do and slips do not."""
+    seen: dict[Any, str] = {}
+    counts = text.value_counts()
+    for spelling in counts.index[counts > 1] if len(counts) <= MANY_LEVELS else ():
+        if (first := seen.setdefault(meaning(spelling, "."), spelling)) != spelling:
+            return " and ".join(sorted([first, spelling]))
+    return ""
+
+
+def _na_is_a_label(cells: pd.Series, others: pd.Series) -> bool:
+    """Tell whether NA is spelt as the other labels are, and is about as common as they."""
+    counts = others[~others.str.casefold().isin(PLACEHOLDERS)].value_counts()
+    is_sodium = (cells == "Na").all()  # No program writes that for a missing cell.
+    is_a_code = (cells == "NA").all() and all(map(_CODE.fullmatch, counts.index))
+    return bool((is_sodium or is_a_code) and 2 * len(cells) >= counts.median())
+
+
+def _about_na(name: Any, cells: pd.Series, is_label: bool) -> str:
+    na, count = cells.iloc[0], words.count(len(cells), "cell")
+    if is_label:
+        return (
+            f"Read {na} as a label in {name} ({count}), as it is like the others there. If it "
+            f"means missing, give --na {na}."
+        )
+    return f"Read {na} as missing in {name} ({count}). If it is a label there, respell it."
+
+
+def _by_cell(cells: pd.Series, function: Any) -> pd.Series:
+    """Apply a function once to each distinct cell."""
+    codes, distinct = pd.factorize(cells)
+    return pd.Series(np.array([*map(function, distinct), ""], object)[codes], cells.index, object)
