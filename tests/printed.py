@@ -6,7 +6,8 @@ import io
 import pandas as pd
 
 
-def _tables(summary):
+def tables(summary):
+    """Each table, as text."""
     for part in summary.tables:
         head, *body = csv.reader(io.StringIO(part.as_csv()))
         rows = [[cell.removeprefix("'") for cell in row] for row in body]
@@ -15,7 +16,7 @@ def _tables(summary):
 
 def table(summary, column):
     """The first table with this column, as text."""
-    return next(frame for frame in _tables(summary) if column in frame)
+    return next(frame for frame in tables(summary) if column in frame)
 
 
 def facts(summary):

@@ -3,7 +3,7 @@
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,21 +13,23 @@ import click
 import pandas as pd
 
 from plsformula import words
-from plsformula.cli import fitting, scoring
+from plsformula.cli import fitting, outputs, scoring
 from plsformula.core.arrays import Bools
 from plsformula.core.first_use import compiling_ahead
 from plsformula.core.parallel import using
 from plsformula.design import gaps
+from plsformula.design.cells import Kind, quick_kind
 from plsformula.design.condition import rows_where
 from plsformula.errors import InputError, OptionError, naming
-from plsformula.files.layout import Table
-from plsformula.files.reading import Reader, line_numbers, names_in
+from plsformula.files.reading import Reader, labels_in, line_numbers, names_in
+from plsformula.files.spelling import Labels
+from plsformula.files.table import Table
 from plsformula.models.base import BaseResults
 from plsformula.models.comparison import VariableSelection
+from plsformula.models.fitted import check_model_path
 from plsformula.models.saved import load
 from plsformula.models.table import METHODS
-from plsformula.report.escape import to_csv
-from plsformula.report.files import check_writable, write_whole
+from plsformula.report.files import check_report_path, check_writable, write_whole
 from plsformula.simulation import run_study
 from plsformula.version import __version__
 
@@ -37,7 +39,7 @@ _SEED = click.option("--seed", type=click.IntRange(0), default=0, help="Random s
 _JOBS = click.option(
     "--jobs", type=int, help="Processes to use; -1 for all cores.  [default: threads on all cores]"
 )
-_OUT = "Where the predictions go.  [default: FILE-predictions.csv]"
+_OUT = "Where the predictions go: .csv, .tsv or .xlsx.  [default: FILE-predictions.csv]"
 _HTML = click.option("--html", type=_OUTPUT, help="Write a self-contained report here.")
 
 
@@ -54,6 +56,10 @@ class _MethodName(click.Choice[str]):
 
 class _Group(click.Group):
     """Turns a user's mistake into one message and exit status 2."""
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows, click would expand the %% and * of a formula as a shell does.
+        return super().main(*args, **{"windows_expand_args": False, **options})
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -176,7 +182,7 @@ def fit(
 ) -> None:
     """Select variables in FILE by FORMULA, and print the summary.
 
-    FILE is text, a workbook, Parquet or R data.
+    FILE is text, a workbook, Parquet, or a table from R, Stata, SPSS or SAS.
 
     \b
     plsformula fit plant.xlsx "yield ~ . - batch" --html report.html
@@ -189,15 +195,17 @@ def fit(
     if predictions and not predict:
         raise OptionError("--predictions needs --predict, with the file of new rows.")
     predictions = predictions or (predict and scoring.default_path(predict))
-    _check_outputs([file, predict, test], [html, csv, drivers, predictions, save])
+    _check_outputs([file, predict, test], [csv, drivers, predictions], html, save)
     reader, left = Reader(**reading), names_in(formula.partition("~")[0])
     named = [*names_in(" + ".join([formula, *adjust, where or ""])), *adjust]
     named += [groups or "", time or ""]
-    table = reader.read(file, left, named)
+    labels = labels_in(" + ".join([formula, *adjust, where or ""])) | {groups or "": ()}
+    table = reader.read(file, left, named, labels)
     data, names = table.values, [*table.values.columns]
     reader = replace(reader, sheet=new_sheet, drop_lines=())
-    tested = _read_new(reader, test, names) if test else None
-    new = _read_new(replace(reader, every_row=True), predict, names) if predict else None
+    labels |= _labels_of(data) if test or predict else {}
+    tested = _read_new(reader, test, names, labels) if test else None
+    new = _read_new(replace(reader, every_row=True), predict, names, labels) if predict else None
     # A formula sees the variables of whoever builds the model, so it is built in an empty scope.
     options: dict[str, Any] = {"missing": missing, "adjust": adjust}
     options["groups"] = _column_or_word(groups, {"none": False}, names)
@@ -206,14 +214,15 @@ def fit(
     build = partial(VariableSelection.from_formula, formula, data, **options)
     model = eval("_build_()", {"_build_": build})
     result = fitting.run(model, list(method), settings, folds, seed, jobs)
-    summary, outputs = str(result.summary()), {}
+    summary = str(result.summary())
+    files: dict[Path, str | bytes] = {}
     tables = [(file, table), (test, tested), (predict, new)]
     remarks = [f"{path}: {note}" for path, own in tables if own for note in own.notes]
     lead = result if len(method) == 1 else result[result.best]
     if len(method) != 1 and (test or predict or save):
         remarks.append(f"The model used is the best, {lead.run.title}.")
     if save:
-        outputs[save] = result.to_json(source=file.name)
+        files[save] = result.to_json(source=file.name)
     rows = tested.values if tested else None
     if test and rows is not None:
         with naming(test):
@@ -225,15 +234,15 @@ def fit(
             summary += f"\n\n{result.test_summary(rows)}"
     if new and predict and predictions:
         predictor = lead.run.predictor
-        outputs[predictions], count = scoring.score(lead, predictor, new, predict)
+        files[predictions], count = scoring.score(lead, predictor, new, predict, predictions)
         remarks.append(count)
     if csv:
-        outputs[csv] = to_csv(result.summary_frame().rename_axis("variable"))
+        files[csv] = outputs.encode(fitting.variable_table(result), csv)
     if drivers:
-        outputs[drivers] = to_csv(fitting.driver_table(result), index=False)
+        files[drivers] = outputs.encode(fitting.driver_table(result), drivers)
     if html:
-        outputs[html] = _page(result, jobs, table.notes, rows)
-    _finish(summary, outputs, remarks)
+        files[html] = _page(result, jobs, table.notes, rows)
+    _finish(summary, files, remarks)
 
 
 @main.command()
@@ -251,8 +260,9 @@ def predict(model: Path, file: Path, out: Path | None, **reading: Any) -> None:
     saved = load(model)
     predictor = saved.predictor
     names = predictor.inputs(predictor.support | predictor.helpers)
-    table = Reader(**reading, every_row=True).read(file, saved.inputs, names, others=False)
-    text, count = scoring.score(saved, predictor, table, file)
+    reader = Reader(**reading, every_row=True)
+    table = reader.read(file, saved.inputs, names, predictor.labels, others=False)
+    text, count = scoring.score(saved, predictor, table, file, out)
     _finish(count, {out: text}, [f"{file}: {note}" for note in table.notes])
 
 
@@ -262,7 +272,7 @@ def demo(html: Path | None) -> None:
     """Compare the methods on the diabetes data of Efron et al. (2004)."""
     from sklearn.datasets import load_diabetes
 
-    _check_outputs([], [html])
+    _check_outputs([], [], html)
     data = load_diabetes(as_frame=True, scaled=False).frame.rename(
         columns={"target": "progression"}
     )
@@ -283,7 +293,7 @@ def study(
     """Repeat the simulation study of Chong and Jun (2005), beside its published results."""
     _check_outputs([], [csv])
     result = run_study(replications, seed, jobs, methods=method)
-    _finish(result.summary(tables), {csv: to_csv(result.cases, index=False)} if csv else {}, [])
+    _finish(result.summary(tables), {csv: outputs.encode(result.cases, csv)} if csv else {}, [])
 
 
 def _column_or_word(given: str | None, meanings: dict[str, bool], names: list[str]) -> Any:
@@ -298,16 +308,25 @@ def _column_or_word(given: str | None, meanings: dict[str, bool], names: list[st
     return meanings[given.lower()]
 
 
-def _read_new(reader: Reader, path: Path, names: list[str]) -> Table:
+def _labels_of(data: pd.DataFrame) -> dict[str, Collection[str]]:
+    """Return each column of labels with its levels, so that new rows are read as these were."""
+    return {
+        name: set(map(str, column.dropna().unique()))
+        for name, column in data.items()
+        if column.dtype.kind == "O" and quick_kind(column) is Kind.CATEGORIES
+    }
+
+
+def _read_new(reader: Reader, path: Path, names: list[str], labels: Labels) -> Table:
     try:
-        return reader.read(path, names, names, others=False)
+        return reader.read(path, names, names, labels, others=False)
     except OptionError as error:
         raise OptionError(str(error).replace("--sheet", "--new-sheet")) from None
 
 
 def _meeting(condition: str, table: Table) -> Bools:
     """Return the rows that meet a condition, and note how many do not."""
-    met, unknown = rows_where(condition, table.values)
+    met, unknown, assumed = rows_where(condition, table.values)
     slip = f" No cell there holds {words.listing(map(repr, unknown), joint='or')}." * bool(unknown)
     if not met.any() or (unknown and met.all()):
         which = "Every" if met.any() else "No"
@@ -315,6 +334,7 @@ def _meeting(condition: str, table: Table) -> Bools:
             f"{which} row meets the condition {condition!r}.{slip} Check its spelling."
         )
     table.notes.append(f"The subset is the rows where {condition}.{slip}")
+    table.notes.extend(assumed)
     return met
 
 
@@ -352,9 +372,15 @@ def _quoted(word: str) -> str:
     )
 
 
-def _check_outputs(inputs: Sequence[Path | None], outputs: Sequence[Path | None]) -> None:
+def _check_outputs(
+    inputs: Sequence[Path | None],
+    tables: Sequence[Path | None],
+    report: Path | None = None,
+    model: Path | None = None,
+) -> None:
+    """Refuse before any work a name that cannot be written, or whose file must be kept."""
     taken = [path for path in inputs if path]
-    for path in filter(None, outputs):
+    for path in filter(None, [*tables, report, model]):
         check_writable(path)
         for other in taken:
             exist = path.exists() and other.exists()
@@ -362,11 +388,17 @@ def _check_outputs(inputs: Sequence[Path | None], outputs: Sequence[Path | None]
                 role = "an input" if other in inputs else "another output"
                 raise OptionError(f"{path} would overwrite {role}. Give another name.")
         taken.append(path)
+    for path in filter(None, tables):
+        outputs.check_format(path)
+    if report:
+        check_report_path(report)
+    if model:
+        check_model_path(model)
 
 
-def _finish(summary: Any, outputs: dict[Any, str], remarks: list[str]) -> None:
-    write_whole(outputs)
+def _finish(summary: Any, files: Mapping[Any, str | bytes], remarks: list[str]) -> None:
+    write_whole(files)
     encoding = sys.stdout.encoding or "utf-8"
     click.echo(str(summary).encode(encoding, "backslashreplace").decode(encoding))
-    for remark in [*remarks, *(f"Wrote {path}" for path in outputs)]:
+    for remark in [*remarks, *(f"Wrote {path}" for path in files)]:
         click.echo(remark, err=True)

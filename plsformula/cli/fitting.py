@@ -49,12 +49,20 @@ def run(
     return model.fit(compared or None, options=options, cv=cv, rng=seed, n_jobs=jobs, **shared)
 
 
+def variable_table(result: Any) -> pd.DataFrame:
+    """Return a row for each variable, with any transform that its name does not show."""
+    frame, dataset = result.summary_frame(), result.model.dataset
+    if not dataset.shown_columns.equals(dataset.columns):
+        frame.insert(frame.shape[1], "term", dataset.shown_columns, allow_duplicates=True)
+    return frame.rename_axis("variable").reset_index(allow_duplicates=True)
+
+
 def driver_table(result: BaseResults) -> pd.DataFrame:
     """Return the drivers, with each finding's terms as one text."""
-    frame = result.search.frame()
-    return frame.assign(
-        terms=["; ".join(str(term).strip() for term in own) for own in frame["terms"]]
-    )
+    frame, dataset = result.search.frame(), result.model.dataset
+    shown = dict(zip(dataset.terms, dataset.shown_terms, strict=True))
+    terms = ["; ".join(str(shown[term]).strip() for term in own) for own in frame["terms"]]
+    return frame.assign(terms=terms)
 
 
 def _setting(text: str) -> tuple[str, Any]:

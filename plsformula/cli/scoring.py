@@ -1,16 +1,21 @@
 """A file's rows, as they were typed, with their predictions."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from plsformula.cli import outputs
 from plsformula.core.progress import waiting
 from plsformula.design.predictor import Predictor
 from plsformula.errors import naming
-from plsformula.files.layout import Table
+from plsformula.files.table import Table
+from plsformula.files.values import meaning
 from plsformula.models.prediction import Predicts
 from plsformula.report import unusual
-from plsformula.report.escape import to_csv
+
+_CODE = re.compile(r"0\d+|\d{16,}")
 
 
 def default_path(file: Path) -> Path:
@@ -19,8 +24,13 @@ def default_path(file: Path) -> Path:
 
 
 @waiting("Predicting")
-def score(model: Predicts, predictor: Predictor, table: Table, path: Path) -> tuple[str, str]:
-    """Return the CSV, with the file's own semicolons and decimal commas, and a count of flags."""
+def score(
+    model: Predicts, predictor: Predictor, table: Table, path: Path, out: Path
+) -> tuple[bytes, str]:
+    """Return what goes into the file `out`, and a count of flags.
+
+    Text keeps the input's semicolons and decimal commas.
+    """
     with naming(path):
         frame = model.get_prediction(table.values).summary_frame()
     response, count = predictor.response, unusual.tally(frame)
@@ -34,15 +44,27 @@ def score(model: Predicts, predictor: Predictor, table: Table, path: Path) -> tu
             "unusual",
             "reason",
         ]
-    own = [
-        pd.Series(
-            cells.to_numpy(), frame.index, object, f"{name} (input)" if name in frame else name
-        )
-        for name, cells in table.typed().items()
-    ]
+    typed = table.typed(list(range(table.values.shape[1])))
+    own = []
+    for (name, cells), (_, values) in zip(typed.items(), table.values.items(), strict=True):
+        if outputs.is_workbook(out):
+            cells = _for_a_sheet(cells, values, table.decimal)
+        heading = f"{name} (input)" if name in frame else name
+        own.append(pd.Series(cells.to_numpy(object), frame.index, object, heading))
     separator = ";" if table.separator == ";" or table.decimal == "," else ","
-    whole = pd.concat([*own, frame], axis=1)
-    return to_csv(whole, index=False, sep=separator, decimal=table.decimal), count
+    return outputs.encode(pd.concat([*own, frame], axis=1), out, separator, table.decimal), count
+
+
+def _for_a_sheet(typed: pd.Series, values: pd.Series, decimal: str) -> pd.Series:
+    """Make numbers of the readings. Codes such as 007, and ids of too many digits, stay text."""
+    if values.dtype.kind not in "fiub":
+        return typed
+
+    def as_cell(cell: Any) -> Any:
+        is_code = isinstance(cell, str) and _CODE.fullmatch(cell)
+        return cell if is_code else meaning(cell, decimal, missing=())
+
+    return typed.map(as_cell)
 
 
 def _heading(part: str, response: object) -> str:

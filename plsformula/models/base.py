@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -20,7 +21,7 @@ from plsformula.models.table import method_of, titles
 from plsformula.r.agreement import Agreement
 from plsformula.r.counterpart import compare
 from plsformula.report.description import Description
-from plsformula.report.files import write_whole
+from plsformula.report.files import check_report_path, write_whole
 from plsformula.report.reruns import PermutationTest
 
 REPORT_RESAMPLES = 50
@@ -104,7 +105,7 @@ class BaseResults:
         return PermutationTest.of(q2, titles(), self.model.dataset)
 
     def compare_with_r(self) -> Agreement:
-        """Refit in R, on the same folds, and compare every quantity that R has too.
+        """Refit in R, on the same folds, and compare the fit and every number in its summary.
 
         Returns
         -------
@@ -113,7 +114,9 @@ class BaseResults:
         """
         record = self._compared
         runs = [record.pls, *self._runs] if record else self._runs
-        return compare([method_of(r).in_r(r) for r in runs], bool(record and record.held))
+        # A single method's summary has held-out errors if it has folds.
+        held_out = bool(record.held) if record else runs[0].fit.curve is not None
+        return compare([method_of(run).in_r(run) for run in runs], held_out)
 
     def save_report(
         self,
@@ -128,7 +131,7 @@ class BaseResults:
         Parameters
         ----------
         path : path
-            The file is written whole or not at all.
+            The file is written whole or not at all. It replaces only a web page.
         n_resamples : int
             Resamples for `stability`, for the table of how steady each method's choices are.
         n_jobs : int, optional
@@ -136,6 +139,7 @@ class BaseResults:
         test : DataFrame, optional
             Rows to test the model on, as for `evaluate`.
         """
+        check_report_path(Path(path))
         write_whole({path: self.report_html(n_resamples, n_jobs, test=test)})
 
     @waiting("Writing the report")

@@ -20,9 +20,14 @@ from plsformula.models.prediction import Predicts
 from plsformula.models.table import method_of
 from plsformula.report import row_plots, unusual
 from plsformula.report.axes import Axes
-from plsformula.report.files import check_writable, write_whole
-from plsformula.saving import models, schema
+from plsformula.report.files import check_replaceable, write_whole
+from plsformula.saving import file, models, schema
 from plsformula.version import __version__
+
+
+def check_model_path(path: Path) -> None:
+    """Let a model replace only another."""
+    check_replaceable(path, f'"{file.FORMAT}"', "a saved model")
 
 
 class Fitted(Predicts):
@@ -70,7 +75,7 @@ class Fitted(Predicts):
         Parameters
         ----------
         path : path
-            The file is written whole or not at all.
+            The file is written whole or not at all. It replaces only another saved model.
         source : str, optional
             Where the training data came from, to be shown in the saved model's summary.
 
@@ -79,7 +84,8 @@ class Fitted(Predicts):
         FormulaError
             If the formula needs more than arithmetic and the functions that plsformula provides.
         """
-        check_writable(Path(path))
+        models.check_savable(self._predictor)
+        check_model_path(Path(path))
         write_whole({path: self.to_json(source=source)})
 
     def to_json(self, *, source: str | None = None) -> str:

@@ -23,7 +23,7 @@ def earlier(low: int, high: int) -> str:
 def tag(dataset: Dataset, term: int) -> str:
     """Name a term, or the column that it is a lag of."""
     lag = dataset.lag(term)
-    return lag.source.strip() if lag else str(dataset.terms[term])
+    return lag.source.strip() if lag else str(dataset.shown_terms[term])
 
 
 def name(dataset: Dataset, band: Ints) -> str:
@@ -31,7 +31,10 @@ def name(dataset: Dataset, band: Ints) -> str:
     first, last = dataset.matrices.terms.lags[band[[0, -1]]]
     if first >= 0:
         return f"{tag(dataset, band[0])}, {earlier(first, last)}"
-    return " to ".join(dict.fromkeys(str(end).strip() for end in dataset.terms[band[[0, -1]]]))
+    ends = band[[0, -1]]
+    return dataset.shown_together(
+        ends, lambda names: " to ".join(dict.fromkeys(str(end).strip() for end in names[ends]))
+    )
 
 
 def ranked(dataset: Dataset, chosen: Bools, importance: Floats) -> list[Ints]:

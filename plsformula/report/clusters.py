@@ -15,7 +15,7 @@ def shared_effects(run: AnyRun) -> list[str]:
     """Point out clusters whose members look weak only because they split one effect."""
     if run.dataset.in_bands:  # Those are judged as a whole already.
         return []
-    found, names = run.dataset.redundancy.noted, run.dataset.columns
+    found, names = run.dataset.redundancy.noted, run.dataset.shown_columns
     own = np.abs(run.fit.linear.std_coef).max(axis=0)
     joint = np.abs(run.joint_coef(found)).max(axis=0)
     if not found.members():
@@ -49,7 +49,11 @@ def copy_choices(record: Comparison) -> list[str]:
     """Point out clusters that the methods agree on, though not on which member to keep."""
     if record.pls.dataset.in_bands:
         return []
-    kept, names, notes = [run.kept for run in record.runs.values()], record.pls.dataset.columns, {}
+    kept, names, notes = (
+        [run.kept for run in record.runs.values()],
+        record.pls.dataset.shown_columns,
+        {},
+    )
     for part in record.pls.dataset.redundancy.noted.members():
         choices = np.array([chosen[part] for chosen in kept])
         votes, each = choices.any(axis=1).sum(), choices.sum(axis=0)

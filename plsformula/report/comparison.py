@@ -127,7 +127,7 @@ def _variable_table(record: Comparison, rows: Ints) -> TextTable:
             text = {"Class": [str(dataset.response.names[c]) * bool(n) for c, n in leading]} | text
     chosen = int((votes > 0).sum() - (votes[rows] > 0).sum())
     footer = single.hidden_rows(len(votes) - len(rows), chosen, "selected by a method")
-    return TextTable(pd.DataFrame(text, dataset.columns[rows]), heading, footer)
+    return TextTable(pd.DataFrame(text, dataset.shown_columns[rows]), heading, footer)
 
 
 def _method_notes(record: Comparison, methods: Sequence[Description]) -> list[str]:
@@ -178,6 +178,6 @@ def _sign_note(record: Comparison, order: Ints) -> list[str]:
     if dataset.response.pooled or dataset.in_bands or not len(mixed):
         return []
     return [
-        f"The sign differs between methods for {words.listing(dataset.columns[mixed])}. Among "
-        "correlated variables, a sign depends on which others are in the model."
+        f"The sign differs between methods for {words.listing(dataset.shown_columns[mixed])}. "
+        "Among correlated variables, a sign depends on which others are in the model."
     ]

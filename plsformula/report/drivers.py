@@ -47,14 +47,17 @@ def opening(drivers: Drivers, max_rows: int | None) -> tuple[list[str], list[Tex
 
 def name(drivers: Drivers, finding: Finding) -> str:
     """Write ``a``, ``a or b``, a band by its ends, or a column with its dead time."""
-    terms, lags = drivers.dataset.terms, drivers.dataset.matrices.terms.lags
+    terms, lags = drivers.dataset.shown_terms, drivers.dataset.matrices.terms.lags
     if finding.delays:
         tags = [bands.tag(drivers.dataset, delay.terms[0]) for delay in finding.delays]
         low, high = min(d.low for d in finding.delays), max(d.high for d in finding.delays)
         late = f"{words.listing(tags, 3, 'or')}, {bands.earlier(low, high)}"
         return ", or ".join([late, *(str(terms[t]).strip() for t in finding.terms if lags[t] < 0)])
     if len(finding.terms) > 4 or drivers.dataset.in_bands:
-        return words.span(terms, np.sort(finding.terms), "or", 2)
+        members = np.sort(finding.terms)
+        return drivers.dataset.shown_together(
+            members, lambda names: words.span(names, members, "or", 2)
+        )
     return words.listing(terms[finding.terms], joint="or")
 
 
@@ -100,7 +103,7 @@ def runners_up(drivers: Drivers, write: Callable[[float], str] = "{:.2f}".format
     tags = drivers.dataset.matrices.terms.tags
     chances[named] = chances[(tags >= 0) & np.isin(tags, tags[named])] = 0
     likely = np.argsort(-chances, kind="stable")[: (chances > 0.5).sum()]
-    names = (f"{str(drivers.dataset.terms[t]).strip()} ({write(chances[t])})" for t in likely)
+    names = (f"{str(drivers.dataset.shown_terms[t]).strip()} ({write(chances[t])})" for t in likely)
     return [f"Possible, but not sure enough: {words.listing(names, 3)}."] if len(likely) else []
 
 
@@ -136,12 +139,12 @@ def _table(drivers: Drivers, max_rows: int | None) -> list[TextTable]:
     """Tabulate the findings, if there are any."""
     dataset, labels, rows = drivers.dataset, [], []
     for response, found in drivers.findings[:max_rows]:
-        first = dataset.columns[np.searchsorted(dataset.matrices.terms.owner, found.terms[0])]
+        first = dataset.shown_columns[np.searchsorted(dataset.matrices.terms.owner, found.terms[0])]
         lagged = dataset.matrices.terms.lags[found.terms[0]] >= 0
         first = bands.tag(dataset, found.terms[0]) if lagged else first
         alone = found.count == 1 if lagged else str(first).strip() == name(drivers, found)
         unit = "unit" if alone or len(str(first)) > 14 else first
-        if (function := dataset.function_of(found.terms[0])) in BY_NAME and "(" not in str(first):
+        if (function := dataset.function_of(found.terms[0])) in BY_NAME and unit == "unit":
             unit = f"{function} unit"
         slope = f"{words.number(found.slope, 3)} per {str(unit).strip()}"
         digits = 2 if abs(found.effect) >= 0.1 else 3

@@ -116,9 +116,10 @@ class Told:
 
     def _variable(self, term: int) -> str:
         dataset = self.effect.drivers.dataset
-        if dataset.base_of(term) and term in dataset.design.parts:  # It is shown without the log.
-            return str(dataset.terms[term]).partition("(")[2][:-1].strip()
-        return bands.tag(dataset, term).strip()
+        name = bands.tag(dataset, term).strip()
+        if dataset.base_of(term):  # Its values are shown without the logarithm.
+            return name.partition("(")[2][:-1].strip()
+        return name
 
     def _values(self, term: int, rising: Sequence[float]) -> list[str]:
         """Write some values of a term, in its column's own units if it has any."""

@@ -8,7 +8,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from plsformula import words
 from plsformula.core.arrays import Floats
@@ -18,32 +17,13 @@ from plsformula.design.derived import Derived
 from plsformula.design.expression import PLACEHOLDER
 from plsformula.design.outline import Ingredient, ingredients
 from plsformula.design.predictor import Predictor
-from plsformula.design.source import SourceTable
 from plsformula.design.variables import Encoder
-from plsformula.errors import OptionError
-
-#: The longest formula that Excel takes.
-_LONGEST_CELL = 8192
-_SHEET_SIGNS = {
-    **{"Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "Pow": "^", "UAdd": "+", "USub": "-"},
-    **{"Eq": "=", "NotEq": "<>", "Lt": "<", "LtE": "<=", "Gt": ">", "GtE": ">="},
-}
-#: By name and number of arguments.
-_SHEET_CALLS = {
-    **{(name, 1): f"{name.upper()}({{}})" for name in ("abs", "cos", "exp", "log10", "sin")},
-    **{(name, 1): f"{name.upper()}({{}})" for name in ("sign", "sqrt", "tan", "tanh")},
-    **{("log", 1): "LN({})", ("log", 2): "LOG({},{})", ("log2", 1): "LOG({},2)"},
-    **{("log1p", 1): "LN(1+{})", ("ifelse", 3): "IF({},{},{})", ("where", 3): "IF({},{},{})"},
-    **{("maximum", 2): "MAX({},{})", ("minimum", 2): "MIN({},{})", ("power", 2): "({}^{})"},
-    **{("Mod", 2): "MOD({},{})", ("FloorDiv", 2): "INT({}/{})", ("Invert", 1): "(1*NOT({}))"},
-    **{("BitAnd", 2): "(1*AND({},{}))", ("BitOr", 2): "(1*OR({},{}))"},
-}
-_CONSTANTS = {"pi": np.pi, "TRUE": True, "T": True, "FALSE": False, "F": False}
+from plsformula.report.sheet_formula import SheetWriter
 
 
 def equation(predictor: Predictor, sheet: Iterable[Hashable] | None, digits: int) -> str:
     """Write a line for each response. `sheet` lists a spreadsheet's columns, from column A."""
-    writer = _Text() if sheet is None else _Sheet(sheet)
+    writer = _Text() if sheet is None else SheetWriter(sheet, predictor)
     odds, response = predictor.odds, predictor.response
     linear = odds.linear if odds else predictor.linear
     cuts = even_odds(odds.shares[-len(linear.coef) :]) if odds else np.zeros(1)
@@ -85,63 +65,6 @@ class _Text:
 
     def line(self, name: str, right: str) -> str:
         return f"{' '.join(name.split())} = {right}"
-
-
-class _Sheet(_Text):
-    """A formula for row 2. Every operation is in brackets, since precedence differs there."""
-
-    def __init__(self, columns: Iterable[Hashable]) -> None:
-        if isinstance(columns, str) or not np.iterable(columns):
-            raise OptionError(f"sheet={columns!r} is not allowed. List the sheet's columns.")
-        self.header = SourceTable(pd.DataFrame(columns=list(columns)))
-
-    def factor(self, node: ast.expr) -> str:
-        match node:
-            case ast.Name() if name := vars(node).get("column"):
-                place = self.header.locate([self.header.require(name, "the equation needs")])[0]
-                return f"{_letters(int(place) + 1)}2"
-            case ast.Constant(str(text)):
-                return '"' + text.replace('"', '""') + '"'
-            case ast.Constant(value):
-                return str(value).upper()
-            case ast.Name(name) | ast.Attribute(ast.Name("np"), name) if name in _CONSTANTS:
-                return self.factor(_constant(_CONSTANTS[name]))
-            case ast.Call(ast.Attribute(_, "isin"), [value, ast.Call(_, items) | ast.List(items)]):
-                tests = (f"{self.factor(value)}={self.factor(item)}" for item in items)
-                return f"(1*OR({','.join(tests)}))"
-            case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name), operands, []):
-                pass
-            case ast.UnaryOp(sign, operand):
-                name, operands = type(sign).__name__, [operand]
-            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
-                name, operands = type(op).__name__, [left, right]
-            case _:
-                name, operands = "", []
-        parts = [self.factor(operand) for operand in operands]
-        if name in _SHEET_SIGNS:
-            return f"({''.join(parts[:-1])}{_SHEET_SIGNS[name]}{parts[-1]})"
-        if (name, len(parts)) not in _SHEET_CALLS:
-            raise OptionError(
-                f"{ast.unparse(node)} cannot be written for a spreadsheet. Save the model, and "
-                "use 'plsformula predict' on the sheet."
-            )
-        return _SHEET_CALLS[name, len(parts)].format(*parts)
-
-    def choice(self, test: str, yes: str, no: str) -> str:
-        return f"IF({test},{yes},{no})"
-
-    def line(self, name: str, right: str) -> str:
-        if len(right) >= _LONGEST_CELL:
-            raise OptionError(
-                f"The equation has {len(right):,} characters, and a cell holds {_LONGEST_CELL:,}. "
-                "Put params in a row of the sheet, and use SUMPRODUCT."
-            )
-        return f"={right}"
-
-
-def _letters(number: int) -> str:
-    """Name a spreadsheet's column: A for 1, and AA for 27."""
-    return _letters((number - 1) // 26) + chr(ord("A") + (number - 1) % 26) if number else ""
 
 
 def _column(column: str) -> ast.expr:

@@ -32,14 +32,17 @@ def spreadsheet(cell: object) -> object:
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-def to_csv(frame: pd.DataFrame, index: bool = True, **dialect: str) -> str:
-    """Write a table as CSV in which no name or cell is a formula."""
-    safe = frame.rename(index=spreadsheet, columns=spreadsheet)
+def to_csv(frame: pd.DataFrame, **dialect: str) -> str:
+    """Write a table, without its index, as CSV in which no name or cell is a formula."""
+    safe = frame.rename(columns=spreadsheet)
     for j in [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "fiub"]:
         cells = list(map(spreadsheet, frame.iloc[:, j]))
         safe.isetitem(j, pd.Series(cells, safe.index, dtype=object))
-    label = index and spreadsheet(frame.index.name)
-    return str(safe.to_csv(index=index, index_label=label, lineterminator="\n", **dialect))
+    text = str(safe.to_csv(index=False, lineterminator="\n", **dialect))
+    if "\r" not in text:
+        return text
+    # Python 3.11 quotes a cell with a carriage return only if the lines end in one too.
+    return str(safe.to_csv(index=False, lineterminator="\r\n", **dialect))
 
 
 def plot_label(text: object) -> str:

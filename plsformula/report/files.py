@@ -1,5 +1,6 @@
 """Writing files whole or not at all."""
 
+import mmap
 import os
 import shutil
 from collections.abc import Mapping
@@ -22,7 +23,24 @@ def check_writable(path: Path) -> None:
         raise OptionError(f"{path} cannot be written: its folder is read-only. Choose another.")
 
 
-def write_whole(texts: Mapping[Any, str]) -> None:
+def check_replaceable(path: Path, mark: str, kind: str) -> None:
+    """Refuse to write over a file that lacks the `mark` of its `kind`, for it may be the data."""
+    check_writable(path)
+    if path.exists() and path.stat().st_size:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            if data.find(mark.encode()) < 0:
+                raise OptionError(
+                    f"{path} is not {kind}, so it is not replaced. Give another name, or delete it."
+                )
+
+
+def check_report_path(path: Path) -> None:
+    """Let a report replace only a web page."""
+    is_named_as_one = path.suffix.lower() in (".html", ".htm")
+    check_replaceable(path, "" if is_named_as_one else "<html", "a web page")
+
+
+def write_whole(texts: Mapping[Any, str | bytes]) -> None:
     """Write each text beside its path, and move them into place once all are written."""
     with ExitStack() as stack:
         drafts = {}
@@ -32,10 +50,10 @@ def write_whole(texts: Mapping[Any, str]) -> None:
             # Not tempfile: what it makes is for its owner alone, and stays so when moved.
             draft = drafts[path] = path.with_name(f".{uuid4().hex}.draft")
             stack.callback(_discard, draft)
-            with draft.open("x", encoding="utf-8") as file:
+            with draft.open("xb") as file:
                 if path.exists():
                     shutil.copymode(path, draft)
-                file.write(text)
+                file.write(text.encode() if isinstance(text, str) else text)
         for path, draft in drafts.items():
             draft.replace(path)
 

@@ -39,6 +39,11 @@ def about_rows(dataset: Dataset, most: int = 5) -> list[str]:
         }
         notes += [f"Not used, {why}: {words.count(k, 'row')}." for why, k in unused.items() if k]
         notes += lagging.history.remarks(dataset.source)
+    if len(dataset.uncorrectable):
+        notes.append(
+            f"Not used: {words.row_names(dataset.source, dataset.uncorrectable)}. msc() divides a "
+            "spectrum by its slope on the mean spectrum, and there that slope is near 0 or below."
+        )
     if dataset.n_dropped:
         advice = about_loss(dataset) and dataset.missing == "drop"
         advice = advice and not dataset.dropped.keys() <= {
@@ -139,8 +144,8 @@ def about_lags(run: AnyRun) -> list[str]:
     plain = re.fullmatch(r"[\w\s.+-]*", re.sub("`[^`]*`", "name", right))
     lags = f"lags({right}, {hint.most})" if plain else f"{right} + lags({quoted}, {hint.most})"
     return [
-        f"The response follows {words.listing(names)} after a delay: earlier rows would raise Q2 "
-        f'to {hint.q2:.1f} or so. Try "{left.strip()} ~ {lags}".'
+        f"The response follows {words.listing(names)} after a delay, so earlier rows may predict "
+        f'it better. Try "{left.strip()} ~ {lags}".'
     ]
 
 
@@ -168,7 +173,7 @@ def about_faults(dataset: Dataset, errors: Sequence[HeldOut], drivers: Drivers |
 def _about_wild_cells(dataset: Dataset) -> list[str]:
     x = dataset.matrices.x
     cells = [
-        f"{str(dataset.columns[j]).strip()} is {x[j, i]:.6g} in "
+        f"{str(dataset.shown_columns[j]).strip()} is {x[j, i]:.6g} in "
         f"{words.row_names(dataset.index, np.array([i]))}"
         for j, i in zip(*np.nonzero(wild_cells(x)), strict=True)
     ]

@@ -243,7 +243,9 @@ def _options(run: AnyRun) -> str:
 
 def _clusters(pls: PLSRun) -> tuple[str, TextTable | None]:
     found, threshold = pls.dataset.redundancy.clusters, pls.dataset.redundancy.threshold
-    table = pls.cluster_table(found).sort_values("vip", ascending=False, kind="stable")
+    names = [words.span(pls.dataset.shown_columns, members) for members in found.members()]
+    table = pls.cluster_table(found).set_axis(names)
+    table = table.sort_values("vip", ascending=False, kind="stable")
     if table.empty:
         text = f"No two variables are near-copies (a correlation of {threshold:g} or more in size)."
         return text, None

@@ -104,8 +104,8 @@ def plot_vip(run: PLSRun, ax: Axes | None) -> Axes:
 
 def plot_vip_coefficients(run: PLSRun, response: Hashable, ax: Axes | None) -> Axes:
     """Draw the VIPs against the coefficients of the same fit."""
-    coef = run.base.std_coef(response)
-    return variable_plots.vip_against_coefficient(run.vip, coef, _marked(run), run.cutoff, ax)
+    vip, coef = run.vip.set_axis(run.dataset.shown_columns), run.base.std_coef(response)
+    return variable_plots.vip_against_coefficient(vip, coef, _marked(run), run.cutoff, ax)
 
 
 def plot_scores(

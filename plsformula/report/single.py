@@ -131,7 +131,7 @@ def coefficients(
 
 def _selection_finding(own: Description, order: Ints) -> str:
     dataset, kept = own.run.dataset, own.run.kept
-    names = dataset.terms[pd.unique(dataset.matrices.terms.owner[order[kept[order]]])]
+    names = dataset.shown_terms[pd.unique(dataset.matrices.terms.owner[order[kept[order]]])]
     if not len(names):
         return _NONE.format(dataset.baseline)
     if own.headline:
@@ -163,7 +163,7 @@ def _variable_table(own: Description, order: Ints, max_rows: int | None) -> Text
         text[heading] = ["" if np.isnan(value) else write(value) for value in values[rows]]
     if (inflation := vif(run.dataset)) is not None:
         text["VIF"] = [words.fixed(value, 1) for value in inflation.iloc[rows]]
-    table, title = pd.DataFrame(text, run.dataset.columns[rows]), "Standardized coefficients"
+    table, title = pd.DataFrame(text, run.dataset.shown_columns[rows]), "Standardized coefficients"
     if not response.pooled:
         table.insert(0, "Coefficient", coefficients(run, linear.coef[0], rows, words.number))
         always = run.predictor.params.iloc[

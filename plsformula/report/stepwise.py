@@ -9,6 +9,7 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.analysis.stepwise import LogisticStepwiseRun, StepwiseRun
+from plsformula.design.dataset import Dataset
 from plsformula.report.description import Description
 from plsformula.report.summary import TextTable
 
@@ -40,7 +41,7 @@ def describe(run: StepwiseRun) -> Description:
         rule=procedure.rule if procedure.tunes else None,
         facts=facts,
         formats={"se": ("Std. error", words.number), "p": ("p-value", words.p_value)},
-        tables=[_step_table(steps)] if len(steps) else [],
+        tables=[_step_table(steps, run.dataset)] if len(steps) else [],
         notes=notes,
     )
 
@@ -52,18 +53,26 @@ def describe_logistic(run: LogisticStepwiseRun) -> Description:
         "These terms separate the classes, or part of them, so the likelihood has no maximum. The "
         "coefficients are Firth's, which are finite. The likelihood-ratio tests still hold."
     ] * run.path.model.fit.separated
+    if not run.has_wald_tests.any():
+        tests = "The p-values are of likelihood-ratio tests."
+    else:
+        tests = (
+            "A term of one column has the p-value of its likelihood-ratio test. Each level of a "
+            "factor, or column of a longer term, has that of its Wald test, as R's glm prints it."
+        )
     return replace(
         own,
         title="Stepwise Logistic Regression",
         formats={**own.formats, "odds_ratio": ("Odds ratio", partial(words.number, digits=3))},
-        notes=[*separated, *own.notes],
+        notes=[*separated, *own.notes, *[tests] * bool(run.selected)],
         comparison_notes=separated,
     )
 
 
-def _step_table(steps: pd.DataFrame) -> TextTable:
+def _step_table(steps: pd.DataFrame, dataset: Dataset) -> TextTable:
     shown = steps[:_LISTED_STEPS]
-    labels = [f"{s.Index}. {s.action} {s.term}" for s in shown.itertuples()]
+    names = dict(zip(dataset.terms, dataset.shown_terms, strict=True))
+    labels = [f"{s.Index}. {s.action} {names[s.term]}" for s in shown.itertuples()]
     columns = (_STEP_COLUMNS[name] + (shown[name],) for name in shown.columns[2:])
     frame = pd.DataFrame(
         {head: list(map(write, values)) for head, write, values in columns}, labels

@@ -71,7 +71,7 @@ class TextTable(SimpleTable):
 
     def as_csv(self, **_: Any) -> str:
         """Return the table as CSV."""
-        return escape.to_csv(pd.DataFrame(self.body, columns=self.head), index=False)
+        return escape.to_csv(pd.DataFrame(self.body, columns=self.head))
 
 
 class Facts(TextTable):
@@ -139,7 +139,7 @@ class Summary(BaseSummary):
     def as_csv(self) -> str:
         """Return the tables as CSV, with the words after them."""
         words = pd.DataFrame({self.title: [self.findings, *self._closing]})
-        return "\n".join([*(t.as_csv() for t in self.tables), escape.to_csv(words, index=False)])
+        return "\n".join([*(t.as_csv() for t in self.tables), escape.to_csv(words)])
 
 
 class EscapedSummary(BaseSummary):

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
+from plsformula import words
 from plsformula.analysis.run import AnyRun
 from plsformula.core.arrays import Bools, Floats
 from plsformula.design.dataset import Dataset
@@ -44,7 +45,7 @@ def profile(
             if len(rows):
                 name = "" if chosen.all() else name
                 ax.barh(rows, values.iloc[top[rows]], color=colour, label=name)
-        axes.name_rows(ax, values.index[top])
+        axes.name_rows(ax, _shown(dataset, values.index[top]))
         ax.axvline(0, color="black", linewidth=0.6)
         if cutoff is not None:
             ax.axvline(cutoff, label=f"Cutoff {cutoff:g}", **GUIDE)
@@ -83,10 +84,13 @@ def coefficients(run: AnyRun, response: Hashable, ax: Axes | None) -> Axes:
         if not run.dataset.axis:
             coef.index = [
                 f"{n} ({own.names[c]})" if b else n
-                for (n, b), c in zip(coef.items(), which, strict=True)
+                for n, b, c in zip(run.dataset.shown_columns, coef, which, strict=True)
             ]
     elif own.pooled:
         label += f" for {own.names[own.position(response)]}"
+    if run.dataset.axis:  # Along a spectrum no column is named, so the label has the steps.
+        steps = (step.function for own in run.dataset.derived.spectra for step in own.steps)
+        label += f", after {listed}" if (listed := words.listing(dict.fromkeys(steps))) else ""
     return profile(run.dataset, coef, kept, label, None, ax)
 
 
@@ -179,6 +183,12 @@ def selection_map(
     ax.set_xlim(-0.6, len(methods) - 0.4)
     axes.name_rows(ax, shown.index)
     return ax
+
+
+def _shown(dataset: Dataset, names: pd.Index) -> list[Hashable]:
+    """Add to some columns' names any preprocessing."""
+    shown = dict(zip(dataset.columns, dataset.shown_columns, strict=True))
+    return [shown.get(name, name) for name in names]
 
 
 def _part(shown: int, total: int, which: str = "largest") -> str:

@@ -19,7 +19,7 @@ _LINE = 400
 def to_text(model: schema.Model) -> str:
     """Return the file's text."""
     content = {"format": FORMAT, "version": VERSION, **msgspec.to_builtins(model)}
-    text = _lay_out(content | {"checksum": _checksum(json.dumps(content))}, "") + "\n"
+    text = _lay_out(content | {"checksum": checksum(json.dumps(content))}, "") + "\n"
     if (size := len(text.encode())) > MAX_BYTES:
         raise ModelFileError(f"The model cannot be saved. {_too_large(size)} Select fewer columns.")
     return text
@@ -48,10 +48,11 @@ def read(path: Path) -> schema.Model:
             f"({VERSION}). Upgrade plsformula."
         )
     try:
-        if content.pop("checksum", None) != _checksum(data) or version not in (1, 2, VERSION):
+        if content.pop("checksum", None) != checksum(data) or version not in (1, 2, VERSION):
             raise damaged(path, "it was changed after it was saved")
         saved = msgspec.convert(content, schema.Model)
-        return migrations.from_version_1(saved) if version == 1 else saved
+        saved = migrations.from_version_1(saved) if version == 1 else saved
+        return migrations.from_version_2(saved) if version < 3 else saved
     except (msgspec.ValidationError, RecursionError) as error:
         raise damaged(path, str(error)) from None
 
@@ -61,7 +62,7 @@ def damaged(path: Path, why: str) -> ModelFileError:
     return ModelFileError(f"{path} is damaged: {why}. Get a fresh copy, or save the model again.")
 
 
-def _checksum(text: str | bytes) -> str:
+def checksum(text: str | bytes) -> str:
     """Digest the values, whatever the spacing, the order of keys and the spelling of numbers."""
     content = json.loads(text, parse_int=float)
     content.pop("checksum", None)

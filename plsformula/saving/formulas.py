@@ -122,10 +122,13 @@ def _unpack_step(saved: schema.Step, channels: int) -> Step:
 def _pack_variable(encoder: Encoder) -> schema.Variable:
     transform, levels = encoder.transform, encoder.categories
     flags = transform.flags if transform else [False] * len(encoder.inputs)
-    pairs = zip(encoder.inputs.items(), flags, strict=True)
+    inputs = [
+        schema.Input(name, bool(numeric), flag, name in encoder.dated, encoder.dated.get(name))
+        for (name, numeric), flag in zip(encoder.inputs.items(), flags, strict=True)
+    ]
     return schema.Variable(
         encoder.label,
-        [schema.Input(name, bool(numeric), flag) for (name, numeric), flag in pairs],
+        inputs,
         encoder.width,
         _code(transform) if transform else None,
         tuple(map(learnt.to_numbers, transform.learnt)) if transform else (),
@@ -164,7 +167,8 @@ def _unpack_variable(saved: schema.Variable) -> Encoder:
         transform.learnt = learnt.from_numbers(ast.parse(saved.code), list(saved.learnt))
     if len(inputs) != len(saved.inputs) or (saved.levels and len(saved.levels) != saved.width):
         raise ValueError(f"the columns or the levels of {saved.label!r} do not add up")
-    return Encoder(saved.label, inputs, transform, saved.levels, None, saved.width)
+    dated = {column.name: column.date_order for column in saved.inputs if column.dated}
+    return Encoder(saved.label, inputs, transform, saved.levels, None, saved.width, dated)
 
 
 def _unpack_part(saved: schema.Part, encoder: Encoder) -> Part:

@@ -1,5 +1,7 @@
 """From what earlier versions of the format held to what the present one holds."""
 
+import re
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -25,3 +27,21 @@ def from_version_1(saved: schema.Model) -> schema.Model:
         columns=[replace(c, log_odds=[slope * b for b in c.coef]) for c in saved.columns],
         shares=[1 - own.mean, own.mean],
     )
+
+
+def from_version_2(saved: schema.Model) -> schema.Model:
+    """Read as times each column that a term compares with a date such as '2024-02-01'."""
+    left, right = (
+        replace(side, variables=tuple(map(_with_dated_inputs, side.variables)))
+        for side in (saved.left_side, saved.right_side)
+    )
+    return replace(saved, left_side=left, right_side=right)
+
+
+def _with_dated_inputs(variable: schema.Variable) -> schema.Variable:
+    date, sign = r"'\d{4}-\d\d-\d\d[^']*'", "(?:[<>]=?|[=!]=)"
+    inputs = []
+    for i, column in enumerate(variable.inputs):
+        test = f"_column{i}_ {sign} {date}|{date} {sign} _column{i}_"
+        inputs.append(replace(column, dated=bool(re.search(test, variable.code or ""))))
+    return replace(variable, inputs=inputs)

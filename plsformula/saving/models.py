@@ -19,6 +19,7 @@ from plsformula.design.predictor import Predictor
 from plsformula.methods.familiar import Familiar, Pattern
 from plsformula.saving import file, formulas, schema
 from plsformula.saving.formulas import label
+from plsformula.saving.pruning import pruned
 
 #: The figures of a column that `Familiar` holds under the same name.
 _FAMILIAR = ("low", "high", "floor", "ceiling", "repeats", "knee", "centre", "scale")
@@ -32,6 +33,7 @@ def check_savable(predictor: Predictor) -> None:
 
 def to_text(about: schema.About, predictor: Predictor, assurance: Assurance) -> str:
     """Return the text of a saved model."""
+    predictor = pruned(predictor)
     response, pattern = predictor.response, assurance.familiar.pattern
     imputer, exog = predictor.imputer, predictor.exog_labels
     model = schema.Model(
@@ -47,6 +49,9 @@ def to_text(about: schema.About, predictor: Predictor, assurance: Assurance) -> 
         shares=None if predictor.odds is None else predictor.odds.shares.tolist(),
         exog=None if exog is None else list(map(label, exog)),
         fillings=None if imputer is None else _pack_fillings(imputer, predictor.columns),
+        durations=tuple(
+            name for name in predictor.durations if name in predictor.inputs(predictor.support)
+        ),
         **formulas.pack_derived(predictor.derived),
     )
     return file.to_text(model)
@@ -161,6 +166,7 @@ def _unpack_predictor(saved: schema.Model) -> Predictor:
         response=make_response(left, saved.classes),
         odds=odds,
         n_covariates=saved.covariates,
+        durations=saved.durations,
     )
 
 

@@ -33,11 +33,13 @@ class About(Record):
 
 
 class Input(Record):
-    """A column of the table that a variable reads."""
+    """A column of the table that a variable reads. One that is `dated` is read as times."""
 
     name: str
     numeric: bool = True
     boolean: bool = False
+    dated: bool = False
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
 
 
 class Variable(Record):
@@ -177,3 +179,4 @@ class Model(Record):
     series: str | bool | None = None
     step: Positive | None = None
     time: str | bool | None = None
+    durations: tuple[str, ...] = ()

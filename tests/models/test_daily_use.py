@@ -145,6 +145,7 @@ NEED_MORE = (
     "lags-in-groups",
     "lags-by-declared-time",
     "covariates",
+    "dates",
 )
 MANY_CLASSES = ("three-classes", "multinomial-lasso")  # The tests of classes have these.
 WRITTEN_OUT = [name for name in CASES if name not in NEED_MORE + MANY_CLASSES]
@@ -173,6 +174,7 @@ def test_the_spreadsheets_formula_gives_the_predictions(name):
         "NOT": np.logical_not,
     }
     functions |= {"IF": np.where, "AND": lambda *x: all(x), "OR": lambda *x: any(x)}
+    functions |= {"EXACT": str.__eq__, "TRIM": str.strip}
     code = res.equation(TRAIN.columns).splitlines()[0][1:].replace("^", "**").replace("=", "==")
     for i, expected in enumerate(pd.DataFrame(res.predict(TRAIN)).iloc[:10, 0]):
         cells = {
@@ -185,7 +187,7 @@ def test_the_spreadsheets_formula_gives_the_predictions(name):
 
 def test_a_spreadsheet_keeps_levels_as_text_and_refuses_what_it_lacks():
     data = plain().assign(g=['")+EVIL("', "u"] * 20)
-    assert '(E2=""")+EVIL(""")' in fit("pls", data, "y ~ a:g").equation(data.columns)
+    assert '(TRIM(E2),""")+EVIL(""")' in fit("pls", data, "y ~ a:g").equation(data.columns)
     with pytest.raises(pf.OptionError, match=r"bs\(a, df=4\)\[1\] cannot be written"):
         CASES["splines"]().equation(TRAIN.columns)
 

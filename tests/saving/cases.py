@@ -1,5 +1,6 @@
 """A model for each kind of method, response and formula state. Run this to store new ones."""
 
+import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +75,8 @@ CASES = {
     "lags": pls("y ~ lags(a + b, 2) + lag(g, 1) + lag(y, 1) + log(lag(a, 1))", gappy(TRAIN)),
     "lags-in-groups": pls("y - lag(y, 1) ~ lags(a, 1)", groups="run"),
     "lags-by-declared-time": pls("y ~ lags(a, 1)", groups=False, time="time"),
+    "dates": pls("y ~ a + I(time > '2024-01-01 04:00')"),
+    "unused-factor": lambda: fit("stepwise", gappy(TRAIN), "z ~ g + a + b + `near b`"),
     "tensor": pls("y ~ te(cr(a, df=3), cr(b, df=3), constraints='center')"),
 }
 
@@ -94,3 +97,6 @@ if __name__ == "__main__":
             pd.concat([NEW, predictions(result)], axis=1).to_csv(
                 path.with_suffix(".csv"), index=False
             )
+            with (STORED / "SHA256SUMS").open("a") as sums:
+                for own in (path, path.with_suffix(".csv")):
+                    sums.write(f"{hashlib.sha256(own.read_bytes()).hexdigest()}  {own.name}\n")

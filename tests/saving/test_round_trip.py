@@ -25,7 +25,8 @@ def test_a_loaded_model_does_what_the_result_does(name, tmp_path):
     res = CASES[name]()
     model = reloaded(res, tmp_path)
     assert_frame_equal(predictions(model), predictions(res), rtol=1e-11)
-    assert_frame_equal(pd.DataFrame(model.params), pd.DataFrame(res.params), rtol=1e-11)
+    saved, fitted = (pd.DataFrame(own.params).replace(0, np.nan) for own in (model, res))
+    assert_frame_equal(saved.dropna(how="all"), fitted.dropna(how="all"), rtol=1e-11)
     assert_allclose(model.evaluate(NEW), res.evaluate(NEW), rtol=1e-9)
     assert (model.selected, model.method) == (res.selected, res.method)
     assert len(model.equation()) == pytest.approx(len(res.equation()), abs=6)
@@ -109,7 +110,7 @@ def test_the_file_does_not_grow_with_the_rows_or_hold_them():
     small, large = (pf.PLS.from_formula("y ~ .", plain(n)).fit().to_json() for n in (500, 10_000))
     assert len(large) < 1.1 * len(small) < 20_000
     cells = plain(500).to_numpy().ravel()
-    assert sum(f"{cell:.12f}"[:-1] in small for cell in cells) == 6  # The three columns' ends.
+    assert sum(f"{cell:.12f}"[:-1] in small for cell in cells) == 0
 
 
 def test_names_that_are_numbers_stay_numbers(tmp_path):

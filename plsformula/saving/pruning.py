@@ -1,0 +1,63 @@
+"""A predictor without what it learnt of the columns that no prediction reads."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from plsformula.core.arrays import Bools, Ints
+from plsformula.core.imputation import Imputer
+from plsformula.core.linear import Linear
+from plsformula.core.terms import Terms
+from plsformula.design.design import Design
+from plsformula.design.formula import Term
+from plsformula.design.predictor import Predictor
+
+
+def pruned(predictor: Predictor) -> Predictor:
+    """Reduce each unused term to its name, so that a file holds none of its levels or knots.
+
+    It stays as one column with a coefficient of 0. Terms that help to fill gaps count as used.
+    """
+    design, response = predictor.design, predictor.response.design
+    is_used = predictor.support | predictor.helpers
+    owner = design.terms.owner
+    is_first = np.diff(owner, prepend=-1) > 0
+    columns = np.flatnonzero(is_used[owner] | is_first)
+
+    needed = design.inputs(is_used) + response.inputs(np.ones(len(response.terms), dtype=bool))
+    odds = predictor.odds
+    return replace(
+        predictor,
+        design=_with_names_only(design, is_used, columns),
+        derived=predictor.derived.only(needed),
+        imputer=predictor.imputer and _imputer_of(predictor.imputer, columns),
+        linear=_linear_of(predictor.linear, columns),
+        odds=odds and replace(odds, linear=_linear_of(odds.linear, columns)),
+    )
+
+
+def _with_names_only(design: Design, is_used: Bools, columns: Ints) -> Design:
+    recipes: list[Term] = list(design.recipes)
+    names: list[Hashable] = list(design.column_names)
+    for t in (t for t in design.parts if not is_used[t]):
+        recipes[t] = (str(design.term_names[t]),)
+        names[np.searchsorted(design.terms.owner, t)] = design.term_names[t]
+    parts = {t: own for t, own in design.parts.items() if is_used[t]}
+    terms = Terms.of_sizes(np.bincount(design.terms.owner[columns]))
+    return Design(recipes, parts, design.term_names, [names[j] for j in columns], terms)
+
+
+def _linear_of(linear: Linear, columns: Ints) -> Linear:
+    coef, mean, sd = linear.coef[:, columns], linear.x_mean[columns], linear.x_sd[columns]
+    return replace(linear, coef=coef, x_mean=mean, x_sd=sd)
+
+
+def _imputer_of(imputer: Imputer, columns: Ints) -> Imputer:
+    places = np.full(len(imputer.mean) + 1, -1)  # The last is for the padding, -1.
+    places[columns] = np.arange(len(columns))
+    mean, sd, low, high = (
+        part[columns] for part in (imputer.mean, imputer.sd, imputer.low, imputer.high)
+    )
+    relatives = places[imputer.relatives[columns]]
+    return Imputer(mean, sd, low, high, relatives, imputer.correlations[columns])
