@@ -57,7 +57,7 @@ def test_the_curve_is_that_of_cv_glmnet(levels, family, agree):
     res = pf.Lasso.from_formula("y ~ .", data).fit(cv=folds)
     code = """function(x, y, family, folds, lambda) {
       fit <- glmnet::cv.glmnet(x, y, family = family, foldid = folds, lambda = lambda,
-                               thresh = 1e-14)
+                               control = list(thresh = 1e-14))
       list(deviance = fit$cvm, chosen = fit$lambda.min)
     }"""
     lambdas = res.cv_results.index.to_numpy() / np.sqrt(200)

@@ -1,7 +1,7 @@
 """A table of differences between our results and R's."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,24 @@ TOLERANCE = 1e-8
 
 @dataclass(frozen=True)
 class Check:
-    """How far one quantity is from R's, and how far it may be."""
+    """How far one quantity is from R's values, which are `theirs`, and how far it may be."""
 
     quantity: str
     difference: float
     tolerance: float = TOLERANCE
+    theirs: ArrayLike = field(default=(), compare=False, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        quantity: str,
+        ours: ArrayLike,
+        theirs: ArrayLike,
+        tolerance: float = TOLERANCE,
+        scale: float = 0.0,
+    ) -> "Check":
+        """Compare our values with R's, as `difference` does."""
+        return cls(quantity, difference(ours, theirs, scale), tolerance, theirs)
 
     @property
     def passed(self) -> bool:
@@ -52,6 +65,8 @@ class Agreement:
     ----------
     table : DataFrame
         A row per quantity: the largest relative `difference`, its `tolerance`, and `passed`.
+    checks : list of Check
+        The same, each with R's own values.
     not_checked : list of str
         What R has no counterpart for, and why.
     versions : dict
@@ -61,8 +76,10 @@ class Agreement:
     def __init__(
         self, checks: Iterable[Check], not_checked: Iterable[str], versions: Mapping[str, str]
     ) -> None:
+        self.checks = list(checks)
         rows = {
-            check.quantity: (check.difference, check.tolerance, check.passed) for check in checks
+            check.quantity: (check.difference, check.tolerance, check.passed)
+            for check in self.checks
         }
         columns = ["difference", "tolerance", "passed"]
         self.table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)

@@ -15,6 +15,7 @@ from plsformula.core.progress import collect
 from plsformula.errors import OptionError
 from plsformula.r import session
 from plsformula.r.agreement import TOLERANCE, Agreement, Check, difference
+from plsformula.report import single
 
 #: A finding, or the reason why something cannot be checked.
 Findings = Iterator[Check | str]
@@ -96,13 +97,42 @@ class Counterpart(Generic[R]):
     def check_model(self, rows: Inputs, coef: Floats, scores: Floats, tolerance: float) -> Findings:
         """Check R's coefficients (q, p) and its predictions (n, q) of all the `rows`."""
         ours, sd = self.run.fit.linear.coef, self.run.fit.linear.x_sd
-        yield Check("coefficients", difference(ours * sd, coef * sd), tolerance)
-        yield self.check_fitted(rows, scores, tolerance)
+        yield Check("coefficients", difference(ours * sd, coef * sd), tolerance, coef)
+        yield from self.check_what_follows(rows, coef, scores, tolerance)
+        yield from self.check_fitted(rows, scores, tolerance)
 
-    def check_fitted(self, rows: Inputs, scores: Floats, tolerance: float) -> Check:
+    def check_what_follows(
+        self, rows: Inputs, coef: Floats, scores: Floats, tolerance: float
+    ) -> Findings:
+        """Check what a summary prints beside the coefficients, as worked out from R's fit."""
+        fit, x = self.run.fit, self.data.complete.x
+        in_log_odds = bool(fit.odds and fit.odds.logistic)
+        y_sd = np.ones(1) if in_log_odds else self.data.y.std(axis=1, ddof=1)
+        standardised = coef * x.std(axis=1, ddof=1) / y_sd[:, None]
+        least = float(in_log_odds)
+        yield Check.of(
+            "standardized coefficients", fit.linear.std_coef, standardised, tolerance, least
+        )
+        if self.run.dataset.response.pooled:  # No intercept is printed.
+            return
+        # What the candidates leave of R's predictions is the intercept, and the covariates' part.
+        rest = (scores if in_log_odds else scores + rows.offset)[:, 0] - coef[0] @ x
+        joined = fit.linear.joined()
+        ours = np.append(joined.intercept, joined.coef[0, len(x) :])
+        z = np.vstack([np.ones(self.data.n), *self.data.variables[2:]])
+        used, theirs = np.append(True, ours[1:] != 0), np.zeros(len(z))
+        size = np.abs(z).max(axis=1)
+        theirs[used] = np.linalg.lstsq((z[used] / size[used, None]).T, rest)[0] / size[used]
+        cancelled = float(np.abs(coef[0]) @ np.abs(x).max(axis=1) + y_sd[0])
+        gap = difference(ours * size, theirs * size, cancelled)
+        yield Check("intercept" + " and covariates" * (len(z) > 1), gap, tolerance, theirs)
+
+    def check_fitted(self, rows: Inputs, scores: Floats, tolerance: float) -> Findings:
         """Check R's predictions alone."""
-        gap = difference(self.run.fitted.T, self.as_fitted(rows, scores))
-        return Check("fitted values", gap, tolerance)
+        fitted, y, weights = self.as_fitted(rows, scores), self.data.y.T, self.run.pooling**2
+        yield Check.of("fitted values", self.run.fitted.T, fitted, tolerance)
+        rsquared = 1 - ((y - fitted) ** 2).mean(axis=0) @ weights / (y.var(axis=0) @ weights)
+        yield Check.of("R-squared", self.run.rsquared, rsquared, tolerance, 1.0)
 
     def as_fitted(self, rows: Inputs, scores: Floats) -> Floats:
         """Turn R's predictions (..., new rows, q) into values of the coded response."""
@@ -116,7 +146,8 @@ class Counterpart(Generic[R]):
         """Check the CV errors and the choice against R's test residuals (rows, q, candidates)."""
         fit, rmse = self.run.fit, np.sqrt((resid**2).mean(axis=(0, 1)))
         assert fit.curve is not None
-        yield Check("CV error", difference(fit.curve.rmse, rmse), tolerance)
+        yield Check.of("CV error", fit.curve.rmse, rmse, tolerance)
+        yield self.check_q2(fit.curve.q2, rmse**2, tolerance)
         if self.data.categorical:
             yield "the calibration of probabilities, and the tuning value that it chooses."
         elif self.run.procedure.tunes and tolerance <= _USELESS:
@@ -124,26 +155,58 @@ class Counterpart(Generic[R]):
             accepted = rmse - se * (rule == "onesigma") <= rmse.min() + 1e-11 * rmse.max()
             yield Check(f"chosen {fit.curve.name}", difference(fit.chosen, accepted.argmax(), 1))
 
-    def check_log_loss(self, predict: Callable[[Inputs], Floats], tolerance: float) -> Findings:
-        """Check the CV log loss against R's log odds (candidates, test rows, q)."""
-        curve, splits, losses = self.run.fit.curve, self.run.folding.splits, []
+    def check_q2(self, ours: Floats, squares: Floats, tolerance: float) -> Check:
+        """Check the CV Q2 against R's mean squared errors, which are weighted as the curve's."""
+        assert self.run.fit.curve is not None
+        y, tested = self.data.y, np.concatenate(self.run.folding.splits.tests)
+        about_mean = (y[:, tested] - y.mean(axis=1, keepdims=True)).T * self.run.fit.curve.weights
+        return Check.of("CV Q2", ours, 1 - squares / (about_mean**2).mean(), tolerance, 1.0)
+
+    def check_log_loss(
+        self, predict: Callable[[Inputs], Floats], tolerance: float, first: int = 0
+    ) -> Findings:
+        """Check the CV errors against R's log odds (candidates from `first`, test rows, q)."""
+        curve, splits = self.run.fit.curve, self.run.folding.splits
         assert curve is not None
-        for k, test in enumerate(splits.tests):
-            chances = probabilities(
-                predict(Inputs.of(self.data, splits.train(k), test)).swapaxes(1, 2)
-            )
-            losses.append(log_losses(chances, codes_of(self.data.y[:, test])))
-        count = min(map(len, losses))
-        theirs = np.hstack([own[:count] for own in losses]).mean(axis=1)
-        yield Check("CV log loss", difference(curve.loss[:count], theirs), tolerance)
+        parts = (Inputs.of(self.data, splits.train(k), t) for k, t in enumerate(splits.tests))
+        folds = [probabilities(predict(rows).swapaxes(1, 2)) for rows in parts]
+        count = min(map(len, folds))
+        chances = np.concatenate([fold[:count] for fold in folds], axis=2)
+        y, own = self.data.y[:, np.concatenate(splits.tests)], slice(first, first + count)
+        losses = log_losses(chances, codes_of(y)).mean(axis=1)
+        yield Check.of("CV log loss", curve.loss[own], losses, tolerance)
+        squares = (((y - chances[:, -len(y) :]) * curve.weights[:, None]) ** 2).mean(axis=(1, 2))
+        yield self.check_q2(curve.q2[own], squares, tolerance)
         if count < len(curve.loss):
-            yield "the smallest penalties, which glmnet did not reach."
+            yield f"the CV errors of {len(curve.loss) - count} other tuning values."
 
     def check_held_out(self, predict: Callable[[Inputs], Floats], tolerance: float) -> Findings:
         """Check R's predictions from each outer training set, at the values tuned there."""
         resid = self.residuals(predict, self.run.outer.splits)
-        yield Check("held-out residuals", difference(self.run.held_out.resid.T, resid), tolerance)
+        yield Check.of("held-out residuals", self.run.held_out.resid.T, resid, tolerance)
         yield "the tuning inside the outer folds, where R was given the values chosen."
+        yield from self._check_figures()
+
+    def _check_figures(self) -> Findings:
+        """Check the figures that sum up those predictions, which R works out from ours."""
+        held, ours = self.run.held_out, self.run.performance
+        pooling, clusters = self.run.pooling[:, None], held.structure.independent[held.rows]
+        about_mean = (held.observed - held.y.mean(axis=1, keepdims=True)) * pooling
+        theirs = session.call("error_figures", (held.resid * pooling).T, about_mean.T, clusters)
+        if self.data.categorical:
+            classes = codes_of(held.observed), codes_of(held.said.decided)
+            theirs |= session.call(
+                "class_figures", *classes, held.said.chances.T, held.said.leanings.T, clusters
+            )
+            counts = held.response.confusion(held.observed, held.said).to_numpy()
+            yield Check.of("held-out confusion matrix", counts, theirs.pop("confusion"))
+            with np.errstate(invalid="ignore"):  # No row may have been given some class.
+                right = np.diagonal(counts)
+                shares = np.append(right / counts.sum(axis=1), 1 - right / counts.sum(axis=0))
+            rates = np.nan_to_num(theirs.pop("rates"))
+            yield Check.of("held-out shares by class", np.nan_to_num(shares), rates)
+        for name, value in theirs.items():
+            yield Check.of(f"held-out {name}", ours[name], value, scale=float(name == "q2"))
 
     def residuals(self, predict: Callable[[Inputs], Floats], splits: Splits) -> Floats:
         """Return the test residuals of R's predictions, with a row for each test row."""
@@ -153,16 +216,37 @@ class Counterpart(Generic[R]):
 
 
 def compare(counterparts: Sequence[Counterpart[AnyRun]], held_out: bool) -> Agreement:
-    """Check one run, or each of several."""
+    """Check one run, or each of a comparison's."""
     versions, data = session.versions(), counterparts[0].data
-    rows, checks, gaps = Inputs.of(data, np.arange(data.n), np.arange(data.n)), [], []
+    rows = Inputs.of(data, np.arange(data.n), np.arange(data.n))
+    is_comparison = len(counterparts) > 1
+    found: list[tuple[str, Check | str]] = []
     for counterpart in collect(counterparts, len(counterparts), "Refitting in R"):
-        prefix = f"{counterpart.run.title}: " if len(counterparts) > 1 else ""
-        for finding in counterpart.check(rows, held_out):
-            if isinstance(finding, str):
-                gaps.append(prefix + finding)
-            elif finding.tolerance > _USELESS:
-                gaps.append(f"{prefix}{finding.quantity}, as R's rounding error swamps it here.")
-            else:
-                checks.append(replace(finding, quantity=prefix + finding.quantity))
+        prefix = f"{counterpart.run.title}: " * is_comparison
+        found += [(prefix, finding) for finding in counterpart.check(rows, held_out)]
+    if any(isinstance(finding, Check) for _, finding in found):
+        found += [("", finding) for finding in _check_inflation(counterparts[0].run, rows)]
+    if is_comparison:
+        found.append(("", "the drivers, which have no counterpart in R."))
+
+    checks, gaps = [], []
+    for prefix, finding in found:
+        if isinstance(finding, str):
+            gaps.append(prefix + finding)
+        elif finding.tolerance > _USELESS:
+            gaps.append(f"{prefix}{finding.quantity}, as R's rounding error swamps it here.")
+        else:
+            checks.append(replace(finding, quantity=prefix + finding.quantity))
     return Agreement(checks, gaps, versions)
+
+
+def _check_inflation(run: AnyRun, rows: Inputs) -> Findings:
+    """Check the VIFs, where a summary prints them."""
+    if run.dataset.in_bands or (ours := single.vif(run.dataset)) is None:
+        return
+    known = np.flatnonzero(ours.notna())
+    if np.isinf(ours).any():
+        yield "the VIFs, as some columns determine others."
+    elif len(known):
+        theirs = session.call("inflation_factors", rows.x[:, known])
+        yield Check.of("VIF", ours.iloc[known], theirs, rows.tolerance(known, 2))

@@ -43,12 +43,13 @@ class LassoInR(Counterpart[LassoRun]):
         if np.linalg.matrix_rank(z / np.linalg.norm(z, axis=0), 1e-9) < min(
             z.shape[1], len(z) - 1 - rows.z.shape[1]
         ):
-            yield self.check_fitted(rows, theirs["predicted"], tolerance)
+            yield from self.check_fitted(rows, theirs["predicted"], tolerance)
             yield _NOT_UNIQUE
         else:
             yield from self.check_model(rows, theirs["coef"], theirs["predicted"], tolerance)
             yield Check("lambdas", difference(run.whole_path.lambdas, theirs["lambdas"]), whole)
             yield Check("knots", difference(knots * sd, theirs["path"] * sd), whole)
+            yield self._check_entries(theirs["actions"], np.flatnonzero(rows.varies), whole)
         if (curve := fit.curve) is not None:
             resid = self.residuals(
                 lambda part: self._predict(part, curve.values), run.folding.splits
@@ -56,6 +57,15 @@ class LassoInR(Counterpart[LassoRun]):
             yield from self.check_curve(resid[:, None], whole, run.procedure.rule)
         if held_out:
             yield from self.check_held_out(self._retuned, whole)
+
+    def _check_entries(self, actions: Floats, columns: Ints, tolerance: float) -> Check:
+        """Check the step at which each column first entered. R counts the `columns` from 1."""
+        ours = self.run.own_columns()["entered"]
+        entered = np.flatnonzero(~np.isnan(ours))
+        moves = actions.tolist()
+        places = np.searchsorted(columns, entered) + 1
+        theirs = [moves.index(j) + 1 if j in moves else np.nan for j in places]
+        return Check.of("steps of entry", ours[entered], theirs, tolerance)
 
     def _predict(self, rows: Inputs, values: Floats | Ints) -> Floats:
         """Predict at some fractions, or at penalties that are on the scale of all the rows."""
@@ -79,7 +89,8 @@ class LogisticLassoInR(Counterpart[LassoRun]):
         session.require("glmnet")
         family = "multinomial" if self.run.dataset.response.pooled else "binomial"
         lambdas = self.run.fit.path.lambdas / np.sqrt(self.data.n)
-        options = {"family": family, "lambda": lambdas, "thresh": 1e-14}
+        options = {"family": family, "lambda": lambdas}
+        options |= session.call("glmnet_settings", {"thresh": 1e-14})
         return export.fit("glmnet", self.run.dataset, np.arange(len(self.data.x)), options)
 
     def check(self, rows: Inputs, held_out: bool) -> Findings:
@@ -91,11 +102,14 @@ class LogisticLassoInR(Counterpart[LassoRun]):
             yield "anything, as glmnet did not converge on these columns."
             return
         tolerance = _glmnet_tolerance(rows, np.flatnonzero(coef.any(axis=0) | run.kept))
-        yield self.check_fitted(rows, log_odds[0], tolerance)
+        yield from self.check_fitted(rows, log_odds[0], tolerance)
         if run.dataset.response.pooled:  # Only the differences between classes are determined.
             coef = coef - coef.mean(axis=0) + fit.linear.coef.mean(axis=0)
         sd = fit.linear.x_sd
-        yield Check("coefficients", difference(fit.linear.coef * sd, coef * sd, 1.0), tolerance)
+        gap = difference(fit.linear.coef * sd, coef * sd, 1.0)
+        yield Check("coefficients", gap, tolerance, coef)
+        yield from self.check_what_follows(rows, coef, log_odds[0], tolerance)
+        yield "the steps of entry, which glmnet does not follow."
         if (curve := fit.curve) is not None:
             yield from self.check_log_loss(lambda part: self._glmnet(part, curve.values)[0], _ROUGH)
         if held_out:

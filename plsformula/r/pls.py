@@ -87,13 +87,14 @@ class PLSInR(Counterpart[PLSRun]):
         # The direction of a component that explains nothing is rounding error, in R as here.
         real = (run.explained_variance["y"] > 1e-12).to_numpy()
         pair = np.column_stack([theirs["x_explained"], theirs["y_explained"]])[real]
-        yield Check("explained variance", difference(run.explained_variance[real], pair), tolerance)
+        ours = run.explained_variance[real].cumsum()
+        yield Check.of("explained variance", ours, pair.cumsum(axis=0), tolerance)
         loadings, weights = run.loadings.iloc[columns], run.weights.iloc[columns]
         for name, frame in {"scores": run.scores, "loadings": loadings, "weights": weights}.items():
             ours, r = frame.to_numpy()[:, real], theirs[name][:, real]
-            yield Check(name, difference(align_signs(ours, r), r), tolerance)
+            yield Check.of(name, align_signs(ours, r), r, tolerance)
         if run.base is run and not run.pls.balance:
-            yield Check("VIP", difference(run.vip, theirs["vip"]), tolerance)
+            yield Check.of("VIP", run.vip, theirs["vip"], tolerance)
 
     def _tuned_fit(self, rows: Inputs) -> Findings:
         yield from self._components(rows)
@@ -125,13 +126,14 @@ class SelectionInR(PLSInR):
     def _tuned_fit(self, rows: Inputs) -> Findings:
         fit, tolerance = self.run.fit, rows.tolerance()
         vip = self._plsr(rows, fit.base.path.ncomp, np.flatnonzero(rows.varies))["vip"]
-        yield Check("VIP", difference(fit.vip, vip), tolerance)
+        yield Check.of("VIP", fit.vip, vip, tolerance)
         yield Check("selection", difference(fit.support, self._select(rows, fit)))
         yield from self._components(rows)
         if fit.curve is not None:
             resid = self.residuals(lambda part: self._reselect(part, fit), self.run.folding.splits)
             rmse = np.sqrt(((resid * fit.curve.weights) ** 2).mean())
-            yield Check("CV error", difference(fit.curve.rmse[fit.chosen], rmse), tolerance)
+            yield Check.of("CV error", fit.curve.rmse[fit.chosen], rmse, tolerance)
+            yield self.check_q2(fit.curve.q2[fit.chosen], rmse**2, tolerance)
             yield "the CV errors of tuning values other than the chosen one."
 
     def _retuned(self, rows: Inputs) -> Floats:

@@ -11,6 +11,39 @@ covariate_parts <- function(covariates, variables, new) {
   list(parts = new %*% replace(slopes, is.na(slopes), 0), used = !is.na(slopes[, 1]))
 }
 
+inflation_factors <- function(X) diag(chol2inv(qr.R(qr(scale(X), tol = 0)))) * (nrow(X) - 1)
+
+# Held-out figures -----------------------------------------------------------------------------
+
+# The standard error of a mean, where the rows of a cluster may err alike.
+error_of_mean <- function(values, clusters) {
+  totals <- rowsum(values - mean(values), clusters)
+  sqrt(sum(totals^2) * length(totals) / max(length(totals) - 1, 1)) / length(values)
+}
+
+error_figures <- function(residuals, about_mean, clusters) {
+  squares <- rowMeans(residuals^2)
+  rmse <- sqrt(mean(squares))
+  list(rmse = rmse, se = if (rmse > 0) error_of_mean(squares, clusters) / (2 * rmse) else 0,
+       q2 = 1 - mean(squares) / mean(about_mean^2))
+}
+
+# Classes count from 0. The AUC is the Mann-Whitney statistic of each class against the rest.
+class_figures <- function(observed, decided, probabilities, scores, clusters) {
+  levels <- seq_len(ncol(probabilities)) - 1
+  confusion <- unclass(table(factor(observed, levels), factor(decided, levels)))
+  auc <- function(level) {
+    own <- observed == level
+    (mean(rank(scores[, level + 1])[own]) - (sum(own) + 1) / 2) / sum(!own)
+  }
+  chance <- probabilities[cbind(seq_along(observed), observed + 1)]
+  losses <- -log(pmin(pmax(chance, 1e-5), 1 - 1e-5))
+  rates <- c(diag(prop.table(confusion, 1)), 1 - diag(prop.table(confusion, 2)))
+  list(confusion = confusion, rates = rates, auc = mean(sapply(unique(observed), auc)),
+       balanced_accuracy = mean(diag(confusion) / rowSums(confusion), na.rm = TRUE),
+       log_loss = mean(losses), log_loss_se = error_of_mean(losses, clusters))
+}
+
 # PLS ------------------------------------------------------------------------------------------
 
 # Each column is divided by its standard deviation to the `power`, and by `extra`.
@@ -65,9 +98,10 @@ stepwise_answers <- function(blocks, y, new, forced, margins, enter, leave, pena
   labels <- paste0("t", seq_along(blocks))
   names(blocks) <- labels
   active <- if (direction == "backward") seq_along(blocks) else forced
-  steps <- matrix(0, 0, 3)
+  steps <- matrix(0, 0, 5)
   repeat {
     fit <- fit_lm(blocks, y, "y", labels[active])
+    steps[nrow(steps), 5] <- 1 - stats::deviance(fit) / sum((y - mean(y))^2)
     held <- margins[margins[, 1] %in% active, 2]
     unready <- margins[!margins[, 2] %in% active, 1]
     leaving <- if (direction != "forward") setdiff(active, c(forced, held))
@@ -75,16 +109,24 @@ stepwise_answers <- function(blocks, y, new, forced, margins, enter, leave, pena
     wish <- c(preferred, 0)[min(nrow(steps), length(preferred)) + 1]
     move <- next_move(fit, blocks, entering, leaving, enter, leave, penalty, wish)
     if (is.null(move) || nrow(steps) > 20 * length(blocks)) break
-    steps <- rbind(steps, move)
+    steps <- rbind(steps, c(move, NA))
     active <- if (move[1] > 0) c(active, move[1]) else setdiff(active, -move[1])
   }
-  coef <- stats::coef(fit)
+  final_answers(fit, steps, active, new)
+}
+
+# A search's steps, its last fit's table of coefficients, and its predictions of the `new` rows.
+final_answers <- function(fit, steps, active, new) {
+  coef <- se <- p <- stats::coef(fit)
+  table <- suppressWarnings(stats::coef(summary(fit)))
+  se[!is.na(coef)] <- table[, 2]
+  p[!is.na(coef)] <- table[, 4]
   coef[is.na(coef)] <- 0
-  list(steps = steps, active = sort(active), coef = coef, order = active,
+  list(steps = steps, active = sort(active), coef = coef, se = se, p = p, order = active,
        predicted = cbind(rep(1, nrow(new[[1]])), do.call(cbind, new[active])) %*% coef)
 }
 
-# Return c(term or -term, F, p), or NULL to stop.
+# Return c(term or -term, F, p, df), or NULL to stop.
 next_move <- function(fit, blocks, entering, leaving, enter, leave, penalty, wish) {
   total <- sum(scale(fit$model$y, scale = FALSE)^2)
   exact <- stats::deviance(fit) <= 1e-14 * total
@@ -113,7 +155,7 @@ next_move <- function(fit, blocks, entering, leaving, enter, leave, penalty, wis
     tied <- sign(rows[, "term"]) == sign(rows[best, "term"]) & rows[, "df"] == rows[best, "df"] &
       abs(rows[, "squares"] - rows[best, "squares"]) <= rounding
     i <- c(which(tied & rows[, "term"] == wish), best)[1]
-    unname(c(rows[i, 1:2], exp(rows[i, "log_p"])))
+    unname(c(rows[i, 1:2], exp(rows[i, "log_p"]), rows[i, "df"]))
   }
   if (penalty > 0) {
     moves <- rbind(drops, adds)
@@ -168,16 +210,22 @@ dataset_columns <- function(name, package) {
 
 # Classes --------------------------------------------------------------------------------------
 
+# From version 5, glmnet takes the settings of its solver in a list.
+glmnet_settings <- function(settings) {
+  if ("control" %in% names(formals(glmnet::glmnet))) list(control = settings) else settings
+}
+
 # `lambda` is ours: on unit-length columns, and against the whole log-likelihood. glmnet has columns
 # of variance 1 and the mean log-likelihood, and rescales its penalty factors to a mean of 1.
 # Return the log odds (rows, classes or 1, penalties) of the `new` rows, and the coefficients.
 glmnet_answers <- function(X, covariates, classes, new, lambda) {
   factors <- c(rep(1, ncol(X)), rep(0, ncol(covariates)), 1)  # It needs two columns at least.
-  fit <- suppressWarnings(glmnet::glmnet(
+  arguments <- list(
     cbind(X, covariates, 0), factor(classes), if (max(classes) > 1) "multinomial" else "binomial",
-    lambda = lambda / sqrt(nrow(X)) * mean(factors), penalty.factor = factors,
-    thresh = 1e-20, maxit = 1e7
-  ))
+    lambda = lambda / sqrt(nrow(X)) * mean(factors), penalty.factor = factors
+  )
+  settings <- glmnet_settings(list(thresh = 1e-20, maxit = 1e7))
+  fit <- suppressWarnings(do.call(glmnet::glmnet, c(arguments, settings)))
   betas <- if (is.list(fit$beta)) fit$beta else list(fit$beta)
   reached <- length(fit$lambda)
   list(log_odds = array(stats::predict(fit, cbind(new, 0)), c(nrow(new), length(betas), reached)),
@@ -196,19 +244,20 @@ logistic_stepwise_answers <- function(blocks, y, new, forced, margins, enter, le
                                       direction, preferred) {
   labels <- names(blocks) <- paste0("t", seq_along(blocks))
   active <- if (direction == "backward") seq_along(blocks) else forced
-  steps <- matrix(0, 0, 3)
+  steps <- matrix(0, 0, 5)
   suppressWarnings(repeat {
     fit <- fit_glm(blocks, y, labels[active])
+    steps[nrow(steps), 5] <- stats::deviance(fit)
     held <- margins[margins[, 1] %in% active, 2]
     unready <- margins[!margins[, 2] %in% active, 1]
     leaving <- if (direction != "forward") setdiff(active, c(forced, held))
     entering <- if (direction != "backward") setdiff(seq_along(blocks), c(active, unready))
     rate <- function(test, terms) {
-      if (!length(terms)) return(matrix(0, 0, 4))
+      if (!length(terms)) return(matrix(0, 0, 5))
       table <- test(fit, labels[abs(terms)], test = "LRT")[-1, ]
       log_p <- stats::pchisq(table$LRT, table$Df, lower.tail = FALSE, log.p = TRUE)
       score <- if (penalty > 0) penalty * table$Df - table$LRT else log_p
-      cbind(terms, table$LRT, exp(log_p), ifelse(table$Df > 0, score, Inf))
+      cbind(terms, table$LRT, exp(log_p), ifelse(table$Df > 0, score, Inf), table$Df)
     }
     drops <- rate(stats::drop1, -as.double(leaving))
     adds <- rate(stats::add1, if (stats::deviance(fit) > 1e-6) entering)
@@ -220,11 +269,20 @@ logistic_stepwise_answers <- function(blocks, y, new, forced, margins, enter, le
     moves <- if (enters) adds else drops
     tied <- which(abs(moves[, 4] - if (enters) best else worst) <= 1e-6 | moves[, 4] == worst)
     wish <- c(preferred, 0)[min(nrow(steps), length(preferred)) + 1]
-    steps <- rbind(steps, move <- moves[c(tied[moves[tied, 1] == wish], tied)[1], 1:3])
+    move <- moves[c(tied[moves[tied, 1] == wish], tied)[1], c(1:3, 5)]
+    steps <- rbind(steps, c(move, NA))
     active <- if (enters) c(active, move[1]) else setdiff(active, -move[1])
   })
-  coef <- stats::coef(fit)
-  coef[is.na(coef)] <- 0
-  list(steps = steps, active = sort(active), coef = coef, order = active,
-       predicted = cbind(rep(1, nrow(new[[1]])), do.call(cbind, new[active])) %*% coef)
+  c(final_answers(fit, steps, active, new), list(ratio_p = likelihood_ratio_tests(fit)))
+}
+
+# The p-value of leaving out each column of a fit on its own.
+likelihood_ratio_tests <- function(fit) {
+  x <- stats::model.matrix(fit)
+  used <- which(!is.na(stats::coef(fit)))
+  vapply(seq_len(ncol(x)), function(j) {
+    smaller <- suppressWarnings(stats::glm.fit(x[, setdiff(used, j), drop = FALSE], fit$y,
+                                               family = fit$family, control = fit$control))
+    stats::pchisq(smaller$deviance - fit$deviance, 1, lower.tail = FALSE)
+  }, 0)
 }

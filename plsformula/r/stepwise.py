@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from plsformula.analysis.stepwise import LogisticStepwiseRun, StepwiseRun
-from plsformula.core.arrays import Floats, Ints
+from plsformula.core.arrays import EXACT_FIT, Floats, Ints
 from plsformula.core.logistic_stepwise import LogisticPath
 from plsformula.core.stepwise import StepwisePath
 from plsformula.r import export, session
@@ -17,10 +17,14 @@ from plsformula.r.counterpart import Counterpart, Findings, Inputs
 _GLM = 1e-6
 
 
+class _Separated(Exception):
+    """The classes of a training set are separated, so glm has no fit to it."""
+
+
 class StepwiseInR(Counterpart[StepwiseRun]):
     """A stepwise search."""
 
-    search, statistic = "stepwise_answers", "F"
+    search, statistic, progress = "stepwise_answers", "F", "rsquared"
 
     def export(self) -> Any:
         """Return the least-squares fit of the selected terms."""
@@ -36,6 +40,7 @@ class StepwiseInR(Counterpart[StepwiseRun]):
         )
         yield from self._check_steps(theirs, tolerance)
         yield from self.check_model(rows, theirs["coef"][None], theirs["predicted"], tolerance)
+        yield from self._check_tests(theirs, rows.tolerance(fit.path.columns, 2))
         if (curve := fit.curve) is not None:
 
             def predict(part: Inputs) -> Floats:
@@ -54,11 +59,25 @@ class StepwiseInR(Counterpart[StepwiseRun]):
         if len(steps) == len(theirs["steps"]):
             ours = steps[self.statistic]
             tested = (np.isfinite(ours) & (steps["df"] > 0)).to_numpy()
-            _, statistic, p = theirs["steps"][tested].T
+            _, statistic, p, df, progress = theirs["steps"][tested].T
+            yield Check.of(f"{self.statistic} statistics", ours[tested], statistic, tolerance)
+            yield Check.of("p-values", steps["p"][tested], p, tolerance, 1.0)
+            yield Check.of("degrees of freedom", steps["df"][tested], df)
+            own = steps[self.progress][tested]
+            yield Check.of(f"{self.progress} by step", own, progress, tolerance, 1.0)
+
+    def _check_tests(self, theirs: dict[str, Any], tolerance: float) -> Findings:
+        """Check the standard error and the p-value of each coefficient."""
+        ours, columns = self.run.own_columns(), self.run.fit.path.columns
+        if self.run.rsquared > 1 - EXACT_FIT:
+            yield "the standard errors and p-values, which are rounding error in an exact fit."
+        elif len(columns):
+            se, sd = theirs["se"][columns], self.run.fit.linear.x_sd[columns]
             yield Check(
-                f"{self.statistic} statistics", difference(ours[tested], statistic), tolerance
+                "standard errors", difference(ours["se"][columns] * sd, se * sd), tolerance, se
             )
-            yield Check("p-values", difference(steps["p"][tested], p, 1.0), tolerance)
+            p = theirs["p"][columns]
+            yield Check.of("coefficients' p-values", ours["p"][columns], p, tolerance, 1.0)
 
     def _response(self, rows: Inputs) -> Floats:
         return rows.y[:, 0]
@@ -70,7 +89,7 @@ class StepwiseInR(Counterpart[StepwiseRun]):
     def _search(
         self, rows: Inputs, alpha: float | None, ours: StepwisePath | LogisticPath
     ) -> dict[str, Any]:
-        """Run R's search. `steps` has rows (+-term from 1, F, p).
+        """Run R's search. `steps` has rows (+-term from 1, F, p, df, R2 or deviance).
 
         At each step R makes our move if that ties with its own best, and only then.
         """
@@ -92,21 +111,24 @@ class StepwiseInR(Counterpart[StepwiseRun]):
             procedure.direction,
             _moves(ours),
         )
+        if self.progress == "rsquared":  # R was given the response less the covariates' part.
+            left = rows.y.var() / self.data.y[0, rows.train].var()
+            answers["steps"][:, -1] = 1 - (1 - answers["steps"][:, -1]) * left
         order = [] if answers["order"] is None else answers["order"] - 1
         owner = np.append(owner, np.full(rows.z.shape[1], len(terms)))
-        coef = np.zeros(len(owner))
-        coef[[j for t in order for j in np.flatnonzero(owner == t)]] = answers["coef"][1:]
-        return answers | {
-            "coef": coef[: len(terms.owner)],
-            "active": np.isin(np.arange(len(terms)), order),
-        }
+        fitted = [j for t in order for j in np.flatnonzero(owner == t)]
+        for name in answers.keys() & {"coef", "se", "p", "ratio_p"}:
+            by_column = np.zeros(len(owner))
+            by_column[fitted] = answers[name][1:]
+            answers[name] = by_column[: len(terms.owner)]
+        return answers | {"active": np.isin(np.arange(len(terms)), order)}
 
 
 class LogisticStepwiseInR(StepwiseInR):
     """A search by glm, in which add1 and drop1 fit every term that may move."""
 
     run: LogisticStepwiseRun
-    search, statistic = "logistic_stepwise_answers", "chi2"
+    search, statistic, progress = "logistic_stepwise_answers", "chi2", "deviance"
 
     def export(self) -> Any:
         """Return the logistic regression on the selected terms."""
@@ -118,12 +140,36 @@ class LogisticStepwiseInR(StepwiseInR):
         theirs = self._search(rows, fit.alpha, fit.path)
         tolerance = max(_GLM, rows.tolerance(fit.path.columns, 2))
         yield from self._check_steps(theirs, tolerance)
+        columns = fit.path.columns
         if self.run.path.model.fit.separated:
             yield "the coefficients, which are Firth's, as glm's are infinite under separation."
         else:
             yield from self.check_model(rows, theirs["coef"][None], theirs["predicted"], tolerance)
-        if fit.curve is not None or held_out:
-            yield "the folds, in which glm's predictions differ wherever a fit is separated."
+            p = np.where(self.run.has_wald_tests, theirs["p"], theirs["ratio_p"])
+            yield from self._check_tests(theirs | {"p": p}, tolerance)
+            ours, coef = self.run.own_columns()["odds_ratio"][columns], theirs["coef"][columns]
+            with np.errstate(over="ignore"):
+                yield Check.of("odds ratios", ours, np.exp(coef), tolerance * max([1, *abs(coef)]))
+        try:
+            if fit.curve is not None:
+                yield from self.check_log_loss(self._at_chosen_level, tolerance, fit.chosen)
+            if held_out:
+                yield from self.check_held_out(self._retuned, tolerance)
+        except _Separated:
+            yield "the errors in the folds, as glm's predictions differ where a fit is separated."
+
+    def _at_chosen_level(self, rows: Inputs) -> Floats:
+        level = self.run.fit.alpha
+        return self._predict(rows, level, self.run.search_on(rows.train, level or 1.0))[None]
+
+    def _retuned(self, rows: Inputs) -> Floats:
+        fit = self.run.fit_on(rows.train)
+        return self._predict(rows, fit.alpha, fit.path)
+
+    def _predict(self, rows: Inputs, level: float | None, path: Any) -> Floats:
+        if path.model.fit.separated:
+            raise _Separated
+        return self._search(rows, level, path)["predicted"]
 
     def _response(self, rows: Inputs) -> Floats:
         return self.data.y[0, rows.train]

@@ -1,0 +1,105 @@
+"""Every number in a summary's tables is one that R gave, or is named as not checked."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import plsformula as pf
+from plsformula.r import session
+from tests.printed import assert_printed, tables
+from validation.problems import simulated
+
+#: Counts of rows, folds and terms, and the options and tuning values that R was given.
+SETTINGS = re.compile(
+    "Observations|Candidates|[Ff]olds|seed|[Ss]elected|Model|Tuned value|Votes|Adjusted|Variable:"
+)
+NUMBER = re.compile(r"<?-?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?%?(?![\w.])")
+
+
+def table():
+    data, rng = simulated(120, 5, 0), np.random.default_rng(1)
+    data["g"], data["age"] = rng.choice([*"abc"], 120), rng.normal(50, 9, 120)
+    data["y"] = data["y"] / data["y"].std() + 1.5 * (data["g"] == "c") + data["age"] / 20
+    data["ill"] = np.where(data["y"] + rng.logistic(0, 0.7, 120) > data["y"].mean(), "yes", "no")
+    return data
+
+
+def is_among(cell, values):
+    for value in values:
+        try:
+            assert_printed([cell], [value])
+        except AssertionError:
+            continue
+        return True
+    return False
+
+
+def unconfirmed(res):
+    agreement = res.compare_with_r()
+    assert agreement.passed, agreement
+    small = [np.ravel(check.theirs) for check in agreement.checks if np.size(check.theirs) < 120]
+    values = np.concatenate(small)
+    found = set()
+    for frame in tables(res.summary(max_rows=None)):
+        for (row, column), text in frame.stack().items():
+            numbers = [] if SETTINGS.search(f"{row} {column}") else NUMBER.findall(text)
+            if not all(is_among(cell, values) for cell in numbers):
+                found.add(column or row)
+    return found
+
+
+@pytest.mark.parametrize("adjust", [[], ["age"]])
+@pytest.mark.parametrize(
+    ("model", "response", "not_checked"),
+    [
+        (pf.PLS, "y", set()),
+        (pf.Lasso, "y", set()),
+        (pf.Stepwise, "y", set()),
+        (pf.Stepwise, "ill", set()),
+        (pf.Lasso, "ill", {"Entered"}),
+        (pf.PLS, "ill", {"CV log loss", "CV log loss:"}),  # They rest on the calibration.
+    ],
+)
+def test_a_single_method(model, response, not_checked, adjust):
+    formula = f"{response} ~ x1 + x2 + x3 + x4 + x5 + C(g, Treatment)"
+    assert unconfirmed(model.from_formula(formula, table(), adjust=adjust).fit()) <= not_checked
+
+
+def test_a_comparison():
+    res = pf.VariableSelection.from_formula("y ~ . - ill - g + C(g, Treatment)", table()).fit()
+    assert unconfirmed(res) <= {"Probability", "Effect [95%]", "In its own units"}
+    assert "the drivers" in " ".join(res.compare_with_r().not_checked)
+
+
+def ill_by_level():
+    ill = np.arange(300) % 100 < np.repeat([20, 20, 60], 100)
+    data = pd.DataFrame({"g": np.repeat([*"abc"], 100), "ill": ill})
+    return data.sample(frac=1, random_state=0)
+
+
+def test_each_level_has_the_p_value_that_glm_prints():
+    data = ill_by_level()
+    res = pf.Stepwise.from_formula("ill ~ g", data).fit(0.05, cv=None)
+    code = "function(ill, g) coef(summary(glm(ill ~ g, binomial, epsilon = 1e-13)))[-1, 4]"
+    theirs = session.call(session.robjects().r(code), data["ill"].to_numpy(), data["g"].tolist())
+    np.testing.assert_allclose(res.summary_frame()["p"].iloc[1:], theirs, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["p", "se", "odds_ratio"])
+def test_a_wrong_number_beside_a_coefficient_fails(name, monkeypatch):
+    res = pf.Stepwise.from_formula("ill ~ g", ill_by_level()).fit(0.05, cv=None)
+    right = res.run.own_columns()
+    monkeypatch.setattr(type(res.run), "own_columns", lambda _: right | {name: right[name] / 2})
+    assert not res.compare_with_r().passed
+
+
+def test_glmnet_is_called_without_a_warning():
+    r = session.robjects().r
+    res = pf.Lasso.from_formula("ill ~ x1 + x2 + x3", table()).fit()
+    r("options(warn = 2)")  # Any warning is then an error.
+    try:
+        assert "glmnet" in res.to_r().rclass
+    finally:
+        r("options(warn = 0)")
