@@ -3,15 +3,23 @@ PYTHON ?= python3
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 BIN := .venv/bin
 R_ENV := $(CURDIR)/.r-env
+AT_LOWEST := tests/files tests/cli tests/design tests/saving tests/structure/test_clocks.py \
+  tests/models/test_ols.py tests/models/test_unusual_rows.py tests/report/test_page.py \
+  tests/models/test_drivers.py::test_drift_alone_makes_no_driver \
+  tests/test_r_answers.py tests/test_selectors.py
 IN_R = "$(CONDA)" run -p "$(R_ENV)"
 
-.PHONY: demo test lint validate record bench figures
+.PHONY: demo test test-lowest lint validate record bench figures
 
 demo: .venv/.runtime
 	@$(BIN)/plsformula demo
 
 test: .venv/.dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
+
+# The tests that lean most on other libraries, with the oldest of those that pyproject.toml allows.
+test-lowest: .venv-lowest/.ready
+	OPENBLAS_NUM_THREADS=1 .venv-lowest/bin/pytest -q -n auto --maxprocesses 4 $(AT_LOWEST)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -48,6 +56,12 @@ figures: .venv/.runtime
 
 .venv/.dev .venv/.bench: .venv/.%: .venv/.runtime
 	$(BIN)/python -m pip install -q -e ".[$*]"
+	@touch $@
+
+.venv-lowest/.ready: pyproject.toml .ci/lowest.py
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/python .ci/lowest.py > .venv-lowest/constraints.txt
+	.venv-lowest/bin/python -m pip install -q -c .venv-lowest/constraints.txt -e ".[test]"
 	@touch $@
 
 .r-env/.ready: validation/environment.yml pyproject.toml
