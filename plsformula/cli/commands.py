@@ -3,7 +3,7 @@
 import re
 import shlex
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -99,6 +99,11 @@ def _reading_options(command: Any) -> Any:
             multiple=True,
             callback=lambda _, __, given: line_numbers(given),
             help="Leave out these lines of FILE.",
+        ),
+        click.option(
+            "--keep-all",
+            is_flag=True,
+            help="Take no row for statistics or limits, and no number for a logger's code.",
         ),
     ]
     for option in reversed(options):
@@ -199,7 +204,8 @@ def fit(
     reader, left = Reader(**reading), names_in(formula.partition("~")[0])
     named = [*names_in(" + ".join([formula, *adjust, where or ""])), *adjust]
     named += [groups or "", time or ""]
-    labels = labels_in(" + ".join([formula, *adjust, where or ""])) | {groups or "": ()}
+    labels = labels_in(" + ".join([formula, *adjust, where or ""]))
+    labels.setdefault(groups or "", set())
     table = reader.read(file, left, named, labels)
     data, names = table.values, [*table.values.columns]
     reader = replace(reader, sheet=new_sheet, drop_lines=())
@@ -308,7 +314,7 @@ def _column_or_word(given: str | None, meanings: dict[str, bool], names: list[st
     return meanings[given.lower()]
 
 
-def _labels_of(data: pd.DataFrame) -> dict[str, Collection[str]]:
+def _labels_of(data: pd.DataFrame) -> dict[str, set[str]]:
     """Return each column of labels with its levels, so that new rows are read as these were."""
     return {
         name: set(map(str, column.dropna().unique()))

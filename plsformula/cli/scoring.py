@@ -44,7 +44,7 @@ def score(
             "unusual",
             "reason",
         ]
-    typed = table.typed(list(range(table.values.shape[1])))
+    typed = table.typed(list(range(len(table.names))))
     own = []
     for (name, cells), (_, values) in zip(typed.items(), table.values.items(), strict=True):
         if outputs.is_workbook(out):

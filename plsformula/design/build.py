@@ -18,7 +18,7 @@ from plsformula.design.declared import Declared
 from plsformula.design.derived import Derived
 from plsformula.design.design import Design
 from plsformula.design.formula import Formula, Term, Variable, columns_of, parse
-from plsformula.design.labels import find_counters
+from plsformula.design.labels import find_counters, padded_codes
 from plsformula.design.lagging import Lagging, check_room_for_margins
 from plsformula.design.per_row import subset_rows
 from plsformula.design.response import Response
@@ -171,6 +171,7 @@ def _build(
     strata, held_design, z = response.strata(y), None, None
     slips += [*neighbours.slips(terms, source), *codes_as_numbers(response, y)]
     slips += [said for encoder in learnt.values() for said in encoder.misspelt(table, kept)]
+    slips += padded_codes(terms, kinds, table)
     slips += dict.fromkeys(said for own in learnt.values() for said in own.assumed_dates(table))
     if held:
         learnt |= encoders(held, kept)

@@ -25,11 +25,14 @@ _JUDGED_CELLS = 100
 _NUMERIC = ("floating", "integer", "mixed-integer-float", "boolean", "complex")
 _NUMBER_LIKE = re.compile(r"[-+\u2212(<>$€£]{0,2} ?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%)€$£-]?")
 _DATE_LIKE = re.compile(
-    r"(?i).*(\d[-/.]\d\d?[-/.]\d|\d\d?:\d\d|\b\d{4}[-/]\d\d\b|^(19|20)\d{6}[-_.]\d{4}|"
+    r"(?i).*(\d[-/.]\d\d?[-/.]\d\d|\d\d[-/.]\d\d?[-/.]\d|"
+    r"\d\d?:\d\d|\b\d{4}[-/]\d\d\b|^(19|20)\d{6}[-_.T]\d{4}|\d年|"
     r"\d.*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)|"
     r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d).*"
 )
 _DOTTED_TIME = re.compile(r"(\S+ )?([01]?\d|2[0-3])\.[0-5]\d\.[0-5]\d([.,]\d+)?")
+#: So many digits are no quantity, and a float could not tell two such ids apart.
+_LONG_ID = re.compile(r"[1-9]\d{15,}")
 _DAYLESS = re.compile(r"\d+:\d\d(:\d\d)?")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*(?: |(?=°))([^\d\s]\S{0,7})")
 #: So few values like 1:20 are the levels of a factor. So many numbers with one unit are readings.
@@ -89,6 +92,7 @@ def classify(column: pd.Series) -> Kind:
         units = Counter(m[1] for v in values[:100] if (m := _WITH_UNIT.fullmatch(str(v))))
         if max(units.values(), default=0) >= max(_MANY_READINGS, 0.9 * len(values[:100])):
             return Kind.NUMBERS
+        numeric &= [not _LONG_ID.fullmatch(str(value)) for value in values]
         if counts[numeric].sum() >= total / 2 or numeric.sum() > 2 * (~numeric).sum():
             return Kind.NUMBERS
     if len(counts) == total > 2 or len(counts) > max(total / 2, MANY_LEVELS):

@@ -18,6 +18,11 @@ NUMPY = (
     *("cos", "cosh", "sin", "sinh", "tan", "tanh", "deg2rad", "degrees", "rad2deg", "radians"),
     *("arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "e", "inf", "pi"),
 )
+#: What ``t.dt`` may give.
+_PARTS_OF_A_TIME = (
+    *("year", "quarter", "month", "day", "hour", "minute", "second"),
+    *("weekday", "day_of_week", "day_of_year"),
+)
 _STRUCTURE = (ast.Expression, ast.List, ast.Tuple, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Load)
 _SIGNS = (
     *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.Mod, ast.FloorDiv, ast.UAdd, ast.USub),
@@ -32,6 +37,10 @@ def check(node: ast.AST, columns: Collection[str]) -> None:
     children = list(ast.iter_child_nodes(node))
     match node:
         case ast.Attribute(ast.Name("np"), name) if name in NUMPY:
+            return
+        case ast.Attribute(ast.Attribute(ast.Name(name), "dt"), part) if (
+            name in columns and part in _PARTS_OF_A_TIME
+        ):
             return
         case ast.Name(name) if name in columns or (name in FUNCTIONS and name != "np"):
             return

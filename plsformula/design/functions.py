@@ -15,7 +15,9 @@ import pandas as pd
 import patsy
 
 from plsformula.core.arrays import Floats
-from plsformula.design.stamps import read_stamps
+from plsformula.design.stamps import ANY_DAY, read_stamps
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,11 @@ def as_truth(x: Any) -> Any:
 
 def compare(left: Any, relation: str, right: Any) -> Any:
     """Compare two sides by a function of `operator`, such as "lt"."""
-    return getattr(operator, relation)(_comparable(left, right), _comparable(right, left))
+    sides = _comparable(left, right), _comparable(right, left)
+    dates = [side for side in sides if isinstance(side, str) and _ISO_DATE.match(side)]
+    if dates and relation not in ("eq", "ne"):
+        raise ValueError(f"{dates[0]!r} is compared with text that cannot be read as dates")
+    return getattr(operator, relation)(*sides)
 
 
 def is_among(x: Any, values: Any) -> Any:
@@ -59,7 +65,10 @@ def is_among(x: Any, values: Any) -> Any:
 def _comparable(x: Any, other: Any) -> Any:
     """Read a date that is set against times, and refuse what NumPy would silently call false."""
     if _holds_times(other) and isinstance(x, str | datetime.date | datetime.time):
-        return _as_time(x, other.dt.tz)
+        return _as_time(x, None if _is_time_of_day(x) else other.dt.tz)
+    if _holds_times(x) and _is_time_of_day(other):
+        local = x.dt.tz_localize(None)
+        return pd.Timestamp(ANY_DAY) + (local - local.dt.normalize())
     if getattr(x, "dtype", None) == np.float64:
         if isinstance(other, str):
             raise ValueError("numbers are compared with text")
@@ -70,6 +79,10 @@ def _comparable(x: Any, other: Any) -> Any:
 
 def _holds_times(x: Any) -> bool:
     return isinstance(x, pd.Series) and x.dtype.kind == "M"
+
+
+def _is_time_of_day(x: Any) -> bool:
+    return isinstance(x, datetime.time) or (isinstance(x, str) and bool(re.match(r"\d\d?:", x)))
 
 
 def _as_time(written: Any, zone: Any) -> pd.Timestamp:

@@ -1,10 +1,12 @@
 """The columns that may label a table's rows, and those that merely count them."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
 
+from plsformula import words
 from plsformula.core.arrays import Ints
 from plsformula.design import cells
 from plsformula.design.cells import Kind
@@ -62,6 +64,22 @@ def find_labels(table: SourceTable, quantities: Collection[str]) -> list[Label]:
 
 def _repeats(codes: Ints) -> bool:
     return bool(0 < codes.max(initial=0) < np.count_nonzero(codes >= 0) - 1)
+
+
+def padded_codes(
+    terms: Collection[object], kinds: Mapping[str, Kind], table: SourceTable
+) -> list[str]:
+    """Point out text such as 01 that is used as a quantity, since labels are written so."""
+    said = []
+    for name in (name for name, kind in kinds.items() if kind is Kind.NUMBERS and (name,) in terms):
+        values = table.column(name).dropna().astype(str).unique()
+        padded = [value for value in values[: cells.MANY_LEVELS] if re.fullmatch(r"0\d+", value)]
+        if padded and len(values) <= cells.MANY_LEVELS:
+            said.append(
+                f"{name.strip()} has text such as {padded[0]!r}, and is taken as a quantity. If it "
+                f"holds labels, write factor({words.in_formula(name.strip())})."
+            )
+    return said
 
 
 def find_counters(table: SourceTable) -> list[str]:

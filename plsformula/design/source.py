@@ -148,7 +148,7 @@ class SourceTable:
         if column.name not in self.known_times:
             self.known_times[column.name] = read_stamps(column)
         times = self.known_times[column.name]
-        is_in_doubt = times.evidence != "spelling"
+        is_in_doubt = times.evidence != "spelling" or times.order not in (None, usual_order)
         return read_stamps(column, usual_order) if usual_order and is_in_doubt else times
 
     def named_like(self, pattern: re.Pattern[str]) -> list[int]:

@@ -26,9 +26,11 @@ ANY_DAY = "2000-01-01"
 _RESPELLINGS = (
     # 2024-01-16 07:00:00 CET. An abbreviation may mean several zones, so the time stays local.
     (r"(\d[:.]\d\d(?:[.,]\d+)?(?: ?[AP]M)?) ?\(?[A-Z]{3,5}\)?(?=$| \d{4}$)", r"\1"),
+    # 2024年01月05日, in Chinese and Japanese
+    (r"^(\d{4}) ?年 ?(\d\d?) ?月 ?(\d\d?) ?日 ?", r"\1-\2-\3 "),
     # 20230502:0100
-    (r"^((?:19|20)\d{6})[-:_.](\d\d):?(\d\d)", r"\1 \2:\3"),
-    (r"^(\d{8} \d\d:\d\d)(\d\d)$", r"\1:\2"),
+    (r"^((?:19|20)\d{6})[-:_.T](\d\d):?(\d\d)", r"\1 \2:\3"),
+    (r"^(\d{8} \d\d:\d\d)(\d\d)(?!\d)", r"\1:\2"),
     # 14.01.2024 11.30.00 and 02MAY2023:01:00:00
     (
         r"^(\d+[-./]\w+[-./]\d+|\d\d?[A-Za-z]{3}\d{4})[-:_ T](\d\d?)[-.h](\d\d)(?:[-.:](\d\d))?",
@@ -53,6 +55,7 @@ _CENTURY_PIVOT = 69
 #: With day and month swapped, a regular series has holes of a month or a year. The right order is
 #: taken as shown if the other's steps are this many times as uneven.
 _CLEARLY_UNEVEN = 10
+_END_OF_DAY = re.compile(r"(?<![\d:])24:00")
 _MONTH_AND_TWO_DIGITS = r"[A-Za-z]{3}\W\d\d?"
 #: A time of day, perhaps with the day of the month. Such stamps start again and again.
 _CYCLIC = re.compile(r"(\d\d?-)?\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?")
@@ -111,6 +114,10 @@ def read_stamps(column: pd.Series, usual_order: DateOrder | None = None) -> Time
     column = column.reset_index(drop=True)
     if column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype):
         return Times(column)
+    if column.dtype.kind in "fiu":  # They are known to be times, so any count of them will do.
+        dates = as_dates("date", column.to_numpy(np.float64, na_value=np.nan))
+        if dates is not None:
+            return Times(pd.Series(dates))
     text, offsets = _without_offsets(_respelt(_as_text(column)))
     if text.str.fullmatch(_MONTH_AND_TWO_DIGITS).all():
         return Times(_month_and_year(text))
@@ -235,7 +242,12 @@ def _parse(text: pd.Series) -> pd.Series:
     layout = guess_datetime_format(first) if _UNAMBIGUOUS.match(first) else None
     times = in_format(text, layout or "ISO8601")
     is_unread = times.isna() & text.notna()
-    return times.fillna(in_format(text[is_unread], "mixed")) if is_unread.any() else times
+    if not is_unread.any():
+        return times
+    # Some loggers end a day at 24:00, which is the start of the next.
+    unread = text[is_unread].str.replace(_END_OF_DAY, "00:00", regex=True)
+    carried = pd.to_timedelta((unread != text[is_unread]).astype(int), "D")
+    return times.fillna((in_format(unread, "mixed") + carried).dt.as_unit("us"))
 
 
 def _unevenness(times: pd.Series) -> float:

@@ -252,8 +252,9 @@ def _as_times(
     if is_unread.any():
         row = int(is_unread.argmax())
         raise DataError(
-            f"Column {column.name!r} should hold dates or times, but has {written.iloc[row]!r} in "
-            f"{cells.row_name(written.index, row)}. Write it like 2024-01-31 14:30."
+            f"Column {column.name!r} should hold dates or times, but has "
+            f"{str(written.iloc[row])!r} in {cells.row_name(written.index, row)}. Write it like "
+            "2024-01-31 14:30."
         )
     if times.evidence == "none":
         raise DataError(

@@ -1,11 +1,11 @@
 """The codes that loggers write for "no reading", known by how they differ from readings.
 
-A code is a lone value beyond all the others. Three things can show that it is no reading, and any
-two of them suffice:
+A code lies beyond all the readings. So does a real ceiling, such as a valve that is fully open, and
+that repeats too. A large value is therefore a code only if it is *far*, several times the readings'
+range away, and is *written as one*, as 9999 and 32767 are.
 
-- It is *exact*: it repeats where readings seldom do, or is the end of a format, as 9999 is.
-- It is *far*: several times the readings' range away, and several times their size.
-- It has the *wrong sign*: a negative whole number, where no reading is negative.
+Real values seldom pile up below zero, so a negative one needs any two of four signs: it is far, it
+is written as a code, it repeats beyond a wide gap, or it is the only negative value.
 
 A code that is certain in one column needs only to lie outside the readings in the others.
 """
@@ -26,8 +26,13 @@ _FAR = 5
 _FEWEST_READINGS = 10
 #: So many different codes may lie at one end of a column.
 _MOST_AT_AN_END = 3
-#: The largest numbers that a field of digits, a 16-bit integer or a 32-bit float can hold.
-_END_OF_FORMAT = re.compile(r"-99|-?999+(\.9+)?|-999\.25|-3276[78]|32767|65535|-?[\d.]+e\+3\d")
+#: So many equal values are no coincidence.
+_FEWEST_REPEATS = 3
+#: Nines, one digit again and again, and the ends of 16-bit and 32-bit numbers.
+_WRITTEN_AS_CODE = re.compile(
+    r"-99(\.9+)?|-?\d?999+(\.9+)?|-999\.25|-?(\d)\3{3,}|-?32\.?7\.?6\.?[78]|65\.?5\.?3\.?5"
+    r"|-?[\d.]+e\+3\d"
+)
 
 _Key = TypeVar("_Key")
 
@@ -53,30 +58,31 @@ def _codes_in(numbers: Floats) -> Iterator[float]:
             if not side * end >= _SMALLEST:
                 break
             is_end = rest == end
-            repeats = int(is_end.sum()) > 1
-            if not (repeats or _is_end_of_format(end) or (end < 0 and end.is_integer())):
+            count = int(is_end.sum())
+            if not (_is_written_as_code(end) or (end < 0 and (count > 1 or end.is_integer()))):
                 break
             rest = rest[~is_end & ~np.isnan(rest)]
             ends.append(end)
-            if len(rest) > 2 and _is_code(end, repeats, rest, furthest.reduce(rest)):
+            if len(rest) > 2 and _is_code(end, count, rest):
                 yield from ends
                 ends = []
 
 
-def _is_code(value: float, repeats: bool, readings: Floats, nearest: float) -> bool:
-    """Judge a value beyond the `readings`, of which it is closest to the `nearest`."""
-    is_end_of_format = _is_end_of_format(value)
-    if not is_end_of_format and value > 0 and value <= _FAR * abs(nearest):
-        return False  # It can be neither far nor of the wrong sign, which spares the sorting.
+def _is_code(value: float, count: int, readings: Floats) -> bool:
+    """Judge a value that lies beyond the `readings`, and occurs `count` times."""
     # The range is taken on the value's own side, since another code may lie at the other end.
-    middle, edge = np.quantile(readings, [0.5, 0.98 if value > nearest else 0.02], method="nearest")
+    shares = [0.5, 0.98, 1] if value > 0 else [0.5, 0.02, 0]
+    middle, edge, nearest = np.quantile(readings, shares, method="nearest")
     spread = 2 * abs(edge - middle) or np.ptp(readings)
-    is_far = abs(value - edge) > _FAR * spread
-    if not is_end_of_format:
-        is_far &= abs(value) > _FAR * abs(middle)
-    is_exact = is_end_of_format or (repeats and len(np.unique(readings)) >= _FEWEST_READINGS)
-    has_wrong_sign = value < 0 <= nearest and (is_end_of_format or value.is_integer())
-    return int(is_exact) + int(is_far) + int(has_wrong_sign) >= 2
+    is_written = _is_written_as_code(value)
+    is_far = abs(value - edge) > _FAR * spread and (is_written or abs(value) > _FAR * abs(middle))
+    if value > 0:
+        return bool(is_written and is_far)
+    if not is_written and len(np.unique(readings)) < _FEWEST_READINGS:
+        return False  # Among a few settings, such as 25, 4 and -150, it is one more.
+    stands_apart = nearest - value > spread / 2 and (is_written or count >= _FEWEST_REPEATS)
+    has_wrong_sign = nearest >= 0 and (is_written or value.is_integer())
+    return bool(np.count_nonzero([is_far, is_written, stands_apart, has_wrong_sign]) >= 2)
 
 
 def _lies_outside(code: float, readings: Floats) -> bool:
@@ -87,5 +93,5 @@ def _lies_outside(code: float, readings: Floats) -> bool:
     return bool(code < 0 <= low or code < 2 * low - high or code > 2 * high - low)
 
 
-def _is_end_of_format(value: float) -> bool:
-    return bool(_END_OF_FORMAT.fullmatch(f"{value:.12g}"))
+def _is_written_as_code(value: float) -> bool:
+    return bool(_WRITTEN_AS_CODE.fullmatch(f"{value:.12g}"))

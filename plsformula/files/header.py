@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from plsformula.design.cells import level_name
+from plsformula.design.channel_names import FEWEST_CHANNELS
 from plsformula.errors import DataError
 from plsformula.files.grid import Grid, Row, filled
 from plsformula.files.values import fold, is_number, meaning
@@ -58,9 +59,9 @@ def without_names(grid: Grid) -> Header:
     return Header(names, grid.head[place][0], [line for line, _ in grid.head[:place]])
 
 
-def find(grid: Grid, key: Collection[str]) -> Header:
-    """Find the row that has a name from `key`, or else the first that names the columns best."""
-    rows, place = grid.head, place_of(grid.head, key)
+def find(grid: Grid, place: int | None) -> Header:
+    """Take the row at the response's `place`, or else the first that names the columns best."""
+    rows = grid.head
     if place is None or (grid.separator == " " and not _is_full(grid, place)):
         place = first_full(grid)
         if all(map(is_number, filled(rows[place][1]))) and not _is_axis(rows[place][1]):
@@ -87,15 +88,14 @@ def find(grid: Grid, key: Collection[str]) -> Header:
     return Header(names, first, [line for line, _ in titles])
 
 
-def may_be_a_tag(grid: Grid, key: Collection[str]) -> bool:
+def may_be_a_tag(grid: Grid, key: Collection[str], place: int) -> bool:
     """Tell whether a name stands in a row of data, as the tags of a long table do.
 
     Such a row has a number, and shares its time or its tag with the row before or after it.
     """
-    if (place := place_of(grid.head, key)) is None:
-        return False
     cells = grid.head[place][1]
-    if not any(map(is_number, cells)) or _is_axis(cells):
+    numbers = sum(map(is_number, cells))
+    if not numbers or (numbers > FEWEST_CHANNELS and _is_axis(cells)):  # Those are wavelengths.
         return False
     j = column_of([grid.head[place]], key)
     tags = [row[j] for _, row in grid.head if len(row) > j and not is_number(row[j])]
@@ -114,11 +114,8 @@ def of_long_table(grid: Grid) -> Header:
     return Header(as_names(cells), line + 1, titles)
 
 
-def lies_sideways(grid: Grid, key: Collection[str]) -> bool:
+def lies_sideways(grid: Grid, key: Collection[str], place: int) -> bool:
     """Tell whether the response heads a row of values, in a column of names."""
-    place = place_of(grid.head, key)
-    if place is None:
-        return False
     line, cells = grid.head[place]
     start, folded = column_of([grid.head[place]], key), set(map(fold, key))
     along = filled(cells[start + 1 :])

@@ -1,7 +1,7 @@
 """From a grid of cells to a table, with notes on all that was skipped or reinterpreted."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,12 @@ from plsformula.files.columns import Column
 from plsformula.files.grid import Grid, filled
 from plsformula.files.long_table import tag_column
 from plsformula.files.non_data import Body
-from plsformula.files.sections import AnotherTable, check_one_table, rows_near_text
+from plsformula.files.sections import (
+    AnotherTable,
+    check_no_earlier_header,
+    check_one_table,
+    rows_near_text,
+)
 from plsformula.files.table import Table
 from plsformula.files.values import MISSING, Marks, fold, is_number, meaning
 
@@ -37,6 +42,7 @@ class Layout:
     transpose: bool | None = None
     sheet: str | None = None
     drop_lines: Collection[int] = ()
+    keep_all: bool = False
     #: Whether to keep rows that look like statistics or limits, as rows to predict may.
     every_row: bool = False
 
@@ -57,20 +63,23 @@ class Layout:
     ) -> Table:
         """Find which way round the table lies, and read it."""
         if (place := header.place_of(grid.head, key)) is not None:
+            check_no_earlier_header(grid.head[: place + 1])
             check_one_table(grid.head[place][1], grid.head[place + 1 :])
         if self.transpose:
             return self._by_columns(grid, key)
         if self.no_header:
             return self._by_rows(grid, header.without_names(grid), needed)
-        if header.may_be_a_tag(grid, key):
+        if place is None:
+            # Names that head rows may be further down than the header was looked for.
+            row_names = key if self.transpose is None else ()
+            return self._by_rows(grid, header.find(grid, None), needed, row_names)
+        if header.may_be_a_tag(grid, key, place):
             table = self._by_rows(grid, header.of_long_table(grid), None)
-            if tag_column(table.values, key) is not None:
+            if tag_column(table, key) is not None:
                 return table
-        if self.transpose is None and header.lies_sideways(grid, key):
+        if self.transpose is None and header.lies_sideways(grid, key, place):
             return self._by_columns(grid, key)
-        # Names that head rows may be further down than the header was looked for.
-        further_down = key if self.transpose is None and place is None else ()
-        return self._by_rows(grid, header.find(grid, key), needed, further_down)
+        return self._by_rows(grid, header.find(grid, place), needed)
 
     def _by_rows(
         self,
@@ -92,7 +101,7 @@ class Layout:
             return self._by_columns(grid, row_names)
         check_one_table(top.names, rows_near_text(lines, columns))
         names = top.names + [""] * (len(columns) - len(top.names))
-        body = Body(names, columns, lines, self.every_row)
+        body = Body(names, columns, lines, self.every_row or self.keep_all)
         least = max(j for j, name in enumerate(top.names) if name or not j) + 1
         ragged = ~(columns[least - 1].has_number | columns[least - 1].has_other)
         for column in columns[len(top.names) :]:
@@ -101,14 +110,15 @@ class Layout:
         notes = _skips(dict.fromkeys(top.titles, "above the table") | body.skipped) + body.doubts()
         notes += [f"Names that repeat were joined with line {top.joined}."] * bool(top.joined)
         index = pd.Index(lines[body.kept], name="line")
-        values, kept = self._values(grid, names, columns, body.kept, index, notes)
+        values = self._values(grid, names, columns, body.kept, notes)
+        kept = list(values)
 
         def typed(places: list[int]) -> pd.DataFrame:
             in_file = [kept[j] for j in places]
             cells = _trimmed(grid.typed(in_file).loc[index])
             return cells.set_axis([names[j] for j in in_file], axis=1)
 
-        return Table(values, typed, notes, grid.separator, decimal, grid.sheet)
+        return _table(grid, names, values, index, typed, notes, decimal)
 
     def _by_columns(self, grid: Grid, key: Collection[str]) -> Table:
         """Read a table whose samples are in columns, with any names down one of the first."""
@@ -143,7 +153,7 @@ class Layout:
         else:
             names = header.as_names(typed_lines([left - 1]).iloc[:, 0])
         columns, places = list(variables.values()), left + 1 + np.arange(count)
-        body = Body(names, columns, places, self.every_row)
+        body = Body(names, columns, places, self.every_row or self.keep_all)
         notes = _skips(dict.fromkeys((line for line, _ in grid.head[:start]), "above the table"))
         notes += [note.replace(" line", " column", 1) for note in _skips(body.skipped)]
         if left > first + 1:
@@ -151,14 +161,15 @@ class Layout:
         if not self.transpose:
             notes.insert(0, "The names head the rows, so the samples were taken to be in columns.")
         index = pd.Index(places[body.kept], name="column")
-        values, kept = self._values(grid, names, columns, body.kept, index, notes)
+        values = self._values(grid, names, columns, body.kept, notes)
+        kept = list(values)
 
         def typed(places: list[int]) -> pd.DataFrame:
             in_file = [kept[j] for j in places]
             cells = typed_lines((index - 1).tolist()).iloc[in_file].T
             return cells.set_axis(index).set_axis([names[j] for j in in_file], axis=1)
 
-        return Table(values, typed, notes, grid.separator, decimal, grid.sheet)
+        return _table(grid, names, values, index, typed, notes, decimal)
 
     def _column(self, cells: pd.Series, decimal: str) -> Column:
         return Column.of(cells, decimal, {*MISSING, *(text.strip().casefold() for text in self.na)})
@@ -192,11 +203,10 @@ class Layout:
         names: list[str],
         columns: list[Column],
         kept: np.ndarray,
-        index: pd.Index,
         notes: list[str],
-    ) -> tuple[pd.DataFrame, list[int]]:
-        """Return the table and the places of its columns, and add to the `notes`."""
-        if not len(index):
+    ) -> dict[int, Any]:
+        """Return the `kept` rows of each column, by its place, and add to the `notes`."""
+        if not kept.any():
             raise DataError("There are no rows of data below the header.")
         at = np.flatnonzero(kept)
         rows = slice(at[0], at[-1] + 1) if at[-1] - at[0] < len(at) else at
@@ -212,8 +222,7 @@ class Layout:
                     "the workbook and save it."
                 )
             found[j] = values
-        frame = pd.DataFrame(found, copy=False).set_axis(index)
-        return frame.set_axis([names[j] or "Unnamed: 0" for j in found], axis=1), list(found)
+        return found
 
     def _missing_numbers(self) -> list[float]:
         read = (meaning(text, self.decimal or ".") for text in self.na)
@@ -224,6 +233,20 @@ class Layout:
             raise OptionError(
                 f"--drop-lines names {max(self.drop_lines)}, but the last line is {last}."
             )
+
+
+def _table(
+    grid: Grid,
+    names: list[str],
+    values: dict[int, Any],
+    index: pd.Index,
+    typed: Callable[[list[int]], pd.DataFrame],
+    notes: list[str],
+    decimal: str,
+) -> Table:
+    named = [names[j] or "Unnamed: 0" for j in values]
+    dialect = grid.separator, decimal, grid.sheet
+    return Table(named, list(values.values()), index, typed, notes, *dialect)
 
 
 def _turned(lines: np.ndarray, samples: list[Column]) -> Iterator[tuple[int, Column]]:

@@ -16,7 +16,7 @@ import pandas as pd
 from plsformula import words
 from plsformula.core.arrays import Ints
 from plsformula.core.grouping import first_in_group, first_rows, in_order_of_appearance, row_codes
-from plsformula.design.cells import row_name
+from plsformula.design.cells import MANY_LEVELS, Kind, quick_kind, row_name
 from plsformula.errors import DataError
 from plsformula.files.columns import Column
 from plsformula.files.header import as_names
@@ -24,60 +24,115 @@ from plsformula.files.table import Table
 from plsformula.files.values import MISSING, fold
 
 _VALUE_NAME = re.compile(r"(?i)^[_ ]?(val(ue)?|result|reading)s?$")
+_TAG_NAME = re.compile(r"(?i)^(tag|variable|analyte|parameter|metabolite|sensor)[ _]?(name)?$")
+#: With fewer pairs of a time and a value, the times may be a start and an end.
+_FEWEST_PAIRS = 3
 #: So many columns together may name a row, as a site, a date and a time do. So many are tried.
 _MOST_KEYS, _MOST_TRIED = 3, 8
+#: A status is the same for at least this share of the readings.
+_USUAL_STATUS = 0.7
 _ADVICE = "Or export it with a column for each tag."
 
 
-def tag_column(values: pd.DataFrame, key: Collection[str]) -> int | None:
+def tag_column(table: Table, key: Collection[str]) -> int | None:
     """Return the place of a column whose repeating labels hold more of `key` than the header."""
-    wanted, names = set(map(fold, key)), list(map(fold, values.columns))
+    wanted, names = set(map(fold, key)), list(map(fold, table.names))
     absent = wanted.difference(names)
     in_header = len(wanted) - len(absent)
-    for j, dtype in enumerate(values.dtypes if absent else []):
-        if dtype.kind == "O" and names[j] not in wanted:
-            tags = values.iloc[:, j].dropna().astype(str).unique()
-            if len(tags) < len(values) and len(absent.intersection(map(fold, tags))) > in_header:
-                return j
+    if len(absent) <= in_header:
+        return None
+    worded = [j for j, column in enumerate(table.columns) if column.dtype.kind == "O"]
+    labels = {j: table.column(j).dropna().astype(str).unique() for j in worded}
+    for j in sorted(labels, key=lambda j: len(labels[j])):  # Stamps are many, and tags are few.
+        repeats = len(labels[j]) < len(table.index) and names[j] not in wanted
+        if repeats and len(absent.intersection(map(fold, labels[j]))) > in_header:
+            return j
     return None
+
+
+def find_tags(table: Table, key: Collection[str], named: Collection[str]) -> int | None:
+    """Return the place of the tags, also where the response has a column of its own.
+
+    Then other columns that are `named` are tags, or two unnamed ones are called tag and value.
+    """
+    if (place := tag_column(table, key)) is not None or not key:
+        return place
+    names, used = list(map(fold, table.names)), set(map(fold, named))
+    free = {j: name for j, name in enumerate(names) if name not in used}
+    place = tag_column(table, used.difference(names))
+    if place is None and any(map(_VALUE_NAME.match, free.values())):
+        place = next((j for j, name in free.items() if _TAG_NAME.match(name)), None)
+    if place is None or place not in free:
+        return None
+    return place if table.column(place).duplicated().mean() > 0.5 else None
+
+
+def check_common_times(table: Table) -> None:
+    """Refuse an export in which each tag has a column of times of its own, if those differ."""
+    pairs, rest = divmod(len(table.names), 2)
+    if rest or pairs < _FEWEST_PAIRS or any(c.dtype.kind not in "OM" for c in table.columns[::2]):
+        return
+    stamps = [table.column(j) for j in range(0, len(table.names), 2)]
+    if any(quick_kind(column) is not Kind.DATES for column in stamps):
+        return
+    for other in stamps[1:]:
+        first, own = (column.astype("string").fillna("") for column in (stamps[0], other))
+        if (differs := (first != own) & (first != "") & (own != "")).any():
+            raise DataError(
+                f"Each tag has its own times, and in {row_name(table.index, differs.argmax())} "
+                f"{stamps[0].name!r} and {other.name!r} differ, so a row is not one moment. Export "
+                "the tags at common times."
+            )
 
 
 def pivot(table: Table, tag_place: int, key: Collection[str]) -> Table:
     """Give each tag a column, and each time or sample a row."""
     frame = table.values
-    tag_names = pd.Series(as_names(table.typed([tag_place]).iloc[:, 0].fillna("")))
+    written = frame.iloc[:, tag_place]
+    if written.hasnans:  # One may be sodium.
+        written = table.typed([tag_place]).iloc[:, 0].fillna("")
+    places, distinct = pd.factorize(written)
+    tag_names = pd.Series(np.array(as_names(distinct), dtype=object)[places])
     tagged = np.flatnonzero(tag_names != "")
     frame = frame.iloc[tagged]
     tags, names = pd.factorize(tag_names.iloc[tagged])
 
     codes = {j: pd.factorize(frame.iloc[:, j])[0] + 1 for j in range(frame.shape[1])}
     varying = [j for j in codes if j != tag_place and not _is_constant_within(codes[j], tags)]
-    value_place = _value_column(frame, varying, table.decimal)
+    responses = set(map(fold, key))
+    others = [j for j in varying if fold(table.names[j]) not in responses]
+    value_place = _value_column(frame, others, table.decimal)
     varying.remove(value_place)
     rows, keys = _rows(frame, {j: codes[j] for j in varying}, tags, codes[value_place])
-    carried = [j for j in varying if _is_constant_within(codes[j], rows)]
+    # A row's own cell, such as its batch, may stand beside only one of its readings.
+    sources = {j: _filled_reading(codes[j], rows) for j in varying}
+    carried = [
+        j for j in varying if np.all((codes[j] == codes[j][sources[j]][rows]) | (codes[j] == 0))
+    ]
+    unused = [j for j in varying if j not in carried]
+    _check_one_unit(frame, unused, tag_names.iloc[tagged])
 
     readings = np.full((len(names), rows.max() + 1), -1)
     readings[tags, rows] = np.arange(len(frame))
     _check_aligned(readings, names.tolist(), key, words.listing(frame.columns[keys]))
     firsts = first_rows(rows)
+    index = frame.index[firsts]
     headings = [*frame.columns[carried], *names]
 
     def widened(cells: pd.DataFrame, places: list[int]) -> list[Any]:
         """Lay out columns of the wide table from `cells`: those carried, and then the values."""
         values = np.append(cells.iloc[:, -1].to_numpy(object), np.full(1, None))
         return [
-            cells.iloc[firsts, j].array if j < len(carried) else values[readings[j - len(carried)]]
+            cells.iloc[sources[carried[j]], j].array
+            if j < len(carried)
+            else values[readings[j - len(carried)]]
             for j in places
         ]
 
-    def assembled(columns: list[Any], places: list[int]) -> pd.DataFrame:
-        wide = pd.DataFrame(dict(enumerate(columns))).set_axis(frame.index[firsts])
-        return wide.set_axis([headings[j] for j in places], axis=1)
-
     def typed(places: list[int]) -> pd.DataFrame:
         cells = table.typed([*carried, value_place]).iloc[tagged]
-        return assembled(widened(cells, places), places)
+        wide = pd.DataFrame(dict(enumerate(widened(cells, places)))).set_axis(index)
+        return wide.set_axis([headings[j] for j in places], axis=1)
 
     everything = list(range(len(headings)))
     columns = widened(frame.iloc[:, [*carried, value_place]], everything)
@@ -90,13 +145,35 @@ def pivot(table: Table, tag_place: int, key: Collection[str]) -> Table:
         f"of its {frame.columns[value_place]} ({len(names):,} in all), and each "
         f"{words.listing(frame.columns[keys])} a row ({len(firsts):,})."
     )
-    unused = [j for j in varying if j not in carried]
     notes = [*table.notes, note, *_about_unused(frame, unused, len(table.values) - len(frame))]
-    return replace(table, values=assembled(columns, everything), typed=typed, notes=notes)
+    return replace(table, names=headings, columns=columns, index=index, typed=typed, notes=notes)
 
 
 def _is_constant_within(codes: Ints, groups: Ints) -> bool:
     return bool((codes == codes[first_in_group(groups)]).all())
+
+
+def _filled_reading(codes: Ints, rows: Ints) -> Ints:
+    """Return for each row a reading whose cell is filled, if it has one. Code 0 is a blank."""
+    readings, filled = first_rows(rows), np.flatnonzero(codes)
+    readings[rows[filled]] = filled
+    return readings
+
+
+def _check_one_unit(frame: pd.DataFrame, places: list[int], tags: pd.Series) -> None:
+    """Refuse a tag whose unit changes. A unit, unlike a status, is not the same for most tags."""
+    for j in (j for j in places if frame.dtypes.iloc[j].kind == "O"):
+        by_tag = frame.iloc[:, j].groupby(tags.to_numpy())
+        counts = by_tag.nunique()
+        if by_tag.first().nunique() > 1 and 0 < 2 * (counts > 1).sum() <= len(counts):
+            usual = frame.iloc[:, j].value_counts(normalize=True).iloc[0]
+            if usual < _USUAL_STATUS:
+                tag = counts.idxmax()
+                units = words.listing(by_tag.get_group(tag).dropna().unique())
+                raise DataError(
+                    f"It is a long table, and {tag!r} has {units} as its {frame.columns[j]}. Give "
+                    "each tag one, or remove that column."
+                )
 
 
 def _value_column(frame: pd.DataFrame, places: list[int], decimal: str) -> int:
@@ -152,6 +229,7 @@ def _check_aligned(readings: Ints, tags: list[str], key: Collection[str], row: s
     """Refuse tags that were each logged at times of their own, as the rows would be mostly gaps."""
     is_read = readings >= 0
     is_wanted = np.isin(list(map(fold, tags)), list(map(fold, key)))
+    is_wanted |= not is_wanted.any()
     wanted_rows = is_read[is_wanted].any(axis=0)
     if 2 * np.count_nonzero(is_read[:, wanted_rows].sum(axis=0) > 1) <= wanted_rows.sum():
         raise DataError(
@@ -165,6 +243,9 @@ def _about_unused(frame: pd.DataFrame, places: list[int], untagged: int) -> list
     notes = [f"Skipped {words.count(untagged, 'row')} without a tag."] if untagged else []
     for j in places:
         counts = frame.iloc[:, j].value_counts()
+        if len(counts) > MANY_LEVELS:
+            notes.append(f"Left out {frame.columns[j]}, which differs from reading to reading.")
+            continue
         held = words.listing((f"{value} ({count:,})" for value, count in counts.items()), 3)
         notes.append(f"Every reading was used, whatever its {frame.columns[j]}: {held}.")
     return notes

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,7 +25,7 @@ from plsformula.errors import (
 from plsformula.files import frames, header, workbook
 from plsformula.files.grid import Grid, check_size
 from plsformula.files.layout import Layout, lines_in_words
-from plsformula.files.long_table import pivot, tag_column
+from plsformula.files.long_table import check_common_times, find_tags, pivot
 from plsformula.files.quantities import interpret_numbers
 from plsformula.files.spelling import Labels, keep_spelling
 from plsformula.files.table import Table
@@ -60,12 +61,13 @@ class Reader(Layout):
                 table = self._from_frame(path, key)
             else:
                 table = self.table_of(self._grid(path, key), key, None if others else spelling)
-            if (tags := tag_column(table.values, key)) is not None:
+            check_common_times(table)
+            if (tags := find_tags(table, key, spelling)) is not None:
                 table = pivot(table, tags, key)
-        table.values.columns = _respell(list(map(str, table.values.columns)), spelling)
+        table = replace(table, names=_respell(table.names, spelling))
         responses = key if others else ()
         table = keep_spelling(table, labels, responses, [text.casefold() for text in self.na])
-        table = interpret_numbers(table)
+        table = interpret_numbers(table, labels, self.keep_all)
         if self.drop_lines:
             table.notes.insert(0, f"Dropped {lines_in_words(sorted(self.drop_lines))}, as asked.")
         return table
@@ -78,8 +80,15 @@ class Reader(Layout):
         self._check_dropped(len(frame))
         frame = frame.drop(index=list(self.drop_lines))
         missing = [*self.na, *self._missing_numbers()]
-        values = frame.mask(frame.isin(missing)) if missing else frame.copy(deep=False)
-        return Table(values, lambda places: frame.iloc[:, places], [], has_types=True)
+        values = frame.mask(frame.isin(missing)) if missing else frame
+        return Table(
+            names=list(map(str, frame.columns)),
+            columns=[column.array for _, column in values.items()],
+            index=frame.index,
+            typed=lambda places: frame.iloc[:, places],
+            notes=[],
+            has_types=True,
+        )
 
     def _grid(self, path: Path, key: Collection[str]) -> Grid:
         grids: Sequence[Grid]
@@ -106,6 +115,7 @@ def read(
     no_header: bool = False,
     transpose: bool | None = None,
     drop_lines: str | Iterable[int] = (),
+    keep_all: bool = False,
 ) -> pd.DataFrame:
     """Read a table as the command line does.
 
@@ -131,6 +141,8 @@ def read(
         Whether the samples are in columns.
     drop_lines : str or list of int, optional
         The file's lines to leave out, counted from 1, as in ``"7,31-36"``.
+    keep_all : bool
+        Take no row for statistics or limits, and no number for a logger's code.
 
     Returns
     -------
@@ -148,6 +160,7 @@ def read(
     texts = tuple(map(str, na if pd.api.types.is_list_like(na) else [na]))
     sheet = None if sheet is None else str(sheet)
     key = names_in(str(response).partition("~")[0]) if response is not None else []
+    named = names_in(str(response)) if response is not None else []
     try:
         options = (
             sep,
@@ -159,7 +172,7 @@ def read(
             sheet,
             line_numbers(drop_lines),
         )
-        table = Reader(*options).read(Path(path), key, key, labels_in(str(response)))
+        table = Reader(*options, keep_all).read(Path(path), key, named, labels_in(str(response)))
     except InputError as error:
         raise type(error)(_for_scripts(str(error))) from None
     table.values.attrs[READING_NOTES] = notes = list(map(_for_scripts, table.notes))
@@ -174,12 +187,16 @@ def names_in(formula: str) -> list[str]:
     return [formula.strip(), *("".join(parts).strip() for parts in found)]
 
 
-def labels_in(formula: str) -> dict[str, Collection[str]]:
+def labels_in(formula: str) -> dict[str, set[str]]:
     """Find the columns that a formula or a condition makes factors, or tests for quoted text."""
     name = r"""(`[^`]*`|Q\([^()]*\)|[^\W\d][\w.]*)"""
     factors = re.findall(rf"\b(?:C|factor)\(\s*{name}\s*[,)]", formula)
-    tested = re.findall(rf"""{name}\s*(?:[=!]?=|<>|(?:%in%\s*c|(?i:in)\s*)[(\[])\s*['"]""", formula)
-    return {names_in(written)[-1]: () for written in factors + tested}
+    relation = r"(?:[=!]?=|<>|(?:%in%\s*c|(?i:in)\s*)[(\[])"
+    tests = re.findall(rf"""{name}\s*{relation}\s*(['"])(.*?)\2""", formula)
+    found: dict[str, set[str]] = {names_in(written)[-1]: set() for written in factors}
+    for written, _, label in tests:
+        found.setdefault(names_in(written)[-1], set()).add(label)
+    return found
 
 
 def line_numbers(given: str | Iterable[int] | int) -> set[int]:
@@ -198,7 +215,9 @@ def line_numbers(given: str | Iterable[int] | int) -> set[int]:
 def _for_scripts(text: str) -> str:
     """Spell the command line's options as `read` takes them."""
     flags = {"--no-transpose": "transpose=False", "--transpose": "transpose=True"}
-    for flag, keyword in (flags | {"--no-header": "no_header=True"}).items():
+    for flag, keyword in (
+        flags | {"--no-header": "no_header=True", "--keep-all": "keep_all=True"}
+    ).items():
         text = text.replace(flag, keyword)
 
     def spell(match: re.Match[str]) -> str:

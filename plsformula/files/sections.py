@@ -34,13 +34,26 @@ def check_one_table(header: list[Any], rows: Sequence[Row]) -> None:
         below = [cells for _, cells in rows[i + 1 : i + 1 + _ROWS_THAT_FIT]]
         if not (has_data and _width(cells) != _width(header) and _heads(cells, below)):
             continue
-        names = set(map(fold, filled(cells)))
-        if 2 * len(names & set(map(fold, header))) > len(names):
-            raise DataError(
-                f"Line {line} is the header again, but with other columns. Give the rows below "
-                "it the first header's columns, or save them as a file of their own."
-            )
+        _check_other_names(cells, header, line)
         raise AnotherTable(line)
+
+
+def check_no_earlier_header(rows: Sequence[Row]) -> None:
+    """Refuse to skip, as a title, an earlier export above the header, which is the last row."""
+    line, header = rows[-1]
+    for i, (_, cells) in enumerate(rows[:-_ROWS_THAT_FIT]):
+        below = [cells for _, cells in rows[i + 1 : i + 1 + _ROWS_THAT_FIT]]
+        if not any(map(is_number, cells)) and _heads(cells, below):
+            _check_other_names(header, cells, line)
+
+
+def _check_other_names(cells: list[Any], header: list[Any], line: int) -> None:
+    names = set(map(fold, filled(cells)))
+    if 2 * len(names & set(map(fold, header))) > len(names):
+        raise DataError(
+            f"Line {line} is the header again, but with other columns. Give the rows below it the "
+            "first header's columns, or save them as a file of their own."
+        )
 
 
 def rows_near_text(lines: Ints, columns: Sequence[Column]) -> list[Row]:

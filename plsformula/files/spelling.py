@@ -6,7 +6,6 @@ right for readings and wrong for labels, so a column that may hold labels is rea
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.design.cells import MANY_LEVELS, level_name
-from plsformula.files.table import Table, with_columns
+from plsformula.files.table import Table
 from plsformula.files.values import PLACEHOLDERS, fold, meaning, plain_number
 
 #: The columns that are known to hold labels, each with those of its levels that are known.
@@ -32,62 +31,62 @@ def keep_spelling(
     """Return the table with its labels as they were typed. Texts in `missing` are no labels."""
     if table.has_types:
         return table
-    frame = table.values
     known = {fold(name): levels for name, levels in labels.items()}
-    names = [fold(name) for name in frame.columns]
-    columns = [column for _, column in frame.items()]
+    names = list(map(fold, table.names))
+    columns = table.columns
     places = [j for j, name in enumerate(names) if name in known or _may_have_lost(columns[j])]
     if not places:
         return table
 
-    changed, notes = {}, list(table.notes)
+    changed, notes = {}, []
     answers = set(map(fold, responses))
     for j, (_, typed) in zip(places, table.typed(places).items(), strict=True):
-        column, levels = columns[j], known.get(names[j])
+        column, levels = table.column(j), known.get(names[j])
         if column.dtype.kind in "mM":
             continue
         text = _by_cell(typed, lambda cell: plain_number(level_name(cell), table.decimal))
         is_blank = column.isna() & ~text.isin(list(levels or ()))
-        if column.dtype.kind == "O" and not levels:
-            is_na = is_blank & (text.str.casefold() == "na") & ("na" not in missing)
-            if is_na.any():
-                is_label = names[j] not in answers and _na_is_a_label(text[is_na], text[~is_blank])
-                notes.append(_about_na(column.name, text[is_na], is_label))
-                is_blank &= ~(is_na & is_label)
+        is_worded = is_blank & ~text.str.casefold().isin(["", *missing])
+        for word in text[is_worded].unique() if column.dtype.kind == "O" else ():
+            cells = is_worded & (text == word)
+            is_label = names[j] not in answers and _is_a_label(word, cells.sum(), text[~is_blank])
+            notes.append(_about_word(word, column.name, cells.sum(), is_label))
+            is_blank &= ~(cells & is_label)
         text = text.mask(is_blank)
         if levels and typed.isin(list(levels)).any():  # It is text in a spelling that is known.
-            changed[j] = text
+            changed[j] = text.to_numpy()
         elif (values := _as_labels(column, text, levels is not None)) is not None:
-            changed[j] = values
+            changed[j] = values.to_numpy() if isinstance(values, pd.Series) else values
             if levels is None and column.dtype.kind == "f" and (twins := _twins(text)):
                 notes.append(
                     f"{column.name} has both {twins}, which are one number. If they are different "
                     f"labels, write factor({words.in_formula(str(column.name))})."
                 )
-    return replace(table, values=with_columns(frame, changed), notes=notes)
+    return table.with_columns(changed, notes)
 
 
-def _may_have_lost(column: pd.Series) -> bool:
+def _may_have_lost(values: Any) -> bool:
     """Tell whether a column looks like labels that parsing may have merged or emptied."""
-    if column.dtype.kind == "O":
-        return column.hasnans or _mixes_kinds(column)
-    if column.dtype.kind != "f":
+    if values.dtype.kind == "O":
+        return bool(pd.isna(values).any()) or _mixes_kinds(values)
+    if values.dtype.kind not in "fiu":
         return False
-    values = column.to_numpy()
     if np.fmax.reduce(values) >= _EXACT:
         return True
+    if values.dtype.kind != "f":
+        return False
     first = {value for value in values[: 2 * MANY_LEVELS].tolist() if value == value}
     if len(first) > min(MANY_LEVELS, len(values) / 3):
         return False
-    distinct = column.dropna().unique()
+    distinct = pd.unique(values[~np.isnan(values)])
     return len(distinct) <= MANY_LEVELS and bool((distinct != np.rint(distinct)).any())
 
 
-def _mixes_kinds(column: pd.Series) -> bool:
+def _mixes_kinds(values: Any) -> bool:
     """Tell whether some of a column's labels were taken for numbers or flags, as 01 is among A1."""
-    if pd.api.types.infer_dtype(column) not in ("mixed", "mixed-integer"):
+    if pd.api.types.infer_dtype(values) not in ("mixed", "mixed-integer"):
         return False
-    return 2 * sum(isinstance(cell, str) for cell in column) > column.count()
+    return bool(2 * sum(isinstance(cell, str) for cell in values) > pd.notna(values).sum())
 
 
 def _as_labels(column: pd.Series, text: pd.Series, is_label: bool) -> Any:
@@ -98,12 +97,14 @@ def _as_labels(column: pd.Series, text: pd.Series, is_label: bool) -> Any:
         if is_label or _mixes_kinds(column):
             return text if is_recovered or spellings != _spellings(column) else None
         return column.astype(object).fillna(text) if is_recovered else None
+    if all(map(str.isdigit, spellings)) and column.max() >= _EXACT:
+        # Ids that repeat are a factor's levels. Others stay whole numbers, if they fit in one.
+        if len(spellings) < text.count() or column.max() >= np.iinfo(np.int64).max:
+            return text
+        return pd.array([None if pd.isna(cell) else int(cell) for cell in text], "Int64")
     if spellings == _spellings(column) and text.count() == column.count():
         return None
-    if all(re.fullmatch(r"[1-9]\d{0,17}", spelling) for spelling in spellings):  # They are ids.
-        return pd.array([None if pd.isna(cell) else int(cell) for cell in text], "Int64")
-    are_long_ids = all(map(str.isdigit, spellings)) and column.max() >= _EXACT
-    return text if is_label or are_long_ids or _twins(text) else None
+    return text if is_label or _twins(text) else None
 
 
 def _spellings(column: pd.Series) -> list[str]:
@@ -120,22 +121,22 @@ def _twins(text: pd.Series) -> str:
     return ""
 
 
-def _na_is_a_label(cells: pd.Series, others: pd.Series) -> bool:
-    """Tell whether NA is spelt as the other labels are, and is about as common as they."""
+def _is_a_label(word: str, count: int, others: pd.Series) -> bool:
+    """Tell whether a word for "missing" is spelt as the other labels are, and is as common."""
     counts = others[~others.str.casefold().isin(PLACEHOLDERS)].value_counts()
-    is_sodium = (cells == "Na").all()  # No program writes that for a missing cell.
-    is_a_code = (cells == "NA").all() and all(map(_CODE.fullmatch, counts.index))
-    return bool((is_sodium or is_a_code) and 2 * len(cells) >= counts.median())
+    is_sodium = word == "Na"  # No program writes that for a missing cell.
+    is_a_code = word == "NA" and all(map(_CODE.fullmatch, counts.index))
+    return bool((is_sodium or is_a_code) and 2 * count >= counts.median())
 
 
-def _about_na(name: Any, cells: pd.Series, is_label: bool) -> str:
-    na, count = cells.iloc[0], words.count(len(cells), "cell")
+def _about_word(word: str, name: Any, count: int, is_label: bool) -> str:
+    where = f"in {name} ({words.count(count, 'cell')})"
     if is_label:
         return (
-            f"Read {na} as a label in {name} ({count}), as it is like the others there. If it "
-            f"means missing, give --na {na}."
+            f"Read {word} as a label {where}, as it is like the others there. If it means "
+            f"missing, give --na {word}."
         )
-    return f"Read {na} as missing in {name} ({count}). If it is a label there, respell it."
+    return f"Read {word} as missing {where}. If it is a label there, respell it."
 
 
 def _by_cell(cells: pd.Series, function: Any) -> pd.Series:

@@ -15,6 +15,8 @@ _CHANCE = 1e-3
 _CHANCE_IF_ODD = 1e-2
 #: A column with so few values may be a design's factor, whose mean a real row can have.
 MOST_LEVELS = 5
+#: So many rows of data show how often one matches a statistic by luck.
+_CALIBRATING_ROWS = 200
 _TRIED, _MOST_BLOCKS, _MOST_IN_A_RUN = 20, 500, 10
 
 
@@ -27,6 +29,8 @@ class _Match(NamedTuple):
     share: float
     chance: float
     computed: bool
+    #: The statistics that match as well as any does.
+    statistics: frozenset[int] = frozenset()
 
 
 def closing(table: Floats, odd: Bools) -> int:
@@ -39,7 +43,10 @@ def closing(table: Floats, odd: Bools) -> int:
         data, rows, own = table[:-count], table[-count:], odd[-count:]
         if _best_match(data, rows[0], data).share < (0.5 if own[0] else 1):
             continue
-        share, chance, computed = np.transpose([_best_match(data, row, data) for row in rows])
+        matches = [_best_match(data, row, data) for row in rows]
+        if not _are_different_statistics(matches):
+            continue
+        share, chance, computed = np.transpose([match[:3] for match in matches])
         sure = chance[computed == 1].prod() < _CHANCE
         likely = own.all() and chance.prod() < _CHANCE_IF_ODD
         if (share >= np.where(own, 0.5, 1)).all() and (sure or likely):
@@ -55,7 +62,7 @@ def of_blocks(table: Floats, odd: Bools) -> Ints:
         for block in (runs[k] for k in (i - 1, i + 1) if odd[run[0]] and 0 <= k < len(runs)):
             if len(block) > 1 and len(run) <= _MOST_IN_A_RUN:
                 share, chance, computed = np.transpose(
-                    [_best_match(table[block], table[r], others) for r in run]
+                    [_best_match(table[block], table[r], others)[:3] for r in run]
                 )
                 if (chance[(share == 1) & (computed == 1)] < _CHANCE / odd.sum()).any():
                     found += run[share == 1].tolist()
@@ -74,6 +81,8 @@ def subtotals(table: Floats) -> Ints:
         for row in (
             start + 2 + np.flatnonzero((close | ~known[later]).all(axis=2).any(axis=0))[:_TRIED]
         ):
+            if np.array_equal(table[row], table[row - 1], equal_nan=True):
+                continue  # A row that repeats the last is a replicate, whatever else it equals.
             central = close[1, row - start - 2]
             if _chance(np.delete(table, row, axis=0), table[row], central) < _CHANCE / len(table):
                 found.append(row)
@@ -104,7 +113,20 @@ def _best_match(data: Floats, row: Floats, usual: Floats) -> _Match:
     central = np.abs(row - mean) <= _tolerance(row)
     ways = math.comb(len(own), own.sum())
     chance = min(ways * _chance(usual[:, own], row[own], central[own]), 1)
-    return _Match(float(own.mean()), chance, best < len(plain))
+    # With a few small whole numbers, most rows of data match one statistic or another.
+    some = usual[:_CALIBRATING_ROWS]
+    by_luck = np.abs(some[:, None] - np.array(plain)) <= _tolerance(some)[:, None]
+    chance = max(chance, float((by_luck.sum(axis=2) >= own.sum()).any(axis=1).mean()))
+    statistics = frozenset(np.flatnonzero(hits.sum(axis=1) == own.sum()).tolist())
+    return _Match(float(own.mean()), chance, best < len(plain), statistics)
+
+
+def _are_different_statistics(matches: list[_Match]) -> bool:
+    """Tell whether each row can be a statistic of its own, for no summary has the mean twice."""
+    return all(
+        sum(other.statistics <= match.statistics for other in matches) <= len(match.statistics)
+        for match in matches
+    )
 
 
 def _tolerance(values: Floats) -> Floats:
@@ -129,5 +151,7 @@ def _chance(data: Floats, row: Floats, central: Bools) -> float:
         width = (high - low) / 2  # A Cauchy density, since real columns have long tails.
         density = width / np.pi / (width**2 + (row[j] - middle) ** 2) if width else np.inf
         seen = np.mean(np.abs(column - row[j]) <= tolerance[j])
+        if central[j]:  # A replicate, or a value that a logger holds, is near its neighbours' mean.
+            seen = max(seen, np.mean(np.abs(np.diff(column)) <= 2 * tolerance[j]))
         chance *= min(max(2 * tolerance[j] * density, seen) / own[j], 1)
     return chance

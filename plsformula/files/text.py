@@ -19,6 +19,7 @@ from plsformula.files.values import MISSING, is_number
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 #: The head of a very wide table ends after so many cells.
 _HEAD_CELLS = 200_000
+_BLOCK = 1 << 20
 _SAMPLED_CHARACTERS, _MOST_LINES_IN_A_CELL = 2000, 20
 _MISSING = {spell(text) for text in MISSING for spell in (str.lower, str.upper)} | {"NaN"}
 #: Before 3.1, pandas' default reads only a number's first 17 digits, and counts leading zeros.
@@ -38,8 +39,10 @@ class TextGrid:
     ) -> None:
         self._path, self._encoding, self._dropped = path, encoding, dropped
         self._last_line: int | None = None
-        with self._lines() as lines:
-            first = [line[:_SAMPLED_CHARACTERS] for line in islice(lines, HEAD_ROWS)]
+        with self._open() as file:
+            top = islice(self._without_dropped(file), HEAD_ROWS)
+            first = [line[:_SAMPLED_CHARACTERS] for line in top]
+            self._ends_in_cr = "\r" in np.atleast_1d(file.newlines or "").tolist()
         if any("\0" in line for line in first):
             raise DataError(
                 f"The file is not plain text. If it is UTF-16, give --encoding utf-16-le. "
@@ -118,13 +121,13 @@ class TextGrid:
         separators = quotes = 0
         with self._lines() as lines:
             skipped = "".join(islice(lines, first - 1))
-        with self._path.open(encoding=self._encoding) as file:
-            while text := file.read(1 << 20):
+        with self._open() as file:
+            while text := file.read(_BLOCK):
                 separators, quotes = separators + text.count(self._sep), quotes + ('"' in text)
         return not quotes and separators - skipped.count(self._sep) == rows * (width - 1)
 
     @contextmanager
-    def _lines(self) -> Iterator[Iterator[str]]:
+    def _open(self) -> Iterator[TextIO]:
         try:
             file = self._path.open(encoding=self._encoding)
         except LookupError:
@@ -133,7 +136,7 @@ class TextGrid:
             ) from None
         with file:
             try:
-                yield islice(self._without_dropped(file), self._last_line)
+                yield file
             except UnicodeError as error:
                 raise DataError(
                     f"The file is not {self._encoding.upper()} text ({error}). Give its encoding "
@@ -141,20 +144,36 @@ class TextGrid:
                     f"{_NOT_TEXT}"
                 ) from None
 
+    @contextmanager
+    def _lines(self) -> Iterator[Iterator[str]]:
+        with self._open() as file:
+            yield islice(self._without_dropped(file), self._last_line)
+
     def _without_dropped(self, file: TextIO) -> Iterator[str]:
         lines = chain([file.readline().removeprefix("\ufeff")], file)
         early = enumerate(islice(lines, max(self._dropped, default=0)), 1)
         return chain(("\n" if number in self._dropped else line for number, line in early), lines)
 
     def _parse(self, first: int, width: int, options: dict[str, Any]) -> pd.DataFrame:
-        """Give pandas the lines as Python splits them, so that both count them alike."""
-        header = self._sep.join(map(str, range(width))) + "\n"
-        with self._lines() as lines, warnings.catch_warnings():
+        """Give pandas the file itself, which is quickest, unless it could miscount the lines."""
+        with self._open() as file, warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # Text among numbers is judged.
+            lines = islice(self._without_dropped(file), self._last_line)
+            has_open_quote = sum(line.count('"') % 2 for line in islice(lines, first - 1))
+            # After a line that ends in a lone CR, pandas loses an empty first cell.
+            is_plain = not (has_open_quote or self._dropped or self.is_cut or self._ends_in_cr)
+            source: Any = self._path
+            if is_plain and "usecols" not in options:
+                options = options | {"skiprows": first - 1, "header": None}
+                options["encoding"] = self._encoding
+            else:
+                # A header of its own lets pandas take columns that the first rows lack.
+                header = self._sep.join(map(str, range(width))) + "\n"
+                source, options = _Stream(chain([header], lines)), options | {"header": 0}
             return pd.read_csv(
-                _LineStream(chain([header], islice(lines, first - 1, None))),
+                source,
                 sep=r"\s+" if self._sep == " " else self._sep,
-                header=0,
+                compression=None,
                 names=range(width),
                 skip_blank_lines=False,
                 skipinitialspace=True,
@@ -172,17 +191,15 @@ class TextGrid:
         return np.asarray(cells.str.count("\n").fillna(0), dtype=np.int64)
 
 
-class _LineStream(io.TextIOBase):
-    """Some lines, as a file that can be read."""
+class _Stream(io.TextIOBase):
+    """Some lines, as a file that pandas can read."""
 
     def __init__(self, lines: Iterator[str]) -> None:
         self._lines = lines
 
     def read(self, size: int | None = -1) -> str:
-        """Return whole lines, of about `size` characters in all."""
-        first = next(self._lines, "")
-        count = None if size is None or size < 0 else min(size // max(len(first), 1), 1000)
-        return first + "".join(islice(self._lines, count))
+        """Return the next few lines, whatever their size."""
+        return "".join(islice(self._lines, HEAD_ROWS))
 
 
 def _reader(lines: Iterable[str], separator: str) -> Any:

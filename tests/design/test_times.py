@@ -139,3 +139,35 @@ def test_predicting_never_touches_the_warning_filters(monkeypatch):
     for thread in threads:
         thread.join()
     assert ("ignore", Warning) not in added
+
+
+@pytest.mark.parametrize("stamps", [HOURS, HOURS.strftime("%d.%m.%Y %H:%M")])
+@pytest.mark.parametrize("term", ["I(t > '14:30')", "I(t.dt.hour > 14)"])
+def test_the_time_of_day_of_full_stamps_also_in_a_saved_model(term, stamps, tmp_path):
+    assert_array_equal(column(term, stamps), HOURS.hour > 14)
+    data = noise(144, 1, 0).assign(t=stamps)
+    res = pf.PLS.from_formula(f"y ~ {term}", data).fit(1)
+    res.save(tmp_path / "m.json")
+    assert_allclose(pf.load(tmp_path / "m.json").predict(data), res.fittedvalues)
+
+
+@pytest.mark.parametrize(
+    "stamps",
+    [
+        *(DAYS.strftime(own) for own in ("%y-%m-%d", "%Y%m%dT%H%M%S", "%Y年%m月%d日 %H:%M")),
+        (DAYS - pd.Timedelta(days=1)).strftime("%d/%m/%Y 24:00:00"),
+    ],
+    ids=lambda stamps: stamps[0],
+)
+def test_each_new_row_alone_is_read_as_the_training_rows_were(stamps):
+    data = noise(90, 1, 0).assign(t=stamps)
+    res = pf.PLS.from_formula("y ~ I(t > '2024-02-01')", data).fit(1)
+    assert_array_equal(res.model.exog[:, 1], DAYS > "2024-02-01")
+    for row in range(0, 90, 11):
+        assert_allclose(res.predict(data[row : row + 1]), res.fittedvalues[row])
+    assert_allclose(res.predict({"t": 45_324}), res.fittedvalues[32])  # A spreadsheet's 2 February.
+
+
+def test_a_date_is_never_compared_with_text_as_text():
+    with pytest.raises(pf.FormulaError, match="text that cannot be read as dates"):
+        column("I(t > '2024-02-01')", DAYS.strftime("wk%W/%a"))

@@ -6,7 +6,7 @@ import pytest
 
 from plsformula.files.codes import find_codes
 from tests.files.reading import SAVED, read, run
-from tests.rates import seeds
+from tests.rates import assert_rare, seeds
 from tests.tables import prose
 
 
@@ -37,6 +37,13 @@ def test_several_codes_in_a_column_and_a_lone_one():
     assert list(found.values()) == [{-9900, -7999, 9999}, {-6999}, {-6999}]
 
 
+@pytest.mark.parametrize(("code", "sd"), [(-999, 100), (-99.9, 10), (3276.7, 10), (7999, 10)])
+@pytest.mark.parametrize("count", [1, 3, 35])
+def test_codes_among_readings_of_both_signs(code, sd, count):
+    readings = (np.random.default_rng(seed).normal(0, sd, 60) for seed in seeds(100))
+    assert_rare((find_codes({0: np.r_[x, [code] * count]}) != {0: [code]} for x in readings), 0.01)
+
+
 READINGS = {
     "saturated": lambda rng: rng.normal(900, 200, 200).clip(None, 1100),
     "long-tailed counts": lambda rng: rng.lognormal(3, 1.5, 200).round(),
@@ -46,6 +53,10 @@ READINGS = {
     "both signs": lambda rng: (300 * rng.standard_t(3, 200)).round(),
     "one loss among profits": lambda rng: np.r_[rng.uniform(0, 2000, 50).round(), -400],
     "one spike": lambda rng: np.r_[rng.normal(20, 3, 50), 9000],
+    "a valve that is fully open": lambda rng: np.r_[rng.uniform(2, 12, 50), [100] * 10],
+    "stays cut off at a year": lambda rng: np.r_[rng.integers(1, 30, 50), [365] * 30],
+    "storage temperatures": lambda rng: rng.choice([-150, 4, 25], 60),
+    "two refunds": lambda rng: np.r_[rng.uniform(1, 900, 60), -120, -120],
     "cryogenic": lambda rng: rng.normal(-190, 3, 100).round(),
 }
 
@@ -53,4 +64,4 @@ READINGS = {
 @pytest.mark.parametrize("kind", READINGS)
 def test_readings_are_seldom_taken_for_codes(kind):
     columns = (READINGS[kind](np.random.default_rng(seed)).astype(float) for seed in seeds(300))
-    assert sum(bool(find_codes({0: column})) for column in columns) <= 3
+    assert_rare((bool(find_codes({0: column})) for column in columns), 0.005)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import plsformula as pf
 from tests.files.reading import NUMBERS, PLAIN, SAVED, assert_plain, read, run
+from tests.rates import assert_rare, seeds
 
 
 def test_samples_in_columns_without_any_names():
@@ -82,3 +83,35 @@ def test_a_factorials_runs_are_data_whatever_they_are_called(from_text):
     design = pd.DataFrame(runs, columns=NUMBERS)
     design.insert(0, "run", ["low", *(f"R{i}" for i in range(2, 8)), "high"])
     assert len(from_text(design.to_csv(index=False))[0]) == 8
+
+
+def test_an_earlier_export_is_never_skipped_as_a_title(from_text):
+    wider = PLAIN.assign(speed=3.5).to_csv(index=False)
+    with pytest.raises(pf.DataError, match="Line 16 is the header again, but with other columns"):
+        from_text(PLAIN.to_csv(index=False) + wider)
+
+
+ORDINARY = {
+    "scores by arm": lambda rng: {
+        "arm": np.repeat(["Placebo", "Low", "High"], 12),
+        "purity": rng.integers(1, 8, 36),
+    },
+    "counts by site": lambda rng: {"site": np.repeat([*"ABCDEF"], 6), "purity": rng.poisson(2, 36)},
+    "a logger that holds its values": lambda rng: pd.DataFrame(
+        rng.normal(50, 5, (30, 4)).round(1).repeat(rng.integers(1, 5, 30), axis=0), None, NUMBERS
+    ),
+    "close triplicates": lambda rng: pd.DataFrame(
+        rng.normal(50, 5, (15, 4)).repeat(3, axis=0) + rng.normal(0, 0.1, (45, 4)), None, NUMBERS
+    ).round(1),
+}
+
+
+@pytest.mark.parametrize("kind", ORDINARY)
+def test_rows_of_data_are_seldom_taken_for_statistics(kind, from_text):
+    tables = (pd.DataFrame(ORDINARY[kind](np.random.default_rng(seed))) for seed in seeds(40))
+    assert_rare((len(from_text(t.to_csv(index=False))[0]) < len(t) for t in tables), 0.005)
+
+
+def test_all_rows_and_numbers_can_be_kept():
+    assert len(read("mean-sd-rows.csv", keep_all=True)[0]) == 16
+    assert read("logger-code.csv", "y", keep_all=True)[0]["y"].min() == -200

@@ -101,3 +101,34 @@ def test_a_saved_model_predicts_a_long_table(tmp_path):
     BY_TIME.query("tag != 'purity'").to_csv(tmp_path / "new.csv", index=False)
     run("predict", tmp_path / "m.json", tmp_path / "new.csv")
     assert_allclose(pd.read_csv(tmp_path / "new-predictions.csv")["mean"], res.fittedvalues)
+
+
+def test_the_response_may_have_a_column_of_its_own(from_text):
+    long = PLAIN.melt(["sample", "purity"])
+    assert_plain(from_text(csv(long))[0])
+    renamed = long.rename(columns={"variable": "what", "value": "size"})
+    assert_plain(from_text(csv(renamed), "purity ~ temp + ph")[0])
+    assert from_text(csv(long), "purity ~ value + variable")[0].shape == (42, 4)
+
+
+def test_a_rows_own_cell_may_stand_beside_only_one_reading(from_text):
+    ages = (BY_TIME.time.dt.hour + 20).where(BY_TIME.tag == "purity")
+    assert from_text(csv(BY_TIME.assign(age=ages)))[0]["age"].tolist() == list(TIMES.hour + 20)
+
+
+def test_a_tag_whose_unit_changes_is_refused(from_text):
+    units = BY_TIME.tag.map({"temp": "degC", "ph": "pH", "flow": "m3/h", "purity": "%"})
+    units[(BY_TIME.tag == "temp") & (BY_TIME.time > TIMES[8])] = "degF"
+    with pytest.raises(pf.DataError, match="'temp' has degC and degF as its unit"):
+        from_text(csv(BY_TIME.assign(unit=units)))
+
+
+def test_tags_that_each_have_their_own_times_must_agree(from_text):
+    def export(delay):
+        times = {name: TIMES + pd.Timedelta(hours=delay * (name == "ph")) for name in NUMBERS}
+        pairs = (pd.DataFrame({f"{n} time": times[n], n: PLAIN[n]}) for n in NUMBERS)
+        return csv(pd.concat(pairs, axis=1))
+
+    assert_plain(from_text(export(0))[0])
+    with pytest.raises(pf.DataError, match="'temp time' and 'ph time' differ"):
+        from_text(export(3))

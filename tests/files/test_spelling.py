@@ -115,3 +115,17 @@ def test_wavelengths_match_however_their_numbers_are_spelt(tmp_path):
     data = by_level(["a"]).rename(columns={"x": "850.5 nm"})
     res = pf.PLS.from_formula("y ~ `850.5 nm`", data).fit()
     assert_allclose(res.predict(data.rename(columns={"850.5 nm": "850,50 nm"})), res.fittedvalues)
+
+
+def test_labels_that_look_like_numbers_under_a_dot(from_text):
+    ids = [str(10**19 + k) for k in range(3)]
+    data, _ = from_text(by_level(ids).to_csv(index=False), "y")
+    assert pf.PLS.from_formula("y ~ .", data).exog_names[2:] == [f"g[{own}]" for own in ids]
+    summary = pf.PLS.from_formula("y ~ .", by_level(["01", "02", "10"])).fit().summary()
+    assert "and is taken as a quantity. If it holds labels, write factor(g)" in prose(summary)
+
+
+def test_a_label_is_no_loggers_code_and_can_be_tested_as_text(tmp_path):
+    by_level([1, 2, 999]).to_csv(path := tmp_path / "t.csv", index=False)
+    assert read(path, "y ~ x + C(g)")[0]["g"].count() == 90
+    assert "Observations: 60" in prose(run("fit", path, "y ~ x", "--where", "g != '1'").stdout)
