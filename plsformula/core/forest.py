@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from plsformula.core.arrays import RANK_TOLERANCE, Floats, Ints
+from plsformula.core.arrays import RANK_TOLERANCE, Bools, Floats, Ints
 from plsformula.core.kernels.swept import Forest
 from plsformula.core.parallel import in_threads
 from plsformula.core.progress import checkpoint
@@ -48,7 +48,7 @@ def grow_forest(
     list(in_threads(find_relatives, blocks, len(blocks) // _BLOCKS_PER_THREAD))
     # About the largest of all the pairs' correlations if the columns were independent.
     chance = np.sqrt(1 - max(count, 10) ** (-4 / max(n - 2, 1)))
-    allowed = np.isin(np.arange(count), linkable)
+    allowed = np.isin(np.arange(count), linkable) & ~_are_sums(z, relatives, strengths, chance)
     i, slot = np.nonzero((strengths > chance) & allowed[:, None] & allowed[relatives])
     j, strength = relatives[i, slot], strengths[i, slot]
     ranks = 1.0 + np.argsort(np.lexsort((np.maximum(i, j), np.minimum(i, j), -strength)))
@@ -64,3 +64,22 @@ def grow_forest(
         if np.linalg.norm(z[a] - np.sign(z[a] @ z[b]) * z[b]) <= RANK_TOLERANCE:
             original[a] = min(original[a], original[b])
     return Forest(starts, others, signs, relatives, float(1 - shares @ shares), original)
+
+
+def _are_sums(z: Floats, relatives: Ints, strengths: Floats, chance: float) -> Bools:
+    """Tell which nodes follow two relatives that are unrelated to each other, as a total does.
+
+    A chain a - b - c implies that a and c correlate by the product of its links. If they do not
+    correlate at all, b is a collider (Rebane and Pearl, 1987): an effect of both, and no twin of
+    either. Linked to them, it would be believed to act whenever they do.
+    """
+    is_sum = np.zeros(len(z), dtype=bool)
+    if relatives.shape[1] < 2:
+        return is_sum
+    implied = strengths[:, 0] * strengths[:, 1]
+    # Unrelated columns cannot explain more than all of a third, which rules out most twins.
+    is_possible = (strengths[:, :2] ** 2).sum(axis=1) < 1 + chance
+    for node in np.flatnonzero(is_possible & (implied > chance)):
+        found = abs(z[relatives[node, 0]] @ z[relatives[node, 1]])
+        is_sum[node] = found < chance < implied[node] - found
+    return is_sum

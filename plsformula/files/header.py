@@ -91,13 +91,19 @@ def find(grid: Grid, place: int | None) -> Header:
 def may_be_a_tag(grid: Grid, key: Collection[str], place: int) -> bool:
     """Tell whether a name stands in a row of data, as the tags of a long table do.
 
-    Such a row has a number, and shares its time or its tag with the row before or after it.
+    Such a row shares its time or its tag with others. If its reading is no number, but a status
+    such as Bad, it is below the first full row and the name has no numbers under it.
     """
     cells = grid.head[place][1]
     numbers = sum(map(is_number, cells))
-    if not numbers or (numbers > FEWEST_CHANNELS and _is_axis(cells)):  # Those are wavelengths.
+    if numbers > FEWEST_CHANNELS and _is_axis(cells):  # Those are wavelengths.
         return False
     j = column_of([grid.head[place]], key)
+    is_over_numbers = any(
+        is_number(cell) for _, row in grid.head[place + 1 :] for cell in row[j : j + 1]
+    )
+    if not numbers and (is_over_numbers or place <= first_full(grid)):
+        return False
     tags = [row[j] for _, row in grid.head if len(row) > j and not is_number(row[j])]
     neighbours = [row for _, row in grid.head[max(place - 1, 0) : place + 2] if row is not cells]
     shares = any(a == b != "" for row in neighbours for a, b in zip(cells, row, strict=False))

@@ -1,6 +1,6 @@
 """Runs of neighbouring columns in words and tables: a spectrum's bands, and a column's lags."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,14 @@ def tag(dataset: Dataset, term: int) -> str:
     """Name a term, or the column that it is a lag of."""
     lag = dataset.lag(term)
     return lag.source.strip() if lag else str(dataset.shown_terms[term])
+
+
+def tags(dataset: Dataset, terms: Sequence[int], most: int = 6) -> str:
+    """List some terms, or the columns that they are lags of, with a shared transform said once."""
+    if dataset.derived.lags:
+        return words.listing(dict.fromkeys(tag(dataset, term) for term in terms), most)
+    distinct = pd.unique(np.array(terms))
+    return dataset.shown_together(distinct, lambda names: words.listing(names[distinct], most))
 
 
 def name(dataset: Dataset, band: Ints) -> str:

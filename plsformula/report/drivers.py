@@ -162,7 +162,7 @@ def _table(drivers: Drivers, max_rows: int | None) -> list[TextTable]:
     frame = pd.DataFrame(rows, labels, ["Probability", "Effect [95%]", "In its own units"])
     footer = words.rest(len(drivers.findings) - len(rows), "driver")
     if opposite := [term for _, found in drivers.findings[:max_rows] for term in found.opposite]:
-        names = words.listing(dict.fromkeys(bands.tag(dataset, term) for term in opposite))
+        names = bands.tags(dataset, opposite)
         footer = f"The sign is the first term's, and is the opposite for {names}. {footer}".strip()
     if levels := dataset.response.levels:
         which = f"{levels[1]}, so a negative one makes {levels[0]} likelier"

@@ -32,9 +32,9 @@ class Told:
     @property
     def opposite(self) -> str:
         """Which of the terms that are named with it go the other way."""
-        dataset = self.effect.drivers.dataset
-        names = dict.fromkeys(bands.tag(dataset, term) for term in self.effect.finding.opposite)
-        return f"For {words.listing(names, 3)} it is the opposite." * bool(names)
+        if not len(terms := self.effect.finding.opposite):
+            return ""
+        return f"For {bands.tags(self.effect.drivers.dataset, list(terms), 3)} it is the opposite."
 
     @property
     def sure(self) -> str:

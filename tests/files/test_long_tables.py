@@ -52,6 +52,13 @@ def test_each_form_gives_the_wide_table(form, from_text):
     assert_plain(from_text(FORMS[form])[0])
 
 
+@pytest.mark.parametrize("first", ["", "Bad"])
+def test_the_responses_first_reading_may_be_no_number(first, from_text):
+    text = csv(BY_TIME).replace(f"purity,{PLAIN.purity[0]}\n", f"purity,{first}\n", 1)
+    data, _ = from_text(text, na="Bad")
+    assert_plain(data[1:], PLAIN[NUMBERS][1:].reset_index(drop=True))
+
+
 def test_other_formats_are_pivoted_too(tmp_path):
     BY_TIME.to_excel(tmp_path / "t.xlsx", index=False)
     BY_TIME.to_parquet(tmp_path / "t.parquet")

@@ -10,6 +10,7 @@ from benchmarks import truths
 from tests.pages import Page
 from tests.printed import assert_printed, table
 from tests.rates import assert_mean, assert_rare, holds, seeds
+from tests.structure.tables import FILES
 from tests.tables import SEEDS, cement, d8, noise, ols, plain, prose
 
 DESIGNS = truths.SIMULATED | truths.OTHERS
@@ -70,6 +71,22 @@ def test_planted_drivers_are_found_whatever_the_rows_do(name):
     false, power = np.transpose([measured.judge(DESIGNS[name], seed)[0] for seed in seeds(10)])
     assert_mean(false, at_most=0.1)
     assert_mean(power, at_least=0.8)
+
+
+def test_the_noisy_sum_of_two_causes_is_no_third():
+    assert names(search(pf.read(FILES / "bystander.csv"))) == [["press"], ["steam"]]
+
+
+@pytest.mark.parametrize("parts", [2, 3])
+def test_a_total_is_named_if_it_acts_and_seldom_if_its_parts_do(parts):
+    def is_named(seed, acts):
+        data, error = noise(300, 8, seed), np.random.default_rng([seed, 1]).normal(0, 0.35, 300)
+        exact = data.filter(like="x").iloc[:, :parts].sum(axis=1)
+        data = data.assign(total=exact + error, y=data.y + exact + acts * error)
+        return ["total"] in names(search(data))
+
+    assert_rare((is_named(seed, acts=False) for seed in seeds(20)), 0.1)
+    assert_rare((not is_named(seed, acts=True) for seed in seeds(8)), 0.02)
 
 
 def test_drift_alone_makes_no_driver():
