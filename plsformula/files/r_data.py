@@ -24,7 +24,9 @@ def read_r(path: Path) -> dict[str, pd.DataFrame]:
         "POSIXct": _from_seconds,
         "POSIXlt": _from_calendar,
     }
-    with warnings.catch_warnings(action="ignore"):  # It warns of each class that it passes over.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="rdata")  # Of each class that it passes over.
+        warnings.filterwarnings("ignore", "Missing constructor")
         parsed = rdata.parser.parse_file(path)
         is_workspace = parsed.object.info.type is rdata.parser.RObjectType.LIST
         objects = _pairs(parsed.object) if is_workspace else [(path.stem, parsed.object)]
@@ -73,11 +75,16 @@ def _data_frame(columns: Mapping[str, Any], attributes: _Attributes) -> pd.DataF
         labels = getattr(values, "coords", {}).get("dim_1", range(1, values.shape[1] + 1))
         parts = zip(np.asarray(labels), np.asanyarray(values).T, strict=True)  # It keeps the NAs.
         flat |= {f"{name}.{label}": part for label, part in parts}
+    for name, values in flat.items():
+        if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+            flat[name] = _floats(values)
     return dataframe_constructor(flat, attributes)
 
 
 def _floats(values: Any) -> Any:
-    return np.ma.filled(np.asanyarray(values).astype(float), np.nan)
+    """Return floats with plain NaN, for arithmetic on R's own NA gives warnings."""
+    numbers = np.ma.filled(np.asanyarray(values).astype(float), np.nan)
+    return np.where(np.isnan(numbers), np.nan, numbers)
 
 
 def _from_seconds(seconds: Any, attributes: _Attributes) -> pd.DatetimeIndex:

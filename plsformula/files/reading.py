@@ -25,7 +25,7 @@ from plsformula.errors import (
 from plsformula.files import frames, header, workbook
 from plsformula.files.grid import Grid, check_size
 from plsformula.files.layout import Layout, lines_in_words
-from plsformula.files.long_table import check_common_times, find_tags, pivot
+from plsformula.files.long_table import as_wide
 from plsformula.files.quantities import interpret_numbers
 from plsformula.files.spelling import Labels, keep_spelling
 from plsformula.files.table import Table
@@ -61,9 +61,7 @@ class Reader(Layout):
                 table = self._from_frame(path, key)
             else:
                 table = self.table_of(self._grid(path, key), key, None if others else spelling)
-            check_common_times(table)
-            if (tags := find_tags(table, key, spelling)) is not None:
-                table = pivot(table, tags, key)
+            table = as_wide(table, key, spelling if others else None)
         table = replace(table, names=_respell(table.names, spelling))
         responses = key if others else ()
         table = keep_spelling(table, labels, responses, [text.casefold() for text in self.na])

@@ -1,7 +1,6 @@
 """Rows whose numbers are other rows' sum, mean or spread."""
 
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -99,11 +98,13 @@ def _best_match(data: Floats, row: Floats, usual: Floats) -> _Match:
     if not known.any():
         return _Match(0.0, 1.0, False)
     data, row, usual = data[:, known], row[known], usual[:, known]
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        n, mean, sd = (~np.isnan(data)).sum(axis=0), np.nanmean(data, 0), np.nanstd(data, 0, ddof=1)
+    n = (~np.isnan(data)).sum(axis=0)
+    with np.errstate(all="ignore"):  # NumPy's own functions for NaN would warn of an empty column.
+        mean = np.nansum(data, axis=0) / n
+        sd = np.sqrt(np.nansum((data - mean) ** 2, axis=0) / (n - 1))
         plain = [n * mean, mean, sd, sd * np.sqrt(1 - 1 / n), sd**2, sd / np.sqrt(n)]
         plain += [sd / mean, 100 * sd / mean]
-        low, middle, high = np.nanquantile(data, [0, 0.5, 1], axis=0)
+        low, middle, high = np.nanquantile(np.where(n > 0, data, np.inf), [0, 0.5, 1], axis=0)
         hits = np.abs(np.array([*plain, low, middle, high, high - low, n]) - row) <= _tolerance(row)
     hits[2 : len(plain)] &= row != 0  # Any small spread would round to it.
     # A row of totals may have the means of what cannot be added.

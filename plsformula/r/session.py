@@ -68,7 +68,7 @@ def call_raw(function: Any, *args: Any) -> Any:
     """Call an R function, or one of ours by name, and return R's own object."""
     function = _functions()[function] if isinstance(function, str) else function
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # rpy2 repeats R's errors as warnings.
+        warnings.filterwarnings("ignore", module="rpy2")  # It repeats R's errors as warnings.
         return function(*map(to_r, args))
 
 

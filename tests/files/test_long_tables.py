@@ -116,6 +116,8 @@ def test_the_response_may_have_a_column_of_its_own(from_text):
     renamed = long.rename(columns={"variable": "what", "value": "size"})
     assert_plain(from_text(csv(renamed), "purity ~ temp + ph")[0])
     assert from_text(csv(long), "purity ~ value + variable")[0].shape == (42, 4)
+    each_its_own = long.assign(purity=np.arange(42.0) ** 2 % 17)
+    assert from_text(csv(each_its_own))[0].shape == (42, 4)
 
 
 def test_a_rows_own_cell_may_stand_beside_only_one_reading(from_text):
