@@ -37,6 +37,11 @@ _RESPELLINGS = (
         lambda found: f"{found[1]} {found[2]}:{found[3]}:{found[4] or '00'}",
     ),
     (r"^(\d+[-./]\w+[-./]\d+|\d\d?[A-Za-z]{3}\d{4})[-:_](?=\d\d?:\d\d)", r"\1 "),
+    # 14-Jan-24, which pandas would read cell by cell
+    (
+        r"^(\d\d?-[A-Za-z]{3}-)(\d\d)(?!\d)",
+        lambda found: f"{found[1]}{_with_century(int(found[2]))}",
+    ),
     # 31-06:00, 31/01 06:00 and 06:00, which lack the month, the year or the day
     (r"^(0?[1-9]|[12]\d|3[01])-(\d\d:\d\d(?::\d\d)?)$", r"2000-01-\1 \2"),
     (r"^(\d\d?)([-/.])(\d\d?)\.? (?=\d\d?:)", r"\1\2\3\g<2>2000 "),
@@ -137,11 +142,13 @@ def read_stamps(column: pd.Series, usual_order: DateOrder | None = None) -> Time
 def _readings(parts: pd.DataFrame) -> dict[DateOrder, pd.Series]:
     """Return the stamps in each order that their spelling allows."""
     rest = parts["before"] + parts["after"].str.lstrip("T, ")
-    time_of_day = _parse((f"{ANY_DAY} " + rest).str.strip()) - pd.Timestamp(ANY_DAY)
+    codes, distinct = pd.factorize(rest)  # The same times of day come again and again.
+    clock = _parse(pd.Series(f"{ANY_DAY} " + distinct).str.strip()) - pd.Timestamp(ANY_DAY)
+    time_of_day = clock.iloc[codes].set_axis(parts.index)
     first, second, third = (parts[name].astype(np.int64) for name in ("first", "second", "third"))
 
     def stamps(year: pd.Series, month: pd.Series, day: pd.Series) -> pd.Series:
-        year = year + np.select([year < _CENTURY_PIVOT, year < 100], [2000, 1900], 0)
+        year = _with_century(year)
         dates = pd.to_datetime({"year": year, "month": month, "day": day}, errors="coerce")
         return dates.dt.as_unit("us") + time_of_day
 
@@ -154,6 +161,10 @@ def _readings(parts: pd.DataFrame) -> dict[DateOrder, pd.Series]:
     if (third < 100).all():
         readings["ymd"] = stamps(first, second, third)
     return readings
+
+
+def _with_century(year: Any) -> Any:
+    return year + 1900 * (year < 100) + 100 * (year < _CENTURY_PIVOT)
 
 
 def _choose_order(
