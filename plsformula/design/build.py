@@ -171,8 +171,7 @@ def _build(
     strata, held_design, z = response.strata(y), None, None
     slips += [*neighbours.slips(terms, source), *codes_as_numbers(response, y)]
     slips += [said for encoder in learnt.values() for said in encoder.misspelt(table, kept)]
-    slips += padded_codes(terms, kinds, table)
-    slips += dict.fromkeys(said for own in learnt.values() for said in own.assumed_dates(table))
+    slips += padded_codes(set(terms) if kinds else (), kinds, table)
     if held:
         learnt |= encoders(held, kept)
         held_design = Design.of(held, learnt, table, len(kept))
@@ -180,6 +179,7 @@ def _build(
         cells.check_size(z, held_design.column_names)
         covariates.check(z, y, columns_of(held))
         slips += covariates.codes_as_numbers(held_design, z)
+    slips += dict.fromkeys(said for own in learnt.values() for said in own.assumed_dates(table))
     sources = structure.Sources.of(terms, learnt, kinds, formula)
     found = find_structure(
         structure.observations(sources, table, kept, design, x, y, z),

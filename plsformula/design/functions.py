@@ -43,7 +43,7 @@ def as_truth(x: Any) -> Any:
     """Take any number but 0 for true, as R does in logic."""
     if np.asarray(x).dtype.kind in "OU" and pd.api.types.infer_dtype(np.ravel(x)) != "boolean":
         raise TypeError("text is neither true nor false")
-    return compare(x, "ne", 0)
+    return np.not_equal(_comparable(x, 0), 0)
 
 
 def compare(left: Any, relation: str, right: Any) -> Any:

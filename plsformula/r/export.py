@@ -92,7 +92,8 @@ def _part(dataset: Dataset, ingredient: Ingredient) -> dict[str, Any]:
     if transform is None or (transform.expression.marks_categories and encoder.levels):
         return part
     learnt_from = dataset.learnt_from.get(encoder.label)
-    calls = None if encoder.levels else _translate(transform, encoder.inputs, learnt_from)
+    is_left_to_the_table = encoder.levels or encoder.dated  # R would compare dates as text.
+    calls = None if is_left_to_the_table else _translate(transform, encoder.inputs, learnt_from)
     return part | ({"calls": calls} if calls else {"inputs": {encoder.label: not encoder.levels}})
 
 

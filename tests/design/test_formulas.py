@@ -372,3 +372,8 @@ def test_the_command_line_lends_no_variables(name, options, tmp_path):
 def test_a_huge_basis_is_refused_before_it_is_computed(code):
     with pytest.raises(pf.InputError, match=r"20,000 columns for 100,000 rows, or 16\.0 GB"):
         terms(f"y ~ {code}", noise(100_000, 1, 0))
+
+
+def test_the_negation_of_a_constant_condition_is_true_or_false():
+    model = pf.PLS.from_formula("y ~ I((!2 <= 3) == (a > 0))", data := plain())
+    assert model.exog[:, 1].tolist() == (data.a <= 0).tolist()
