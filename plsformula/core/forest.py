@@ -70,14 +70,14 @@ def _are_sums(z: Floats, relatives: Ints, strengths: Floats, chance: float) -> B
     """Tell which nodes follow two relatives that are unrelated to each other, as a total does.
 
     A chain a - b - c implies that a and c correlate by the product of its links. If they do not
-    correlate at all, b is a collider (Rebane and Pearl, 1987): an effect of both, and no twin of
-    either. Linked to them, it would be believed to act whenever they do.
+    correlate at all, b is a collider (Rebane and Pearl, 1987): an effect of both, and not a
+    second measurement of either. Linked to them, it would be believed to act whenever they do.
     """
     is_sum = np.zeros(len(z), dtype=bool)
     if relatives.shape[1] < 2:
         return is_sum
     implied = strengths[:, 0] * strengths[:, 1]
-    # Unrelated columns cannot explain more than all of a third, which rules out most twins.
+    # Unrelated columns cannot explain more than all of a third, so most nodes need no test.
     is_possible = (strengths[:, :2] ** 2).sum(axis=1) < 1 + chance
     for node in np.flatnonzero(is_possible & (implied > chance)):
         found = abs(z[relatives[node, 0]] @ z[relatives[node, 1]])

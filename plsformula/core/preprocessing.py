@@ -49,7 +49,10 @@ class Step:
         return np.asarray(centred / (shape @ centred / (shape @ shape)) + self.reference.mean())
 
     def cannot_correct(self, x: Floats) -> Bools:
-        """Tell which rows are too unlike the reference of MSC. Other steps have no such rows."""
+        """Tell which spectra correlate too weakly with the mean spectrum for MSC to correct them.
+
+        Only MSC has such a `reference`, so any other step can treat every spectrum.
+        """
         if self.reference is None:
             return np.zeros(x.shape[1], dtype=bool)
         centred, shape = x - x.mean(axis=0), self.reference - self.reference.mean()
@@ -92,7 +95,9 @@ def preprocess(steps: Sequence[Step], raw: Floats, train: Ints | None) -> tuple[
                 sound = train[np.isfinite(x.sum(axis=0))[train]]
                 step = replace(step, reference=x[:, sound].sum(axis=1) / len(sound))
             refused = step.cannot_correct(x) if train is None else False
-            x = np.where(refused, np.nan, step.apply(x)) if np.any(refused) else step.apply(x)
+            x = step.apply(x)
+            if np.any(refused):
+                x = np.where(refused, np.nan, x)
             learnt.append(step)
     return np.where(gaps, np.nan, np.where(np.isfinite(x), x, np.inf)), learnt
 

@@ -167,10 +167,13 @@ _FROM_PATSY = (
     *("ContrastMatrix", "Diff", "Helmert", "Poly", "Sum", "Treatment"),
 )
 
+#: The values that a formula may name.
+CONSTANTS = {"pi": np.pi, "TRUE": True, "T": True, "FALSE": False, "F": False}
 FUNCTIONS: dict[str, Any] = {
     **{name: _of_one(getattr(np, name)) for name in _FROM_NUMPY},
     **{name: getattr(patsy, name) for name in _FROM_PATSY},
-    **{"TRUE": True, "T": True, "FALSE": False, "F": False, "pi": np.pi, "np": np},
+    **CONSTANTS,
+    "np": np,
     "C": Categories,
     "I": lambda x: x,
     "c": lambda *values: list(values),

@@ -18,7 +18,7 @@ from plsformula.errors import DataError, suggest
 
 #: Where in a DataFrame's attrs the notes on its file are.
 READING_NOTES = "reading_notes"
-#: Where in its attrs the columns are named that the file held as durations, and that are minutes.
+#: The key in a DataFrame's attrs that lists the columns of durations, which were read as minutes.
 DURATIONS = "durations"
 _SLAB_CELLS, _MOST_SLABS = 1 << 20, 8
 #: So many first rows show whether a column holds whole numbers, or is sorted.

@@ -115,7 +115,11 @@ class Times:
 
 
 def read_stamps(column: pd.Series, usual_order: DateOrder | None = None) -> Times:
-    """Read a column as times, in any `usual_order` of day and month if its dates allow that."""
+    """Read a column as times.
+
+    A date such as 03/04/2024 has two readings. The `usual_order` of day and month is taken if it
+    is given and the column's dates allow it.
+    """
     column = column.reset_index(drop=True)
     if column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype):
         return Times(column)

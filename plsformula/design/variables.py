@@ -166,18 +166,17 @@ def learn(
     names = columns_of([(variable,)])
     is_numeric = {name: kinds.get(name, cells.Kind.NUMBERS) is cells.Kind.NUMBERS for name in names}
     label, transform = (variable if isinstance(variable, str) else variable.label), None
-    for name in names:
-        holds_text = not table.numeric[table.positions[name]]
-        if holds_text and not isinstance(variable, str) and variable.compares_with_text(name):
-            is_numeric[name] = False
-    if not isinstance(variable, str) and variable.marks_categories:
-        is_numeric[names[0]] &= is_callers(variable.code.partition("(")[0], namespace, called=True)
-    dated = {
-        name: table.times(table.column(name)).order
-        for name in names
-        if kinds.get(name) is cells.Kind.DATES
-        and not (isinstance(variable, str) or variable.needs_text(name))
-    }
+    dated = {}
+    if not isinstance(variable, str):
+        for name in names:
+            holds_text = not table.numeric[table.positions[name]]
+            if holds_text and variable.compares_with_text(name):
+                is_numeric[name] = False
+            if kinds.get(name) is cells.Kind.DATES and not variable.needs_text(name):
+                dated[name] = table.times(table.column(name)).order
+        if variable.marks_categories:
+            function = variable.code.partition("(")[0]
+            is_numeric[names[0]] &= is_callers(function, namespace, called=True)
     inputs, _ = _inputs(is_numeric, dict.fromkeys(dated), table, rows)
     if not isinstance(variable, str):
         flags = [holds_flags(name, None, table) for name in names]

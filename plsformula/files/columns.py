@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from plsformula.core.arrays import Bools, Ints, spread_over
-from plsformula.files.values import PLACEHOLDERS, is_number, meaning
+from plsformula.files.values import EXACT_BELOW, PLACEHOLDERS, is_number, meaning
 
 _SAMPLED = 200
 
@@ -97,6 +97,6 @@ class Column:
 def _whole_if_able(numbers: np.ndarray) -> np.ndarray:
     """Make whole numbers integers, as pandas does in a file with no empty line."""
     whole = all(float(number).is_integer() for number in numbers[:3])
-    if whole and numbers.dtype.kind == "f" and np.abs(numbers).max(initial=0) < 2**53:
+    if whole and numbers.dtype.kind == "f" and np.abs(numbers).max(initial=0) < EXACT_BELOW:
         return numbers.astype(np.int64) if (numbers == np.rint(numbers)).all() else numbers
     return numbers

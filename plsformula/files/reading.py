@@ -212,10 +212,13 @@ def line_numbers(given: str | Iterable[int] | int) -> set[int]:
 
 def _for_scripts(text: str) -> str:
     """Spell the command line's options as `read` takes them."""
-    flags = {"--no-transpose": "transpose=False", "--transpose": "transpose=True"}
-    for flag, keyword in (
-        flags | {"--no-header": "no_header=True", "--keep-all": "keep_all=True"}
-    ).items():
+    flags = {
+        "--no-transpose": "transpose=False",
+        "--transpose": "transpose=True",
+        "--no-header": "no_header=True",
+        "--keep-all": "keep_all=True",
+    }
+    for flag, keyword in flags.items():
         text = text.replace(flag, keyword)
 
     def spell(match: re.Match[str]) -> str:

@@ -14,13 +14,11 @@ import pandas as pd
 from plsformula import words
 from plsformula.design.cells import MANY_LEVELS, level_name
 from plsformula.files.table import Table
-from plsformula.files.values import PLACEHOLDERS, fold, meaning, plain_number
+from plsformula.files.values import EXACT_BELOW, PLACEHOLDERS, fold, meaning, plain_number
 
 #: The columns that are known to hold labels, each with those of its levels that are known.
 Labels = Mapping[str, Collection[str]]
 
-#: Beyond this, floats cannot tell one whole number from the next.
-_EXACT = 2.0**53
 #: Labels such as EU and APAC, among which NA may be one more.
 _CODE = re.compile(r"[A-Z]{2,}")
 
@@ -57,9 +55,9 @@ def keep_spelling(
             changed[j] = text.to_numpy()
         elif (values := _as_labels(column, text, levels is not None)) is not None:
             changed[j] = values.to_numpy() if isinstance(values, pd.Series) else values
-            if levels is None and column.dtype.kind == "f" and (twins := _twins(text)):
+            if levels is None and column.dtype.kind == "f" and (both := _two_spellings(text)):
                 notes.append(
-                    f"{column.name} has both {twins}, which are one number. If they are different "
+                    f"{column.name} has both {both}, which are one number. If they are different "
                     f"labels, write factor({words.in_formula(str(column.name))})."
                 )
     return table.with_columns(changed, notes)
@@ -71,7 +69,7 @@ def _may_have_lost(values: Any) -> bool:
         return bool(pd.isna(values).any()) or _mixes_kinds(values)
     if values.dtype.kind not in "fiu":
         return False
-    if np.fmax.reduce(values) >= _EXACT:
+    if np.fmax.reduce(values) >= EXACT_BELOW:
         return True
     if values.dtype.kind != "f":
         return False
@@ -97,22 +95,25 @@ def _as_labels(column: pd.Series, text: pd.Series, is_label: bool) -> Any:
         if is_label or _mixes_kinds(column):
             return text if is_recovered or spellings != _spellings(column) else None
         return column.astype(object).fillna(text) if is_recovered else None
-    if all(map(str.isdigit, spellings)) and column.max() >= _EXACT:
+    if all(map(str.isdigit, spellings)) and column.max() >= EXACT_BELOW:
         # Ids that repeat are a factor's levels. Others stay whole numbers, if they fit in one.
         if len(spellings) < text.count() or column.max() >= np.iinfo(np.int64).max:
             return text
         return pd.array([None if pd.isna(cell) else int(cell) for cell in text], "Int64")
     if spellings == _spellings(column) and text.count() == column.count():
         return None
-    return text if is_label or _twins(text) else None
+    return text if is_label or _two_spellings(text) else None
 
 
 def _spellings(column: pd.Series) -> list[str]:
     return list(map(level_name, column.dropna().unique()))
 
 
-def _twins(text: pd.Series) -> str:
-    """Name two spellings of one number that both repeat, as labels do and slips do not."""
+def _two_spellings(text: pd.Series) -> str:
+    """Name two spellings of one number, such as 1.1 and 1.10, or return "" if there are none.
+
+    Each must occur more than once, because labels repeat and typing errors seldom do.
+    """
     seen: dict[Any, str] = {}
     counts = text.value_counts()
     for spelling in counts.index[counts > 1] if len(counts) <= MANY_LEVELS else ():

@@ -45,7 +45,7 @@ class TextGrid:
             self._ends_in_cr = "\r" in np.atleast_1d(file.newlines or "").tolist()
         if any("\0" in line for line in first):
             raise DataError(
-                f"The file is not plain text. If it is UTF-16, give --encoding utf-16-le. "
+                "The file is not plain text. If it is UTF-16, give --encoding utf-16-le. "
                 f"{_NOT_TEXT}"
             )
         self._sep = SEPARATORS.get(separator or "", separator) or _guess_separator(first)
@@ -156,9 +156,8 @@ class TextGrid:
 
     def _parse(self, first: int, width: int, options: dict[str, Any]) -> pd.DataFrame:
         """Give pandas the file itself, which is quickest, unless it could miscount the lines."""
-        with self._open() as file, warnings.catch_warnings():
+        with self._lines() as lines, warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # Text among numbers is judged.
-            lines = islice(self._without_dropped(file), self._last_line)
             has_open_quote = sum(line.count('"') % 2 for line in islice(lines, first - 1))
             # After a line that ends in a lone CR, pandas loses an empty first cell.
             is_plain = not (has_open_quote or self._dropped or self.is_cut or self._ends_in_cr)

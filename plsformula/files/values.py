@@ -17,6 +17,8 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
 #: Texts that are also categories, and so mean "missing" only among numbers.
 PLACEHOLDERS = {"none", "-", "--", "\u2013", "\u2014", ".", "?", "*"}
 PLACEHOLDERS |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+#: From here on, floats cannot tell one whole number from the next.
+EXACT_BELOW = 2.0**53
 _FLAGS = {"true": True, "false": False}
 _SPACES = " \u00a0\u202f'\u2019"
 _SURVEYED = 1000
@@ -60,7 +62,7 @@ def meaning(cell: Any, decimal: str, missing: Collection[str] = MISSING) -> Any:
     if text.casefold() in missing:
         return None
     if _NUMBER[decimal].fullmatch(text):
-        return float(plain_number(text, decimal))
+        return float(text.translate(_PLAIN[decimal]))
     return _FLAGS.get(text.casefold(), unicodedata.normalize("NFC", text))
 
 

@@ -98,13 +98,13 @@ class Counterpart(Generic[R]):
         """Check R's coefficients (q, p) and its predictions (n, q) of all the `rows`."""
         ours, sd = self.run.fit.linear.coef, self.run.fit.linear.x_sd
         yield Check("coefficients", difference(ours * sd, coef * sd), tolerance, coef)
-        yield from self.check_what_follows(rows, coef, scores, tolerance)
+        yield from self.check_derived_coefficients(rows, coef, scores, tolerance)
         yield from self.check_fitted(rows, scores, tolerance)
 
-    def check_what_follows(
+    def check_derived_coefficients(
         self, rows: Inputs, coef: Floats, scores: Floats, tolerance: float
     ) -> Findings:
-        """Check what a summary prints beside the coefficients, as worked out from R's fit."""
+        """Check the standardized coefficients and the intercept, as worked out from R's fit."""
         fit, x = self.run.fit, self.data.complete.x
         in_log_odds = bool(fit.odds and fit.odds.logistic)
         y_sd = np.ones(1) if in_log_odds else self.data.y.std(axis=1, ddof=1)

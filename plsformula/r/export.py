@@ -10,6 +10,7 @@ from plsformula.core.arrays import Floats, Ints
 from plsformula.design.cells import level_name
 from plsformula.design.dataset import Dataset
 from plsformula.design.expression import PLACEHOLDER, Transform
+from plsformula.design.functions import CONSTANTS
 from plsformula.design.outline import Ingredient, ingredients
 from plsformula.errors import OptionError
 from plsformula.r import session
@@ -24,7 +25,6 @@ _OPERATORS = {
 _ALIKE = "I abs bs c cos exp ifelse log log10 log1p log2 poly scale sin sqrt tan tanh"
 _FUNCTIONS = {name: name for name in _ALIKE.split()}
 _FUNCTIONS |= {"center": "scale", "where": "ifelse", "maximum": "pmax", "minimum": "pmin"}
-_CONSTANTS = {"pi": np.pi, "TRUE": True, "T": True, "FALSE": False, "F": False}
 
 
 def check_unadjusted(dataset: Dataset, engine: str) -> None:
@@ -128,7 +128,7 @@ def _tree(node: ast.expr, columns: list[str]) -> Any:
             return value
         case ast.Name(name) | ast.Attribute(ast.Name("np"), name):
             column = PLACEHOLDER.fullmatch(name)
-            return {"column": columns[int(column[1])]} if column else _CONSTANTS[name]
+            return {"column": columns[int(column[1])]} if column else CONSTANTS[name]
         case ast.List(args):
             head = "c"
         case ast.UnaryOp(op, operand):

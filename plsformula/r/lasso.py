@@ -108,7 +108,7 @@ class LogisticLassoInR(Counterpart[LassoRun]):
         sd = fit.linear.x_sd
         gap = difference(fit.linear.coef * sd, coef * sd, 1.0)
         yield Check("coefficients", gap, tolerance, coef)
-        yield from self.check_what_follows(rows, coef, log_odds[0], tolerance)
+        yield from self.check_derived_coefficients(rows, coef, log_odds[0], tolerance)
         yield "the steps of entry, which glmnet does not follow."
         if (curve := fit.curve) is not None:
             yield from self.check_log_loss(lambda part: self._glmnet(part, curve.values)[0], _ROUGH)

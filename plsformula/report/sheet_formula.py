@@ -11,6 +11,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
+from plsformula.design.functions import CONSTANTS
 from plsformula.design.levels import value_of
 from plsformula.design.predictor import Predictor
 from plsformula.design.source import SourceTable
@@ -30,7 +31,6 @@ _CALLS = {
     **{("Mod", 2): "MOD({},{})", ("FloorDiv", 2): "INT({}/{})", ("Invert", 1): "(1*NOT({}))"},
     **{("BitAnd", 2): "(1*AND({},{}))", ("BitOr", 2): "(1*OR({},{}))"},
 }
-_CONSTANTS = {"pi": np.pi, "TRUE": True, "T": True, "FALSE": False, "F": False}
 _INSTEAD = "Save the model, and use 'plsformula predict' on the sheet."
 
 
@@ -54,8 +54,8 @@ class SheetWriter:
                 return _quoted(text)
             case ast.Constant(value):
                 return str(value).upper()
-            case ast.Name(name) | ast.Attribute(ast.Name("np"), name) if name in _CONSTANTS:
-                return self.factor(ast.Constant(_CONSTANTS[name]))
+            case ast.Name(name) | ast.Attribute(ast.Name("np"), name) if name in CONSTANTS:
+                return self.factor(ast.Constant(CONSTANTS[name]))
             case ast.Compare(left, [relation], [right]):
                 return self._comparison(left, type(relation).__name__, right)
             case ast.Call(ast.Attribute(_, "isin"), [value, ast.Call(_, items) | ast.List(items)]):
