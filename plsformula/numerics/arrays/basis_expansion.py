@@ -74,6 +74,97 @@ class Hinge:
 
 
 @dataclass(frozen=True)
+class Centred:
+    """`argument` - `centre`. A product of centred columns keeps digits that large means lose."""
+
+    argument: "ScalarFunction"
+    centre: float
+
+    @property
+    def inputs(self) -> list[int]:
+        """The candidate columns that it reads."""
+        return self.argument.inputs
+
+    def values(self, read: ColumnReader) -> Floats:
+        """Return its values, (1, n)."""
+        return self.argument.values(read) - self.centre
+
+    def names(self, column_names: Sequence[str]) -> list[str]:
+        """Return its name, in a list."""
+        (argument,) = self.argument.names(column_names)
+        sign = "+" if self.centre < 0 else "-"
+        return [f"({argument} {sign} {abs(self.centre):.6g})"]
+
+    def renumbered(self, numbers: Ints) -> "Centred":
+        """Return the same function, for a table in which column j is column ``numbers[j]``."""
+        return Centred(self.argument.renumbered(numbers), self.centre)
+
+
+@dataclass(frozen=True)
+class Above:
+    """A step: 1 where `argument` exceeds `knot`, and 0 elsewhere."""
+
+    argument: "ScalarFunction"
+    knot: float
+
+    @property
+    def inputs(self) -> list[int]:
+        """The candidate columns that it reads."""
+        return self.argument.inputs
+
+    def values(self, read: ColumnReader) -> Floats:
+        """Return its values, (1, n). A missing value stays missing."""
+        return np.heaviside(self.argument.values(read) - self.knot, 0.0)
+
+    def names(self, column_names: Sequence[str]) -> list[str]:
+        """Return its name, in a list."""
+        (argument,) = self.argument.names(column_names)
+        return [f"({argument} > {self.knot:.6g})"]
+
+    def renumbered(self, numbers: Ints) -> "Above":
+        """Return the same function, for a table in which column j is column ``numbers[j]``."""
+        return Above(self.argument.renumbered(numbers), self.knot)
+
+
+@dataclass(frozen=True)
+class Parabola:
+    """A square between `low` and `high`, which goes on along its tangents beyond them.
+
+    With c the middle of that range, d = `argument` - c, and e = d clipped to the range, it is
+    e (2 d - e). A square itself would run away outside the range in which it was fitted.
+    """
+
+    argument: "ScalarFunction"
+    low: float
+    high: float
+
+    @property
+    def inputs(self) -> list[int]:
+        """The candidate columns that it reads."""
+        return self.argument.inputs
+
+    @property
+    def centre(self) -> float:
+        """The middle of the range, where it is 0."""
+        return (self.low + self.high) / 2
+
+    def values(self, read: ColumnReader) -> Floats:
+        """Return its values, (1, n)."""
+        distance = self.argument.values(read) - self.centre
+        clipped = np.clip(distance, self.low - self.centre, self.high - self.centre)
+        return np.asarray(clipped * (2 * distance - clipped))
+
+    def names(self, column_names: Sequence[str]) -> list[str]:
+        """Return its name, in a list."""
+        (argument,) = self.argument.names(column_names)
+        return [f"parabola({argument}, {self.low:.6g}, {self.high:.6g})"]
+
+    def renumbered(self, numbers: Ints) -> "Parabola":
+        """Return the same function, for a table in which column j is column ``numbers[j]``."""
+        return Parabola(self.argument.renumbered(numbers), self.low, self.high)
+
+
+@dataclass(frozen=True)
 class Product:
     """The product of a `first` and a `second` function: an interaction, or a square."""
 
@@ -133,7 +224,7 @@ class Preprocessed:
 
 
 #: A function that gives one column, and so can be the argument of another.
-ScalarFunction = Column | Hinge | Product
+ScalarFunction = Column | Centred | Hinge | Above | Parabola | Product
 BasisFunction = ScalarFunction | Preprocessed
 
 
