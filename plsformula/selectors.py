@@ -26,7 +26,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from plsformula.analysis.cross_validation import DEFAULT_CV
-from plsformula.drivers.posterior import DEFAULT_MC_ERROR
+from plsformula.drivers.chain import DEFAULT_MC_ERROR
 from plsformula.errors import check_choice
 from plsformula.models.lasso import Lasso
 from plsformula.models.model import Model

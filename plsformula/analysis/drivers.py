@@ -3,15 +3,13 @@
 A *driver* is a term with a real effect on the response, given the other terms. A *finding* is a
 credible set: terms that the data cannot tell apart, of which at least one is probably a driver.
 
-Each column of the response is analysed separately, in four steps. The modules named are those of
+Each column of the response is analysed separately, in three steps. The modules named are those of
 `plsformula.drivers`, which give the equations and the sources.
 
-1. The rows are transformed to have independent errors of equal variance, and gross outliers are
-   set aside (`whitening`).
-2. The posterior of a linear model with a spike-and-slab prior is sampled (`procedure`).
-3. Credible sets are chosen at the requested false discovery rate (`findings`).
-4. Their probabilities are capped where the assumption of normal errors would overstate them
-   (`confirmation`).
+1. The posterior of the drivers' model is sampled (`procedure`).
+2. Credible sets are chosen at the requested false discovery rate (`findings`).
+3. If the response has two values, for which the model's normal errors are only an approximation,
+   the sets are checked by logistic regression (`confirmation`).
 """
 
 from dataclasses import dataclass, replace
@@ -22,16 +20,14 @@ import pandas as pd
 
 from plsformula.analysis.cross_validation import CrossValidation
 from plsformula.design.dataset import Dataset
-from plsformula.drivers.confirmation import Confirmation, confirmation
+from plsformula.drivers.confirmation import Confirmation
 from plsformula.drivers.delays import CandidateTerms
 from plsformula.drivers.findings import Finding, find_drivers
 from plsformula.drivers.posterior import Posterior
 from plsformula.drivers.procedure import SpikeSlabProcedure
-from plsformula.drivers.whitening import WhitenedRows, whiten
 from plsformula.errors import DataError
 from plsformula.methods.sample import Sample
-from plsformula.numerics.arrays.adjustment import residualise
-from plsformula.numerics.types import Floats, Ints, reciprocal
+from plsformula.numerics.types import Floats, Ints
 from plsformula.parallel import using_n_jobs
 from plsformula.progress import progress_clock
 
@@ -47,33 +43,19 @@ class ResponseDrivers:
 
     Attributes
     ----------
+    posterior : Posterior
     findings : list of Finding
         The credible sets.
-    set_aside : int array
-        The positions of the rows that were left out as outliers.
-    outlying_cell_counts : (p,) int array
-        For each column, the number of cells so extreme that they were treated as missing.
     inclusion : (terms,) array
         Each term's posterior inclusion probability.
     empty_probability : float
         The posterior probability that no term is a driver.
-    mc_error : float
-        The Monte Carlo error of the inclusion probabilities.
-    rows : int array
-        The positions of the rows that were used.
-    residuals : array
-        In those rows, the response minus the centred fit of the posterior mean coefficients, with
-        any covariates regressed out.
     """
 
+    posterior: Posterior
     findings: list[Finding]
-    set_aside: Ints
-    outlying_cell_counts: Ints
     inclusion: Floats
     empty_probability: float
-    mc_error: float
-    rows: Ints
-    residuals: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,46 +99,38 @@ class Drivers:
         """The results for each column of the response."""
         if self.size_limit_message:
             raise DataError(self.size_limit_message)
-        data = self.dataset.matrices
-        candidates = CandidateTerms.with_smoothed_lags(data, self.dataset.lagged_values)
-        return [self._search(candidates, response) for response in range(len(data.y))]
+        n_responses = len(self.dataset.matrices.y)
+        return [self._search(self._candidates, response) for response in range(n_responses)]
+
+    @cached_property
+    def _candidates(self) -> CandidateTerms:
+        return CandidateTerms.with_smoothed_lags(self.dataset.matrices, self.dataset.lagged_values)
 
     def _search(self, candidates: CandidateTerms, response: int) -> ResponseDrivers:
-        """Find the drivers of one column of the response, by the module's four steps."""
-        data = candidates.matrices
-        rows = whiten(Sample(data, None, None, self.scheme.structure), response, self.screen)
-        posterior = self._posterior_for(rows, candidates)
-        unconfirmed = find_drivers(rows, posterior, candidates, self.fdr)
-        check = confirmation(rows, data.terms)
-        findings = check.confirmed(unconfirmed, self.fdr)
-
-        # The smoothed lags come after the formula's own terms and columns, and are not reported.
+        """Find the drivers of one column of the response, by the module's three steps."""
+        posterior = self._posterior_for(candidates, response)
+        unconfirmed = find_drivers(posterior, candidates, self.fdr)
+        # The smoothed lags come after the formula's own terms, and are not reported.
         inclusion = posterior.inclusion[: candidates.n_formula_terms]
-        outlying_cell_counts = rows.outlying_cell_counts[: len(self.dataset.matrices.x)]
+        if len(np.unique(posterior.table.y)) > 2:
+            return ResponseDrivers(posterior, unconfirmed, inclusion, posterior.empty_probability)
 
+        check = Confirmation(posterior.table)
+        findings = check.confirmed(unconfirmed, self.fdr)
         inclusion = _capped_inclusion(inclusion, findings, check)
         empty_probability = posterior.empty_probability
         if unconfirmed and not findings:
             # Every finding failed the check, so the posterior was also too sure that there is one.
             empty_probability = max(empty_probability, 1 - inclusion.max())
+        return ResponseDrivers(posterior, findings, inclusion, empty_probability)
 
-        return ResponseDrivers(
-            findings=findings,
-            set_aside=rows.set_aside,
-            outlying_cell_counts=outlying_cell_counts,
-            inclusion=inclusion,
-            empty_probability=empty_probability,
-            mc_error=posterior.mc_error,
-            rows=rows.positions,
-            residuals=_residuals(rows, posterior),
-        )
-
-    def _posterior_for(self, rows: WhitenedRows, candidates: CandidateTerms) -> Posterior:
+    def _posterior_for(self, candidates: CandidateTerms, response: int) -> Posterior:
         """Sample the posterior, unless one was given and no candidates have been added since."""
         if self.posterior is not None and candidates.matrices is self.dataset.matrices:
             return self.posterior
+        sample = Sample(candidates.matrices, None, None, self.scheme.structure)
         with using_n_jobs(self.n_jobs):
-            return self.procedure.sample(rows, candidates.matrices.terms)
+            return self.procedure.sample(sample, response, self.screen)
 
     @property
     def findings(self) -> list[tuple[int, Finding]]:
@@ -169,14 +143,16 @@ class Drivers:
 
         def sort_key(pair: tuple[int, Finding]) -> tuple[float, float]:
             _, finding = pair
-            return -finding.probability, -abs(finding.effect)
+            return -finding.probability, -abs(finding.effect.mean)
 
         return sorted(pairs, key=sort_key)
 
     @property
     def set_aside(self) -> Ints:
         """The positions of the rows that were left out as outliers for any response."""
-        return np.unique(np.concatenate([result.set_aside for result in self.by_response]))
+        return np.unique(
+            np.concatenate([result.posterior.set_aside for result in self.by_response])
+        )
 
     @property
     def has_some_driver(self) -> bool:
@@ -217,12 +193,13 @@ class Drivers:
         return keys
 
     def frame(self) -> pd.DataFrame:
-        """Return a table of the findings: their terms, probabilities and standardised effects."""
+        """Return a table of the findings' terms, probabilities, effects and slopes."""
         rows = []
         for _, finding in self.findings:
             names = self.dataset.terms[finding.terms].tolist()
-            rows.append((names, finding.probability, finding.effect, finding.lower, finding.upper))
+            rows.append((names, finding.probability, *finding.effect, *finding.slope))
         numeric_columns = ["probability", "effect", "effect_lower", "effect_upper"]
+        numeric_columns += ["slope", "slope_lower", "slope_upper"]
         frame = pd.DataFrame(rows, columns=["terms", *numeric_columns])
         # An empty table has no values from which the types could be inferred.
         frame = frame.astype(dict.fromkeys(numeric_columns, float))
@@ -258,12 +235,3 @@ def _capped_inclusion(inclusion: Floats, findings: list[Finding], check: Confirm
         other_findings = [finding for finding in findings if term not in finding.terms]
         capped[term] = min(inclusion[term], check.ceiling([term], other_findings))
     return capped
-
-
-def _residuals(rows: WhitenedRows, posterior: Posterior) -> Floats:
-    """Return the response minus the centred posterior mean fit, with covariates regressed out."""
-    # The posterior's coefficients are those of columns that were scaled to unit length.
-    slopes = posterior.coef * reciprocal(rows.scaled.length[: len(rows.x)])
-    fitted = slopes @ rows.x
-    residuals = rows.y - fitted + fitted.mean()
-    return np.asarray(residualise(residuals[None], rows.covariates)[0])

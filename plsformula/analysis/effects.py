@@ -1,43 +1,64 @@
-"""Effect sizes in the response's own units: what a realistic change in a driver does.
+"""A finding's effect in the data's own units: its shape, and what a realistic change does.
 
-A finding (a credible set of terms; see `plsformula.analysis.drivers`) has a standardised effect.
-This module restates it for the first and likeliest term x of the set. Let x go from `low` to
-`high`, usually its quartiles. Let b be the finding's slope, and f its contribution to the fitted
-response. The change that is reported depends on the kind of term:
+A *finding* is a credible set of terms (see `plsformula.analysis.drivers`). Its effect is described
+along the first and likeliest of them, x. A realistic change takes x from `low` to `high`: usually
+its quartiles or, if the curve f does little between those, the stretch in which it acts. The change
+that is reported depends on the kind of effect:
 
-    "slope"     a numeric column                  b (high - low)
-    "levels"    a factor                          mean f at level high - mean f at level low
-    "bend"      a transform of a term x, such     (f(low) + f(high)) / 2 - f((low + high) / 2),
-                as x**2 beside x                  from a parabola fitted to f
-    "product"   an interaction of terms x and z   b (high - low) (high_z - low_z)
-    "curve"     anything else, such as a spline   the 90% point of f - its 10% point
+    "change"    a line or a curve                 f(high) - f(low)
+    "levels"    a factor, or a column of codes    the same, from the lowest level to the highest
+    "bend"      a transform in the formula, such  (f(low) + f(high)) / 2 - f((low + high) / 2)
+                as x**2 beside x
+    "product"   an interaction with z             how much f(high) - f(low) of z changes with x
+    "size"      anything else                     the 90% point of the contribution - its 10% point
 
-These summaries are our own choice. The 95% interval of the change is the credible interval of the
-standardised effect, rescaled in the same proportion. That is exact for a slope, and otherwise an
-approximation which ignores the uncertainty in the shape of f.
-
-A *driver* is a term that the Bayesian variable selection in `plsformula.drivers` finds to affect
-the response.
+These summaries are our own choice. Each interval is from the posterior draws of the change, but for
+a size, where it is that of the standardised effect, rescaled.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
 from plsformula.analysis.drivers import Drivers
-from plsformula.drivers.findings import Finding
-from plsformula.numerics.arrays.grouping import group_means
+from plsformula.analysis.outline import Outline, outline_of
+from plsformula.analysis.profiles import curve_along, levels_of, profile_of
+from plsformula.drivers.curves import Curve
+from plsformula.drivers.features import Change, Levels, Pair, Smooth
+from plsformula.drivers.findings import Estimate, Finding
+from plsformula.drivers.posterior import Posterior
 from plsformula.numerics.types import Floats, Ints
 
-#: A realistic change is between the first of these pairs of quantiles that differ. The wider ones
-#: are for a variable that mostly stays at one setting.
-_RANGE_QUANTILES = ((0.25, 0.75), (0.1, 0.9), (0, 1))
-#: The size of a curve is the distance between these quantiles of its contribution.
-_CURVE_QUANTILES = (0.1, 0.9)
+#: A size is the distance between these quantiles of the contribution.
+_SIZE_QUANTILES = (0.1, 0.9)
+#: The stretch in which a curve acts is sought among these quantiles of its variable,
+_STRETCH_SHARES = np.linspace(0.005, 0.995, 199)
+#: and begins where the curve has moved by this share of its range.
+_ONSET = 0.02
+#: A kind of shape is described if it is in this share of the draws that have the finding.
+_LIKELY = 0.75
+#: A tank is described if it delays the effect by this many rows on average.
+_MIN_DELAY = 1.0
 #: Findings whose probabilities agree to this many decimals are ordered by the size of the effect.
 _PROBABILITY_DECIMALS = 2
+
+
+class Interaction(NamedTuple):
+    """A driver's `slopes` at some `values` of another term, its `partner`, or at all its levels."""
+
+    partner: int
+    values: list[float]
+    slopes: list[Floats]
+
+
+class SlopeChange(NamedTuple):
+    """A driver's slope `before` and `after` the row at this `position` in the table."""
+
+    position: int
+    before: Estimate
+    after: Estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,142 +80,265 @@ class Effect:
     finding: Finding
 
     @property
-    def rows(self) -> Ints:
-        """The positions of the rows that the search used, in time order if there is one."""
-        return self.drivers.by_response[self.response].rows
+    def _posterior(self) -> Posterior:
+        return self.finding.curve.posterior
 
     @property
-    def _first_term(self) -> int:
-        """The likeliest term of the finding."""
-        return self.finding.terms[0]
+    def rows(self) -> Ints:
+        """The positions of the rows that the search used, in time order if there is one."""
+        return self._posterior.table.positions[self._posterior.kept]
+
+    # The variable that is varied.
 
     @cached_property
     def _parent_terms(self) -> Ints:
         """The terms that the first is an interaction or a transform of, such as a and b for a:b."""
         terms = self.drivers.dataset.matrices.terms
         children, parents = np.vstack([terms.marginal_pairs, terms.transform_pairs]).T
-        return np.asarray(parents[children == self._first_term])
+        return np.asarray(parents[children == self.finding.terms[0]])
 
     @cached_property
-    def kind(self) -> str:
-        """The kind of the first term: "slope", "levels", "bend", "product" or "curve"."""
-        if self.levels:
-            return "levels"
-        parents = self._parent_terms
-        if len(parents) == 0:
-            return "curve" if np.isnan(self.finding.slope) else "slope"
+    def curve(self) -> Curve | None:
+        """The effect along one variable, or None if the first term is made of several."""
+        finding = self.finding
+        if len(self._parent_terms) == 0 and not np.isnan(finding.slope.mean):
+            return finding.curve
+        return curve_along(self.drivers.dataset, self._posterior, finding.terms[0])
 
-        terms = self.drivers.dataset.matrices.terms
-        are_single_columns = (terms.sizes[[self._first_term, *parents]] == 1).all()
-        is_transform = self._first_term in terms.transform_pairs[:, 0]
-        if are_single_columns and len(parents) == 1 and is_transform:
-            return "bend"
-        if are_single_columns and len(parents) == 2:
-            return "product"
-        return "curve"
+    @property
+    def has_axis(self) -> bool:
+        """Whether the effect can be drawn against one variable."""
+        return self.curve is not None
 
     @property
     def varied_term(self) -> int:
         """The term that is varied: the first term or, for a bend or a product, its last parent."""
-        if self.kind in ("bend", "product"):
-            return int(self._parent_terms[-1])
-        return self._first_term
+        return int(self._parent_terms[-1]) if len(self._parent_terms) else self.finding.terms[0]
 
     @property
     def partner_term(self) -> int:
-        """For a product, the other parent: the term whose effect depends on `varied_term`."""
+        """For a product, the term whose effect depends on `varied_term`."""
+        if self.interaction is not None:
+            return self.interaction.partner
         return int(self._parent_terms[0])
 
     @cached_property
     def levels(self) -> list[str] | None:
         """The first term's levels if it is a single factor coded by indicators, or else None."""
-        codings = self.drivers.dataset.design.codings.get(self._first_term, [])
-        if len(codings) == 1 and codings[0].contrast is None:
-            return codings[0].encoder.levels
-        return None
-
-    def _values_of(self, term: int) -> Floats:
-        """Return a term's values, with NaN where missing. A factor's levels are numbered from 0."""
-        data = self.drivers.dataset.matrices
-        columns = data.x[np.ix_(data.terms.term_of_column == term, self.rows)]
-        if len(columns) == 1:
-            return np.asarray(columns[0])
-        level_codes = columns.argmax(axis=0)
-        return np.where(np.isnan(columns[0]), np.nan, level_codes)
+        return levels_of(self.drivers.dataset, self.finding.terms[0])
 
     @cached_property
     def values(self) -> Floats:
-        """The horizontal coordinate of a plot of the effect: usually the values of `varied_term`.
+        """The horizontal coordinate of a plot, with NaN where it was imputed.
 
-        A product or a curve may involve several variables, so its contribution is used instead.
+        A factor's levels are numbered from 0. Without an axis, it is the finding's contribution.
         """
-        if self.kind in ("product", "curve"):
-            return self.finding.contribution
-        return self._values_of(self.varied_term)
+        if self.curve is None:
+            return self.finding.curve.contribution
+        table = self._posterior.table
+        values = self.curve.values
+        is_imputed = table.imputed.get(self.curve.lead, False) & (
+            values == table.x[self.curve.lead]
+        )
+        return np.where(is_imputed, np.nan, values)[self._posterior.kept]
+
+    def profile(self, values: Floats) -> Floats:
+        """Return the mean response at some `values`, and the ends of its 95% band: (3, points)."""
+        assert self.curve is not None
+        return profile_of(self.curve, values)
 
     @property
     def partial_residuals(self) -> Floats:
-        """The partial residuals: the response with the other terms and any covariates taken out."""
-        # The contribution is a mean over the draws that include the finding. The fit that left the
-        # residuals is a mean over all the draws.
-        mean_contribution = self.finding.share * self.finding.contribution
-        return self.drivers.by_response[self.response].residuals + mean_contribution
+        """The response with everything else in the model taken out: the curve plus the residuals."""
+        posterior = self._posterior
+        y = posterior.table.y[posterior.kept]
+        residuals = y - posterior.fitted[posterior.kept]
+        residuals -= residuals.mean()
+        if self.curve is None:
+            return np.asarray(y.mean() + self.values + residuals)
+        fit = self.curve.mean_at(
+            self.curve.settings_at(np.nan_to_num(self.values, nan=self.curve.middle[0]))
+        )
+        return np.asarray(y.mean() + (fit - fit.mean()) * self.curve.is_in.mean() + residuals)
+
+    # Its shape.
 
     @cached_property
-    def polynomial(self) -> Polynomial:
-        """The finding's contribution as a function of `values`: a line, or a fitted parabola."""
-        is_observed = ~np.isnan(self.values)
-        x = self.values[is_observed]
-        if self.kind == "slope":
-            centred_x = Polynomial([-x.mean(), 1.0])
-            return centred_x * self.finding.slope
-        return Polynomial.fit(x, self.finding.contribution[is_observed], deg=2)
+    def outline(self) -> Outline:
+        """The figure that describes the curve."""
+        if self.curve is None or self.acts_by_level:
+            return Outline("uneven")
+        return outline_of(self.curve)
 
-    def realistic_range(self, term: int) -> tuple[float, float]:
-        """Return the start and end of a realistic change in a term: usually its quartiles.
+    @property
+    def is_straight(self) -> bool:
+        """Whether the curve is a straight line."""
+        return self.outline.kind == "straight"
 
-        For a factor with more than two levels, they are the codes of the levels with the lowest and
-        the highest contribution to the response.
-        """
-        values = self._values_of(term)
-        is_observed = ~np.isnan(values)
-        observed = values[is_observed]
-        if self.levels and len(self.levels) > 2:
-            levels_present, codes = np.unique(observed, return_inverse=True)
-            level_means = group_means(self.finding.contribution[None, is_observed], codes)[0]
-            return levels_present[level_means.argmin()], levels_present[level_means.argmax()]
+    @cached_property
+    def acts_by_level(self) -> bool:
+        """Whether the term is a factor, or a number whose values act like the levels of one."""
+        if self.levels:
+            return True
+        probability = self.finding.curve.probability_of(lambda shape: isinstance(shape, Levels))
+        return self.curve is not None and probability >= _LIKELY and not self._is_monotonic
 
-        for probabilities in _RANGE_QUANTILES:
-            # Without interpolation, each end is a setting that really occurred.
-            low, high = np.quantile(observed, probabilities, method="nearest")
-            if high > low:
-                break
-        return float(low), float(high)
+    @property
+    def _is_monotonic(self) -> bool:
+        steps = np.diff(self.level_means[1])
+        return bool((steps > 0).all() or (steps < 0).all())
+
+    @cached_property
+    def level_means(self) -> tuple[Floats, Floats]:
+        """The distinct values of the variable, and the effect at each, up to a constant."""
+        assert self.curve is not None
+        levels = np.unique(self.curve.ascending.round() if self.levels else self.curve.ascending)
+        return levels, self.curve.mean_at(self.curve.settings_at(levels))
+
+    @cached_property
+    def interaction(self) -> Interaction | None:
+        """How the slope depends on the likeliest partner, if the variable probably has one."""
+        curve = self.curve
+        if curve is None:
+            return None
+        table = self._posterior.table
+        term_of = table.terms.term_of_column
+        terms_in_pair = {
+            shape: set(term_of[list(shape.columns)].tolist())
+            for shape in curve.shapes
+            if isinstance(shape, Pair)
+        }
+        partners = sorted(set().union(*terms_in_pair.values()) - set(curve.terms))
+        probabilities = [
+            curve.probability_of(lambda shape, term=term: term in terms_in_pair.get(shape, ()))  # type: ignore[misc]
+            for term in partners
+        ]
+        if max(probabilities, default=0) < _LIKELY:
+            return None
+        partner = partners[int(np.argmax(probabilities))]
+        if partner >= len(self.drivers.dataset.terms):  # It is a smoothed lag, which has no name.
+            return None
+
+        other = Curve(self._posterior, [partner])
+        if len(other.columns) > 1:
+            other = Curve(self._posterior, [partner], 1.0 * table.x[other.columns].argmax(axis=0))
+        values = np.unique(other.ascending) if len(other.columns) > 1 else np.array(other.middle)
+        settings = other.settings_at(values)
+        slopes = [
+            curve.slopes_given({column: held[i] for column, held in settings.items()})
+            for i in range(len(values))
+        ]
+        return Interaction(partner, values.tolist(), slopes)
+
+    @cached_property
+    def slope_change(self) -> SlopeChange | None:
+        """When and how the slope changed, if it probably did."""
+        curve = self.finding.curve
+        if curve.probability_of(lambda shape: isinstance(shape, Change)) < _LIKELY:
+            return None
+        changes = [shape for shape in curve.shapes if isinstance(shape, Change)]
+        gains = curve.gains[np.searchsorted(curve.columns, [shape.column for shape in changes])]
+        before = curve.slopes - curve.draws_of(list(changes)) @ gains
+        likeliest = max(changes, key=self._posterior.probability)
+        position = int(self._posterior.table.positions[likeliest.row])
+        return SlopeChange(position, Estimate.of(before, curve), self.finding.slope)
+
+    @cached_property
+    def time_constant(self) -> float | None:
+        """The mean delay in rows, if the effect probably comes through a tank."""
+        curve = self.finding.curve
+        tanks = [each for each in curve.shapes if isinstance(each, Smooth) and not each.two_sided]
+        if (
+            not self.finding.slope.excludes_zero
+            or curve.probability_of(tanks.__contains__) < _LIKELY
+        ):
+            return None
+        low, high = curve.middle
+        settings = curve.settings_at(np.array([low, high]))
+        weighted_delay = 0.0
+        for tank in tanks:
+            held = tank.held(self._posterior.table, settings)
+            assert held is not None
+            rise = self._posterior.slopes[self._posterior.features[tank]][0] * np.diff(held).item()
+            weighted_delay += tank.time_constant * rise
+        delay = weighted_delay / (curve.slopes.mean() * (high - low))
+        return float(delay) if delay >= _MIN_DELAY else None
+
+    @property
+    def has_noisy_sensor(self) -> bool:
+        """Whether the response probably follows a smoothed reading better than the reading."""
+        probability = self.finding.curve.probability_of(
+            lambda shape: isinstance(shape, Smooth) and shape.two_sided
+        )
+        return probability >= _LIKELY
+
+    # What a realistic change does.
+
+    @cached_property
+    def kind(self) -> str:
+        """The kind of effect: "change", "levels", "bend", "product" or "size"."""
+        parents = self._parent_terms
+        if self.curve is None:
+            sizes = self.drivers.dataset.matrices.terms.sizes[[*self.finding.terms, *parents]]
+            return "product" if len(parents) == 2 and (sizes == 1).all() else "size"
+        if self.acts_by_level:
+            return "levels"
+        if len(parents):
+            return "bend"
+        acts_only_in_pair = self.is_straight and not self.finding.is_directed
+        return "product" if acts_only_in_pair and self.interaction is not None else "change"
+
+    @cached_property
+    def realistic_range(self) -> tuple[float, float]:
+        """The start and end of a realistic change in `varied_term`."""
+        curve = self.curve
+        if curve is None:
+            return Curve(self._posterior, [self.varied_term]).middle
+        if self.kind == "levels":
+            levels, means = self.level_means
+            if len(levels) == 2:
+                return levels[0], levels[1]
+            return levels[means.argmin()], levels[means.argmax()]
+        if self.kind != "change" or self.is_straight or self.finding.is_directed:
+            return curve.middle
+
+        values = np.quantile(curve.ascending, _STRETCH_SHARES, method="nearest")
+        means = curve.mean_at(curve.settings_at(values))
+        first, last = sorted([int(means.argmin()), int(means.argmax())])
+        # Level stretches at either end are left off.
+        progress = (means[first : last + 1] - means[first]) / (means[last] - means[first] or 1.0)
+        start = np.flatnonzero(progress <= _ONSET)[-1]
+        end = start + np.argmax(progress[start:] >= 1 - _ONSET)
+        return (values[first + start], values[first + end]) if end > start else curve.middle
+
+    @property
+    def partner_range(self) -> tuple[float, float]:
+        """For a product, the start and end of the change in `partner_term`."""
+        if self.interaction is None:
+            return Curve(self._posterior, [self.partner_term]).middle
+        return self.interaction.values[0], self.interaction.values[-1]
 
     @cached_property
     def change(self) -> Floats:
         """The change in the coded response, and the ends of its 95% interval, as an array (3,)."""
         finding = self.finding
-        standardised = np.array([finding.effect, finding.lower, finding.upper])
-        return standardised * self._estimated_change() / finding.effect
+        if self.kind == "size":
+            size = np.ptp(np.quantile(finding.curve.contribution, _SIZE_QUANTILES))
+            return np.asarray(np.array(finding.effect) * size / (finding.effect.mean or 1.0))
+        return np.array(Estimate.of(self._draws_of_change(), self.curve or finding.curve))
 
-    def _estimated_change(self) -> float:
-        """Return the change in the coded response, by the table in the module's docstring."""
-        slope = self.finding.slope
-        contribution = self.finding.contribution
-        low, high = self.realistic_range(self.varied_term)
-        if self.kind == "slope":
-            return slope * (high - low)
-        if self.kind == "levels":
-            mean_at_low = contribution[self.values == low].mean()
-            mean_at_high = contribution[self.values == high].mean()
-            return float(mean_at_high - mean_at_low)
+    def _draws_of_change(self) -> Floats:
+        """Return draws of the change, by the table in the module's docstring."""
+        low, high = self.realistic_range
+        if self.curve is None:
+            return np.asarray(self.finding.curve.slopes * (high - low) * np.ptp(self.partner_range))
+        if self.kind == "product":
+            assert self.interaction is not None
+            return (self.interaction.slopes[-1] - self.interaction.slopes[0]) * (high - low)
         if self.kind == "bend":
-            mean_at_ends = (self.polynomial(low) + self.polynomial(high)) / 2
-            return float(mean_at_ends - self.polynomial((low + high) / 2))
-        if self.kind == "product" and not np.isnan(slope):
-            return float(slope * (high - low) * np.ptp(self.realistic_range(self.partner_term)))
-        return float(np.ptp(np.quantile(contribution, _CURVE_QUANTILES)))
+            settings = self.curve.settings_at(np.array([low, (low + high) / 2, high]))
+            return np.asarray(self.curve.draws_at(settings) @ [0.5, -1.0, 0.5])
+        return np.diff(self.curve.draws_at(self.curve.settings_at(np.array([low, high]))))[:, 0]
 
     @cached_property
     def change_in_original_units(self) -> Floats:

@@ -18,12 +18,9 @@ import pandas as pd
 
 from plsformula.analysis.drivers import DEFAULT_FDR, Drivers
 from plsformula.analysis.run import Run
+from plsformula.drivers.chain import ANY_MC_ERROR
 from plsformula.drivers.procedure import SpikeSlabFit, SpikeSlabProcedure
 from plsformula.numerics.types import Floats
-
-#: A target for the Monte Carlo error that is so loose that every chain meets it. Sampling then
-#: stops as early as it can.
-_ANY_MC_ERROR = 1.0
 
 
 class SpikeSlabRun(Run[SpikeSlabProcedure, SpikeSlabFit]):
@@ -41,7 +38,7 @@ class SpikeSlabRun(Run[SpikeSlabProcedure, SpikeSlabFit]):
 
         Predictions converge long before each term's inclusion probability does.
         """
-        return replace(self.procedure, mc_error=_ANY_MC_ERROR)
+        return replace(self.procedure, mc_error=ANY_MC_ERROR)
 
     @property
     def inclusion(self) -> pd.Series:

@@ -224,6 +224,10 @@ class Dataset:
             return True
         return self.axis is not None and bool(self.axis.is_spectrum)
 
+    def source_columns_of(self, term: int) -> list[str]:
+        """Return the columns of the user's table from which a term is made."""
+        return list(self.derived.source_columns(columns_of([self.design.term_variables[term]])))
+
     def lag_of(self, term: int) -> Lag | None:
         """Return which column a term is a lag of, and by how many rows. It is None for no lag."""
         is_lag = self.matrices.terms.lags[term] >= 0

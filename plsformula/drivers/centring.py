@@ -7,14 +7,12 @@ residual from a regression on its *parents*: the terms of the formula that it is
 effects in path models containing interactions", Applied Psychological Measurement).
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from plsformula.numerics.arrays.linear_model import LinearModel
 from plsformula.numerics.arrays.terms import Terms
-from plsformula.numerics.types import Bools, Floats, Ints
+from plsformula.numerics.types import Floats, Ints
 
 #: Singular values and slopes below this relative size are rounding error, and are taken as 0.
 _TOLERANCE = 1e-10
@@ -32,11 +30,8 @@ class Centring(NamedTuple):
     slopes: Floats
 
 
-def centre_products(x: Floats, terms: Terms, rows: Bools) -> list[Centring]:
-    """Centre the products and powers in `x` (p, n), in place, and return what was done, in order.
-
-    The regressions are fitted to the `rows` that are marked, and applied to all.
-    """
+def centre_products(x: Floats, terms: Terms) -> list[Centring]:
+    """Centre the products and powers in `x` (p, n), in place, and return what was done, in order."""
     child_and_parent = np.vstack([terms.marginal_pairs, terms.transform_pairs])
     children, parent_counts = np.unique(child_and_parent[:, 0], return_counts=True)
     centrings = []
@@ -45,22 +40,20 @@ def centre_products(x: Floats, terms: Terms, rows: Bools) -> list[Centring]:
         parent_terms = child_and_parent[child_and_parent[:, 0] == term, 1]
         columns = np.flatnonzero(terms.term_of_column == term)
         parents = np.flatnonzero(np.isin(terms.term_of_column, parent_terms))
-        parent_means = x[parents][:, rows].mean(axis=1)
+        parent_means = x[parents].mean(axis=1)
         centred_parents = x[parents] - parent_means[:, None]
-        slopes = _regression_slopes(x[columns][:, rows], centred_parents[:, rows])
+        slopes = _regression_slopes(x[columns], centred_parents)
         x[columns] -= slopes @ centred_parents
         centrings.append(Centring(columns, parents, parent_means, slopes))
     return centrings
 
 
-def uncentre(model: LinearModel, centrings: list[Centring]) -> LinearModel:
-    """Turn a model of the centred columns into the equivalent model of the original columns."""
-    coef = model.coef.copy()
-    x_mean = model.x_mean.copy()
-    for columns, parents, parent_means, slopes in reversed(centrings):
-        coef[:, parents] -= model.coef[:, columns] @ slopes
-        x_mean[columns] += slopes @ (x_mean[parents] - parent_means)
-    return replace(model, coef=coef, x_mean=x_mean)
+def uncentre(coef: Floats, centrings: list[Centring]) -> Floats:
+    """Turn coefficients (p,) of the centred columns into those of the original columns."""
+    original = coef.copy()
+    for columns, parents, _, slopes in reversed(centrings):
+        original[parents] -= original[columns] @ slopes
+    return original
 
 
 def _regression_slopes(targets: Floats, regressors: Floats) -> Floats:

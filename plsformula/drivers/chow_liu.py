@@ -55,7 +55,8 @@ def grow_forest(
     from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
     n_nodes = len(columns)
-    z = x if np.array_equal(columns, np.arange(len(x))) else x[columns]  # Avoid a needless copy.
+    # Indexing would make a needless copy of columns that are all in place.
+    z = x[:n_nodes] if np.array_equal(columns, np.arange(n_nodes)) else x[columns]
     most_correlated, strengths = _strongest_correlations(z, columns, gram)
 
     chance_level = _largest_chance_correlation(n_nodes, n)
@@ -84,6 +85,19 @@ def grow_forest(
         most_correlated=most_correlated,
         fragmentation=float(1 - tree_shares @ tree_shares),
         first_copy=_first_copies(z, source[strength == 1], target[strength == 1]),
+    )
+
+
+def with_unlinked_nodes(forest: ChowLiuForest, x: Floats, columns: Ints) -> ChowLiuForest:
+    """Add nodes that have no links. `columns` has the predictor of every node, old and new."""
+    n_old, k = forest.most_correlated.shape
+    new = np.arange(n_old, len(columns))
+    strengths = np.abs(x[columns[new]] @ x.T)[:, columns]
+    strengths[new - n_old, new] = -1.0  # A node itself sorts last.
+    most_correlated = np.argsort(-strengths, axis=1, kind="stable")[:, :k]
+    return forest._replace(
+        link_starts=np.pad(forest.link_starts, (0, len(new)), mode="edge"),
+        most_correlated=np.vstack([forest.most_correlated, most_correlated]),
     )
 
 

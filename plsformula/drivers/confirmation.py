@@ -1,13 +1,11 @@
-"""Upper limits on the probabilities of credible sets, where normal errors would overstate them.
+"""Upper limits on the probabilities of credible sets, for a response with two values.
 
-The posterior assumes a linear model with normal errors, which misleads in two cases. With heavy
-tails, one row that is extreme in both a predictor and the response passes for a trend. And a line
-fitted to a binary response credits the curvature of a real effect to a merely correlated column.
+The posterior takes such a response for a number with normal errors, which misleads in two cases.
+With a rare class, one row that is extreme in a predictor passes for a trend. And a straight line
+credits the curvature of a real effect to a merely correlated column.
 
-So each credible set is tested again, given the others: by the Chernoff statistic of
-`plsformula.methods.heavy_tails` for a numeric response, or by the likelihood ratio of logistic
-regression for a binary one. If that is clearly weaker than least squares, the set's posterior log
-odds are capped at
+So each credible set is tested again, given the others, by the likelihood ratio of logistic
+regression. If that is clearly weaker than least squares, the set's posterior log odds are capped at
 
     z^2 / 2 - log(p / (1 + k)) - 1.5,
 
@@ -17,18 +15,16 @@ the expected false discovery rate is within its limit again.
 """
 
 import math
-from abc import ABC, abstractmethod
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, ndtri_exp
 
-from plsformula.drivers.credible_sets import LEAST_PROBABILITY
+from plsformula.drivers.credible_sets import least_probability
 from plsformula.drivers.findings import Finding
-from plsformula.drivers.whitening import WhitenedRows
+from plsformula.drivers.table import TrainingTable
 from plsformula.methods import heavy_tails
 from plsformula.numerics.arrays.adjustment import orthonormal_basis
-from plsformula.numerics.arrays.terms import Terms
 from plsformula.numerics.families.categorical import BINOMIAL
 from plsformula.numerics.solvers import glm
 from plsformula.numerics.solvers.glm_stepwise import log_p_values
@@ -39,78 +35,48 @@ from plsformula.numerics.types import Floats
 _TELLING = 50.0
 #: What a coefficient costs in log odds, beside the search. With it, ceilings match the posterior.
 _COST = 1.5
+#: A set is tested by the best of this many of its likeliest terms.
 _ALTERNATIVES = 3
 
 
-class Confirmation(ABC):
-    """Ceilings on the probability that terms matter, from the `rows` that findings were made on."""
+class Confirmation:
+    """Ceilings on the probability that terms matter, from the `table` that findings came from."""
 
-    def __init__(self, rows: WhitenedRows, terms: Terms) -> None:
-        self._rows, self._terms = rows, terms
+    def __init__(self, table: TrainingTable) -> None:
+        self._table = table
+        self._terms = table.terms
+        self._y = (table.y > table.y.min()) * 1.0
+        self._fits: dict[frozenset[int], tuple[float, float, int]] = {}
 
     def confirmed(self, findings: list[Finding], fdr: float) -> list[Finding]:
         """Lower the overrated probabilities, and drop the weakest findings until the rest hold."""
         while findings:
-            capped = [
-                replace(own, probability=min(own.probability, self.ceiling(own.terms, findings)))
-                for own in findings
-            ]
+            capped = []
+            for finding in findings:
+                ceiling = self.ceiling(finding.terms, findings)
+                capped.append(replace(finding, probability=min(finding.probability, ceiling)))
             chances = np.array([finding.probability for finding in capped])
-            if chances.min() >= LEAST_PROBABILITY and np.mean(1 - chances) <= fdr + 1e-12:
+            if chances.min() >= least_probability(fdr) and np.mean(1 - chances) <= fdr + 1e-12:
                 return capped
-            findings = [own for i, own in enumerate(findings) if i != chances.argmin()]
+            findings = [finding for i, finding in enumerate(findings) if i != chances.argmin()]
         return []
 
     def ceiling(self, terms: list[int], findings: list[Finding]) -> float:
         """Return the most that the probability of some terms can be, given the other findings."""
-        others = frozenset(own.terms[0] for own in findings if own.terms != terms)
+        others = frozenset(other.terms[0] for other in findings if other.terms != terms)
         return self._ceiling(terms[:_ALTERNATIVES], others)
-
-    @abstractmethod
-    def _ceiling(self, terms: list[int], others: frozenset[int]) -> float: ...
 
     def _columns(self, terms: frozenset[int]) -> Floats:
         """Return those of the covariates and of some terms."""
-        columns, held = (
-            self._rows.x[np.isin(self._terms.term_of_column, [*terms])],
-            self._rows.covariates,
-        )
-        return columns if held is None else np.vstack([held, columns])
+        columns = self._table.x[np.isin(self._terms.term_of_column, [*terms])]
+        covariates = self._table.covariates
+        return columns if covariates is None else np.vstack([covariates, columns])
 
     def _log_odds(self, ratio: float, df: float, before: int) -> float:
         """Weigh a term's likelihood ratio against the search for it, after so many `before` it."""
         log_p = log_p_values(np.array(max(ratio, 0.0)), np.array(max(df, 1)))
         z = float(ndtri_exp(log_p - math.log(2)))
         return z**2 / 2 - math.log(len(self._terms) / (1 + before)) - _COST
-
-
-def confirmation(rows: WhitenedRows, terms: Terms) -> Confirmation:
-    """Choose the check that suits the response."""
-    return (_ByLikelihood if len(np.unique(rows.y)) == 2 else _ByShuffling)(rows, terms)
-
-
-class _ByShuffling(Confirmation):
-    """For a number, by how often shuffled residuals would fit a long-tailed term as well."""
-
-    def _ceiling(self, terms: list[int], others: frozenset[int]) -> float:
-        x, y, owner = self._rows.x, self._rows.y, self._terms.term_of_column
-        if not any(map(heavy_tails.is_heavy_tailed, x[owner == terms[0]])):
-            return 1.0
-        given, odds = self._columns(others), []
-        for term in terms:
-            if (ratio := heavy_tails.robust_chi_squared(x[owner == term], y, given)) is None:
-                return 1.0
-            odds.append(self._log_odds(ratio, self._terms.sizes[term], len(others)))
-        return float(expit(max(odds)))
-
-
-class _ByLikelihood(Confirmation):
-    """For two values, by logistic regression."""
-
-    def __init__(self, rows: WhitenedRows, terms: Terms) -> None:
-        super().__init__(rows, terms)
-        self._y = (rows.y > rows.y.min()) * 1.0
-        self._fits: dict[frozenset[int], tuple[float, float, int]] = {}
 
     def _ceiling(self, terms: list[int], others: frozenset[int]) -> float:
         if self._separate(others):
@@ -141,7 +107,8 @@ class _ByLikelihood(Confirmation):
     def _fit(self, terms: frozenset[int]) -> tuple[float, float, int]:
         """Return the deviance, n times the log of the line's sum of squares, and the rank."""
         if terms not in self._fits:
-            y, basis = self._y, orthonormal_basis(self._columns(terms))
+            y = self._y
+            basis = orthonormal_basis(self._columns(terms))
             x = np.vstack([np.full(len(y), len(y) ** -0.5), basis])
             squares = max(float(((y - x @ y @ x) ** 2).sum()), 1e-12)
             self._fits[terms] = (

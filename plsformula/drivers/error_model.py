@@ -1,291 +1,345 @@
-"""The covariance of a regression's errors, and the linear filter that makes them independent.
+"""The covariance of the regression's errors, and the linear filter that makes them independent.
 
-`whitening` estimates this model from residuals, for feasible generalised least squares. A *unit*
-is a group of rows, such as a batch, or a single row if there are no groups. The error of row j of
-unit u has two components,
+An *observation* is a row or, where rows are replicates, the mean of a sample's rows. A *unit* is a
+group of observations, such as a batch, or a single observation if there are no groups. The error of
+observation t has three parts,
 
-    e_uj = b_u + w_uj,    var(b_u) = s_b^2,    var(w_uj) = s_w^2.
+    e_t = a_t + b_t + v_t.
 
-If the units are in time order, their means may also have a trend, steady cycles and an
-autoregression (see `time_series`). If the rows within a unit are in order, they may have a
-first-order autoregression.
+- a is shared by a unit: a random intercept. If the units are in time order it drifts from one to
+  the next, as a first-order autoregression.
+- b drifts within a unit whose observations are in order, and starts afresh in the next unit.
+- v is white noise.
 
-The filter is the between-and-within transformation of a random-intercept model (see Baltagi,
-"Econometric Analysis of Panel Data", chapter 2). Its output has two parts, one after the other:
-
-- the *between* part: the mean of each unit's n_u rows, times s_w / sqrt(s_b^2 + s_w^2 / n_u);
-- the *within* part: each row's deviation from its unit's mean.
-
-Where a unit is one row, or its rows are replicates, there is only a between part, unweighted.
+So a plain time series has ARMA(1, 1) errors, which allow for measurement noise on top of a drift.
+The variances and autocorrelations are estimated by restricted maximum likelihood, through a Kalman
+filter (see `plsformula.numerics.kernels.kalman`). Some series are smoother than any such model, so
+an autoregression of the filter's output is taken out too, if BIC asks for one.
 """
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from plsformula.drivers.time_series import (
-    autoregressive_filter,
-    deterministic_terms,
-    find_cycles,
-    fit_autoregression,
-)
-from plsformula.numerics.arrays.grouping import is_paired_design
+from plsformula.drivers.time_series import fit_autoregression
+from plsformula.numerics.arrays.grouping import first_rows, is_paired_design, renumbered, run_codes
+from plsformula.numerics.kernels import kalman
 from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
+from plsformula.structure.result import Structure
 
-#: A trend counts if its F statistic exceeds this.
-_TREND_F = 3.0
 #: If this share of the response's steps within units go one way, the rows were sorted by the
 #: response, and their order says nothing about time.
 _SORTED_SHARE = 0.85
-#: An autocorrelation within units needs at least this many pairs of successive rows per unit.
-_MIN_PAIRS_PER_UNIT = 4
-#: It must also exceed its value under independence by this many standard errors.
-_AUTOCORRELATION_Z = 3
-#: It is capped here, which keeps it stationary.
-_MAX_AUTOCORRELATION = 0.99
+#: A drift within units is estimated only if they have this many observations on average.
+_MIN_UNIT_SIZE_FOR_DRIFT = 5
+#: A random intercept with this variance, over that of the white noise, acts as a fixed effect.
+_FIXED_EFFECT_VARIANCE = 1e8
+#: The limits of the parameters that are optimised. See `ErrorModel.parameters`.
+_LOWEST = np.array([-9.0, 0.0, -9.0, 0.0])
+_HIGHEST = np.array([16.0, 5.0, 9.0, 3.0])
+#: The optimiser's first and last steps in those parameters.
+_FIRST_STEP = 2.0
+_LAST_STEP = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """How the n rows, which are sorted by unit and time, make up m observations.
+
+    Attributes
+    ----------
+    samples : (n,) int array or None
+        Each row's observation, if rows are replicates.
+    units : (m,) int array
+        Each observation's unit, ascending. In a time series it is the unit's place in time, so
+        units that are held out leave a gap.
+    samples_are_inferred : bool
+        Whether the replicates were inferred from the table, and so may be wrong.
+    serial : bool
+        Whether the units are in time order.
+    ordered_within : bool
+        Whether the observations of a unit may be in time order.
+    paired : bool
+        Whether the units' mean responses were fixed by design, as with before and after.
+    """
+
+    samples: Ints | None
+    units: Ints
+    samples_are_inferred: bool = False
+    serial: bool = False
+    ordered_within: bool = False
+    paired: bool = False
+
+    @classmethod
+    def of(cls, structure: Structure, rows: Ints, y: Floats) -> "Layout":
+        """Lay out the `rows` of a table, whose responses are `y`."""
+        units = renumbered(structure.unit_sort_key)[rows]
+        codes = run_codes(units)
+        if codes[-1] + 1 == len(rows):
+            return cls(None, units, serial=structure.is_time_series)
+        if is_paired_design(y[None], codes):
+            return cls(None, units, paired=True)
+
+        steps_within = np.diff(y)[np.diff(units) == 0]
+        n_steps = np.count_nonzero(steps_within)
+        if structure.groups_are_replicates or n_steps == 0:
+            inferred = structure.groups_are_inferred
+            return cls(codes, np.unique(units), inferred, serial=structure.is_time_series)
+        if structure.samples is not None:
+            # Each sample is numbered by its first row, so that the samples stay sorted by unit.
+            first_row = first_rows(structure.samples[rows])
+            number_of = np.zeros(structure.samples.max() + 1, dtype=np.int64)
+            number_of[structure.samples[rows[first_row]]] = np.arange(len(first_row))
+            samples = number_of[structure.samples[rows]]
+            return cls(samples, units[first_row], True, serial=structure.is_time_series)
+
+        one_way = max((steps_within > 0).sum(), (steps_within < 0).sum())
+        is_long = len(rows) >= _MIN_UNIT_SIZE_FOR_DRIFT * (codes[-1] + 1)
+        is_ordered = bool(is_long and one_way < _SORTED_SHARE * n_steps)
+        return cls(None, units, serial=structure.is_time_series, ordered_within=is_ordered)
+
+    @property
+    def m(self) -> int:
+        """The number of observations."""
+        return len(self.units)
+
+    @cached_property
+    def n_units(self) -> int:
+        """The number of units."""
+        return 1 + int(np.count_nonzero(np.diff(self.units)))
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether some unit has several observations."""
+        return self.n_units < self.m
+
+    @property
+    def unit_of_row(self) -> Ints:
+        """Each row's unit, (n,)."""
+        return self.units if self.samples is None else self.units[self.samples]
 
 
 @dataclass(frozen=True, eq=False)
 class ErrorModel:
-    """The dependence among the errors of n rows. The defaults are for independent errors.
+    """The dependence among the errors, and the filter F for which F e is white noise.
 
     Attributes
     ----------
-    units : (n,) int array
-        The unit of each row, ascending from 0.
+    layout : Layout
     kept : (n,) bool array
         The rows that count. The filter treats the others as missing.
-    has_within_part : bool
-        Whether the rows of a unit are separate observations, and not replicates.
-    serial : bool
-        Whether the units are in time order.
-    ordered_within : bool
-        Whether the rows of a unit may be in time order.
-    paired : bool
-        Whether the units' mean responses were fixed by design, as with before and after. Then the
-        between part has weight 0.
-    units_are_inferred : bool
-        Whether the units were inferred from the table, and so may be wrong.
-    row_weights : (n,) float array or float
-        What each row counts for in the within part: 1 over the number of replicates of its sample.
+    parameters : (4,) float array
+        For a and then b: the logarithm of its variance over v's, and the inverse hyperbolic
+        tangent of its autocorrelation.
     ar : float array
-        The autoregression of the units' means, by lag from 1.
-    has_trend : bool
-        Whether a linear trend is taken out. It is whenever the errors drift in any way.
-    periods : tuple of float
-        The lengths, in units, of any steady cycles.
-    within_ar : float
-        The lag-1 autocorrelation of the rows within a unit.
-    between_weights : (units,) float array or None
-        What each unit's mean is multiplied by, to give it the variance s_w^2.
+        The autoregression of the Kalman filter's output, by lag from 1.
+    weights : (m,) float array or float
+        What each observation's filtered value is multiplied by.
     """
 
-    units: Ints
+    layout: Layout
     kept: Bools
-    has_within_part: bool
-    serial: bool = False
-    ordered_within: bool = False
-    paired: bool = False
-    units_are_inferred: bool = False
-    row_weights: Floats | float = 1.0
+    parameters: Floats = field(default_factory=lambda: np.array([-np.inf, 0.0, -np.inf, 0.0]))
     ar: Floats = field(default_factory=lambda: np.zeros(0))
-    has_trend: bool = False
-    periods: tuple[float, ...] = ()
-    within_ar: float = 0.0
-    between_weights: Floats | None = None
+    weights: Floats | float = 1.0
 
-    @classmethod
-    def initial(cls, units: Ints, y: Floats, replicated: bool, serial: bool) -> "ErrorModel":
-        """Return the model before anything is estimated.
+    @cached_property
+    def sizes(self) -> Floats:
+        """The number of kept rows in each observation, (m,)."""
+        samples = self.layout.samples
+        return self.kept * 1.0 if samples is None else np.bincount(samples, self.kept)
 
-        The rows of a unit are replicates if `replicated` says so, or if `y` never differs within
-        a unit.
-        """
-        kept = np.ones(len(y), dtype=bool)
-        if is_paired_design(y[None], units):
-            zeros = np.zeros(units[-1] + 1)
-            return cls(units, kept, has_within_part=True, paired=True, between_weights=zeros)
-        steps_within = np.diff(y)[np.diff(units) == 0]
-        rises = (steps_within > 0).sum()
-        falls = (steps_within < 0).sum()
-        return cls(
-            units,
-            kept,
-            has_within_part=bool(rises + falls > 0) and not replicated,
-            serial=serial,
-            ordered_within=bool(max(rises, falls) < _SORTED_SHARE * (rises + falls)),
-        )
-
-    def with_samples(self, samples: Ints) -> "ErrorModel":
-        """Allow for replicates within the units. `samples` (n,) codes the sample of each row.
-
-        Each sample counts once, and successive rows are no longer taken for a time series.
-        """
-        return replace(self, row_weights=1 / np.bincount(samples)[samples], ordered_within=False)
-
-    @property
-    def unit_sizes(self) -> Ints:
-        """The number of kept rows in each unit."""
-        return np.bincount(self.units[self.kept], minlength=self.units[-1] + 1)
-
-    @property
-    def is_informative(self) -> Bools:
-        """Which elements of the filter's output carry information from kept rows."""
-        between = self.unit_sizes > 0
-        if not self.has_within_part:
-            return between
-        within = self.kept & (self.unit_sizes[self.units] > 1)
-        return np.append(between, within)
+    @cached_property
+    def present(self) -> Bools:
+        """Which observations (m,) have a kept row."""
+        return self.sizes > 0
 
     @property
     def effective_n(self) -> int:
-        """The number of independent observations, less the degrees of freedom of trend and cycles.
+        """The number of observations, less one for each unit but the first in a paired design."""
+        n_fixed_effects = self.layout.n_units - 1 if self.layout.paired else 0
+        return int(self.present.sum()) - n_fixed_effects
 
-        The intercept's degree of freedom is not subtracted.
-        """
-        n_units = int(np.count_nonzero(self.unit_sizes))
-        n = round(np.sum(self.kept * self.row_weights)) if self.has_within_part else n_units
-        if self.paired:
-            n -= n_units - 1
-        if self.has_trend:
-            n -= 1
-        return int(n) - 2 * len(self.periods)
+    def means(self, z: Floats) -> Floats:
+        """Return the value (k, m) in each observation of the variables `z` (k, n)."""
+        return z if self.layout.samples is None else np.ascontiguousarray(z @ self._averaging)
 
-    def align_with_output(self, values: Floats) -> Floats:
-        """Lay out a value per row like the filter's output: the units' means, then the values."""
-        means: Floats = self._unit_means(values[None])[0]
-        return np.append(means, values) if self.has_within_part else means
+    def whiten(self, z: Floats) -> Floats:
+        """Return F z for the variables `z` (k, n).
 
-    def filter(self, z: Floats) -> Floats:
-        """Transform variables (k, n) so that their errors are independent, with equal variance."""
-        if self.within_ar:
-            z = z - self.within_ar * z[:, self._previous_row]
-        means = self._unit_means(z)
-        between = autoregressive_filter(means, self.ar, self.unit_sizes > 0)
-        if self.between_weights is not None:
-            between = between * self.between_weights
-        if not self.has_within_part:
-            return between
-        within = (z - means[:, self.units]) * (self.kept * np.sqrt(self.row_weights))
-        return np.hstack([between, within])
-
-    def whiten(self, z: Floats, weights: Floats | float = 1.0) -> Floats:
-        """Filter variables (k, n), weight the output, and regress out the mean, trend and cycles.
-
-        `weights` has one value for each element of the filter's output.
-        """
-        regressors = deterministic_terms(self.units, self.periods)
-        if not self.has_trend:
-            regressors = regressors[:1]
-        basis = np.linalg.qr((self.filter(regressors) * weights).T)[0]
-        whitened = self.filter(z)
-        whitened *= weights
-        whitened -= whitened @ basis @ basis.T
-        return whitened
-
-    def replicate_deviations(self, z: Floats, weights: Floats | float) -> Floats | None:
-        """Return what the filter averages away from inferred replicates, or None if there are none.
-
-        With these deviations (k, n) beside the units' means, the cross-products are those of the
-        rows themselves, each weighted by 1 / (the size of its unit). So a unit counts once, but
+        The first m elements are those of the observations. If replicates were inferred, each row's
+        deviation from its sample's mean follows. The cross-products are then those of the rows
+        themselves, each weighted by 1 / (the size of its sample). So a sample counts once, but
         nothing is averaged, and slopes stay right if its rows were not replicates after all.
         """
-        if self.has_within_part or not self.units_are_inferred:
-            return None
-        unit_weights = weights / np.sqrt(np.maximum(self.unit_sizes, 1))
-        deviations = z - self._unit_means(z)[:, self.units]
-        return np.asarray(deviations * (unit_weights[self.units] * self.kept))
+        means = self.means(z)
+        if self._is_white:
+            whitened = means * self._scale
+        else:
+            whitened = np.empty(means.shape)
+            kalman.innovate(self._gains, np.ascontiguousarray(means), whitened)
+            whitened = _subtract_lags(whitened, self.ar)
+            whitened *= self._scale
+        if not self.layout.samples_are_inferred:
+            return whitened
+        deviations = z - means[:, self.layout.samples]
+        return np.hstack([whitened, deviations * self._deviation_scale])
 
-    def estimate(self, residuals: Floats, kept: Bools, n_coefficients: int) -> "ErrorModel":
-        """Estimate the model afresh from the `kept` residuals of a fit with `n_coefficients`.
+    def whiten_transposed(self, u: Floats) -> Floats:
+        """Return F'u (k, n). Its inner product with any variable z is that of `u` with F z."""
+        m = self.layout.m
+        by_observation = u[:, :m] * self._scale
+        if not self._is_white:
+            reversed_in_time = _subtract_lags(by_observation[:, ::-1], self.ar)
+            by_observation = np.ascontiguousarray(reversed_in_time[:, ::-1])
+            kalman.innovate_transposed(self._gains, by_observation, by_observation)
+        if self.layout.samples is None:
+            return np.asarray(by_observation)
+        by_row = by_observation @ self._averaging.T
+        if self.layout.samples_are_inferred:
+            deviations = u[:, m:] * self._deviation_scale
+            by_row += deviations - self.means(deviations)[:, self.layout.samples] * self.kept
+        return np.ascontiguousarray(by_row)
 
-        Each stage works on residuals filtered by the stages before it: the autocorrelation within
-        units, then the time series of their means, then the two variance components.
-        """
-        if self.paired:
-            return replace(self, kept=kept)
-        model = replace(
-            self,
-            kept=kept,
-            ar=np.zeros(0),
-            has_trend=False,
-            periods=(),
-            within_ar=0.0,
-            between_weights=None,
-        )
-        if self.has_within_part and self.ordered_within:
-            model = model.with_within_autocorrelation(residuals)
-        if self.serial:
-            model = model.with_time_series(residuals)
-        if self.has_within_part:
-            model = model.with_variance_components(residuals, n_coefficients)
+    def estimate(self, y: Floats, fitted: Floats, kept: Bools, n_coefficients: int) -> "ErrorModel":
+        """Estimate the model afresh from the `kept` residuals of a fit with `n_coefficients`."""
+        layout = self.layout
+        model = ErrorModel(layout, kept)
+        if layout.paired:
+            parameters = np.array([math.log(_FIXED_EFFECT_VARIANCE), 0.0, -np.inf, 0.0])
+            return replace(model, parameters=parameters)
+        if not (layout.serial or layout.has_groups):
+            return model
+
+        # The fit may be rescaled as the errors change, which speeds the convergence of the two.
+        regressors = [np.ones(len(y)), fitted - fitted.mean(), y - fitted]
+        variables = np.ascontiguousarray(model.means(np.array(regressors)))
+        parameters = model._maximise_likelihood(variables, self.parameters)
+        if layout.has_groups:
+            parameters[0] += _allowance_for_few_units(layout.n_units, n_coefficients)
+        model = replace(model, parameters=parameters)
+        if layout.serial and not layout.has_groups:
+            constant, residuals = model.whiten(np.array([regressors[0], y - fitted]))[:, : layout.m]
+            residuals -= constant * (constant @ residuals) / (constant @ constant)
+            model = replace(model, ar=fit_autoregression(residuals, model.present))
         return model
 
-    def with_within_autocorrelation(self, residuals: Floats) -> "ErrorModel":
-        """Estimate `within_ar`, unless the units are short or chance could explain it.
+    def _maximise_likelihood(self, variables: Floats, start: Floats) -> Floats:
+        """Return the best parameters, by a compass search from `start` or else from a default."""
+        layout = self.layout
+        is_free = np.array([True, layout.serial, layout.ordered_within, layout.ordered_within])
+        directions = np.eye(4)[is_free]
+        if layout.serial:
+            # A slower drift with the same innovations has a larger variance: a ridge to follow.
+            directions = np.vstack([directions, [1.0, 0.5, 0.0, 0.0]])
+        directions[:, 1::2] /= 2
+        is_first = np.isinf(start[0])
+        best = np.where(is_free, [1.0, 1.5, 0.0, 1.0], start) if is_first else start
+        least_deviance = self._deviance(variables, best)
 
-        Subtracting the mean of a unit of T rows biases an autocorrelation rho by about
-        -(1 + rho) / (T - 1), which is corrected here (Nickell, 1981, "Biases in dynamic models
-        with fixed effects", Econometrica).
-        """
-        previous_row = self._previous_row
-        rows = np.flatnonzero(previous_row != np.arange(len(residuals)))
-        pairs_per_unit = len(rows) / np.count_nonzero(self.unit_sizes)
-        if pairs_per_unit < _MIN_PAIRS_PER_UNIT:
-            return self
-        deviations = residuals - self._unit_means(residuals[None])[0, self.units]
-        lagged = deviations[previous_row[rows]]
-        r = deviations[rows] @ lagged / (lagged @ lagged or 1.0)
-        r_if_independent = -1 / (pairs_per_unit + 1)
-        if r - r_if_independent < _AUTOCORRELATION_Z / math.sqrt(len(rows)):
-            return self
-        corrected = (r * pairs_per_unit + 1) / (pairs_per_unit - 1)
-        return replace(self, within_ar=float(min(corrected, _MAX_AUTOCORRELATION)))
+        step = _FIRST_STEP if is_first else _FIRST_STEP / 2
+        while step >= _LAST_STEP:
+            previous = best
+            for direction in (*directions, *-directions):
+                trial = np.where(is_free, np.clip(best + step * direction, _LOWEST, _HIGHEST), best)
+                deviance = self._deviance(variables, trial)
+                if deviance < least_deviance - 0.01:
+                    best = trial
+                    least_deviance = deviance
+            if best is previous:
+                step /= 2
+        return best.copy()
 
-    def with_time_series(self, residuals: Floats) -> "ErrorModel":
-        """Estimate the trend, the cycles and the autoregression of the units' mean residuals."""
-        present = self.unit_sizes > 0
-        means = self.filter(residuals[None])[0, : len(present)]
-        periods, detrended = find_cycles(means, present)
-        ar = fit_autoregression(detrended, present)
-        total_ss = means[present].var() * present.sum()
-        residual_ss = detrended @ detrended
-        is_significant = total_ss > (1 + _TREND_F / present.sum()) * residual_ss
-        return replace(self, has_trend=bool(len(ar) or is_significant), periods=periods, ar=ar)
+    def _deviance(self, variables: Floats, parameters: Floats) -> float:
+        """Return -2 log of the restricted likelihood of the last variable, given the others."""
+        gains, log_determinant = self._gains_at(parameters)
+        whitened = np.empty(variables.shape)
+        kalman.innovate(gains, variables, whitened)
+        # Gaussian elimination of the constant, and then of the fit.
+        (ones, ones_fit, ones_y), (_, fit, fit_y), (_, _, rss) = (whitened @ whitened.T).tolist()
+        fit -= ones_fit**2 / ones
+        fit_y -= ones_fit * ones_y / ones
+        rss -= ones_y**2 / ones
+        log_determinant += math.log(ones)
+        degrees_of_freedom = self._n_present - 1
+        if fit > 0:
+            rss -= fit_y**2 / fit
+            log_determinant += math.log(fit)
+            degrees_of_freedom -= 1
+        return float(degrees_of_freedom * math.log(max(rss, 1e-300)) + log_determinant)
 
-    def with_variance_components(self, residuals: Floats, n_coefficients: int) -> "ErrorModel":
-        """Estimate s_w^2 and s_b^2 by the method of moments, and set the `between_weights`."""
-        present = self.unit_sizes > 0
-        n_units = int(present.sum())
-        between, within = np.split(self.whiten(residuals[None])[0], [len(present)])
-        within_variance = float(within @ within) / max(self.effective_n - n_units, 1)
-        if not within_variance:
-            return self
+    def _gains_at(self, parameters: Floats) -> tuple[Floats, float]:
+        """Return the Kalman filter's gains, and the log determinant of the errors' covariance."""
+        log_first, first_persistence, log_second, second_persistence = parameters.tolist()
+        steps, step_of_observation = self._steps
+        gains = np.empty((self.layout.m, kalman.N_GAINS))
+        gains[:, 0] = (math.tanh(first_persistence) ** steps)[step_of_observation]
+        gains[:, 1] = (math.tanh(second_persistence) * (steps == 0))[step_of_observation]
+        log_determinant = kalman.compute_gains(
+            math.exp(log_first), math.exp(log_second), self.present, gains
+        )
+        return gains, log_determinant
 
-        # With few units the variance of their means is uncertain. Dividing by 2 less than the
-        # degrees of freedom gives the larger variance of Student's t. The fit's coefficients are
-        # charged to the units, up to a quarter of their number.
-        divisor = n_units - 3 - min(n_coefficients, n_units / 4)
-        variance_of_means = between @ between / max(divisor, 1e-6)
-        sizes = np.maximum(np.bincount(self.units, self.kept * self.row_weights, len(present)), 1)
-        between_variance = float(variance_of_means - within_variance * np.mean(1 / sizes[present]))
-        between_variance = max(between_variance, 0.0)
-        precision = reciprocal(between_variance + within_variance / sizes)
-        return replace(self, between_weights=np.sqrt(within_variance * precision))
+    @cached_property
+    def _n_present(self) -> int:
+        return int(self.present.sum())
+
+    @cached_property
+    def _steps(self) -> tuple[Ints, Ints]:
+        """The distinct steps from one observation's unit to the next, and which each one took."""
+        units = self.layout.units
+        return np.unique(np.diff(units, prepend=units[0] - 1), return_inverse=True)
+
+    @cached_property
+    def _gains(self) -> Floats:
+        return self._gains_at(self.parameters)[0]
 
     @property
-    def _previous_row(self) -> Ints:
-        """For each row, the kept row before it in its unit, or else the row itself."""
-        rows = np.flatnonzero(self.kept)
-        same_unit = self.units[rows[1:]] == self.units[rows[:-1]]
-        previous = np.arange(len(self.units))
-        previous[rows[1:][same_unit]] = rows[:-1][same_unit]
-        return previous
+    def _is_white(self) -> bool:
+        return bool(np.isinf(self.parameters[0]))
 
-    def _unit_means(self, z: Floats) -> Floats:
-        """Return the means (k, units) of variables (k, n) over kept rows, or 0 without any."""
-        if self.units[-1] + 1 == len(self.units):  # The usual case, of one row in each unit.
-            return z * self.kept
-        starts = np.flatnonzero(np.diff(self.units, prepend=-1))
-        return np.add.reduceat(z * self.kept, starts, axis=1) / np.maximum(self.unit_sizes, 1)
+    @cached_property
+    def _scale(self) -> Floats:
+        """The last stage of the filter: the `weights`, or 0 where an observation is not present."""
+        return np.asarray(self.weights * self.present, dtype=np.float64)
+
+    @cached_property
+    def _deviation_scale(self) -> Floats:
+        """What each row's deviation from its sample's mean is multiplied by, (n,)."""
+        scale = self._scale * np.sqrt(reciprocal(self.sizes))
+        if not self._is_white:
+            scale = scale * self._gains[:, 4]
+        return np.asarray(scale[self.layout.samples] * self.kept)
+
+    @cached_property
+    def _averaging(self) -> Any:
+        """The sparse matrix (n, m) that takes the mean of each sample's kept rows."""
+        from scipy import sparse  # Imported here to keep the package quick to import.
+
+        samples = self.layout.samples
+        shares = reciprocal(self.sizes)[samples] * self.kept
+        entries = (shares, (np.arange(len(shares)), samples))
+        return sparse.csr_array(entries, shape=(len(shares), self.layout.m))
+
+
+def _subtract_lags(z: Floats, ar: Floats) -> Floats:
+    """Return z_t - ar_1 z_(t-1) - ar_2 z_(t-2) - ... for the variables `z` (k, m)."""
+    if not len(ar):
+        return z
+    filtered = z.copy()
+    for lag, coefficient in enumerate(ar, start=1):
+        filtered[:, lag:] -= coefficient * z[:, :-lag]
+    return filtered
+
+
+def _allowance_for_few_units(n_units: int, n_coefficients: int) -> float:
+    """Return what to add to the log variance of the random intercept, which few units leave vague.
+
+    Dividing by 2 less than the degrees of freedom gives the larger variance of Student's t. The
+    fit's coefficients are charged to the units, up to a quarter of their number.
+    """
+    divisor = n_units - 3 - min(n_coefficients, n_units / 4)
+    return math.log(max(n_units - 1, 1) / max(divisor, 1e-3))

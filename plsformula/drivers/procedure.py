@@ -1,4 +1,4 @@
-"""The SpikeSlab selection method: from the posterior to one set of terms and one linear model.
+"""The SpikeSlab selection method: from the posterior to one set of terms and one equation.
 
 The terms are ranked by their posterior probability, and the first k are selected. By default k
 maximises the posterior mean of
@@ -11,26 +11,23 @@ rate is given instead, k is the largest number for which the mean of 1 - P(the t
 within it (Newton, Noueiry, Sarkar and Ahlquist, 2004, "Detecting differential gene expression with
 a semiparametric hierarchical mixture method", Biostatistics).
 
-The coefficients are those of the posterior mean fit, projected on the selected columns.
+The equation is the posterior mean fit, projected on the selected terms (see `projection`).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from plsformula.drivers.centring import uncentre
-from plsformula.drivers.posterior import (
-    DEFAULT_MC_ERROR,
-    MAX_MODEL_COLUMNS,
-    Posterior,
-    sample_posterior,
-)
-from plsformula.drivers.whitening import WhitenedRows, whiten
-from plsformula.errors import DataError, check_number
+from plsformula.drivers.chain import ANY_MC_ERROR, DEFAULT_MC_ERROR
+from plsformula.drivers.pilot import fit_pilot
+from plsformula.drivers.posterior import Posterior, sample_posterior
+from plsformula.drivers.projection import project
+from plsformula.drivers.search import MAX_MODEL_COLUMNS
+from plsformula.drivers.table import TrainingTable
+from plsformula.errors import DataError, OptionError, check_number
 from plsformula.methods.base import Fit
 from plsformula.methods.sample import Sample
-from plsformula.numerics.arrays.linear_model import LinearModel
-from plsformula.numerics.arrays.scaling import ScaledData
+from plsformula.numerics.arrays.matrices import Matrices
 from plsformula.numerics.arrays.terms import Terms
 from plsformula.numerics.types import Floats, Ints
 
@@ -44,7 +41,7 @@ _BATCH_SIZE = 2**20
 
 @dataclass(frozen=True, eq=False)
 class SpikeSlabFit(Fit):
-    """The linear model of the selected terms, and the posterior behind it."""
+    """The equation of the selected terms, and the posterior behind it."""
 
     posterior: Posterior
 
@@ -60,15 +57,20 @@ class SpikeSlabProcedure:
     mc_error : float
         The Monte Carlo standard error at which sampling stops.
     seed : int
+    shapes : bool
+        Whether the model may go beyond the formula's terms, to their shapes and to hidden causes.
     """
 
     fdr: float | None = None
     mc_error: float = DEFAULT_MC_ERROR
     seed: int = 0
+    shapes: bool = True
 
     def __post_init__(self) -> None:
         check_number("fdr", self.fdr, 0, 1, optional=True)
         check_number("mc_error", self.mc_error, 0.001, 1)
+        if not isinstance(self.shapes, bool | np.bool_):
+            raise OptionError(f"shapes={self.shapes!r} is not allowed. Give True or False.")
 
     @property
     def tunes(self) -> bool:
@@ -90,36 +92,39 @@ class SpikeSlabProcedure:
             )
         return None
 
-    def sample(self, rows: WhitenedRows, terms: Terms) -> Posterior:
-        """Sample the posterior for the given whitened rows."""
-        data = rows.scaled
-        return sample_posterior(
-            data.x, data.y[0], data.effective_n, terms, data.varies, self.seed, self.mc_error
-        )
+    def sample(self, sample: Sample, response: int = 0, screen: bool = True) -> Posterior:
+        """Sample the posterior for one column of the response.
+
+        Without `screen`, no row is set aside or capped, and no cell is doubted.
+        """
+        table = TrainingTable.of(sample, response, screen)
+        # A response with two values follows a curve in any case, which shapes would only imitate.
+        shapes = self.shapes and len(np.unique(table.y)) > 2
+        return sample_posterior(fit_pilot(table, shapes, screen), self.seed, self.mc_error)
 
     def fit(self, sample: Sample) -> SpikeSlabFit:
-        """Whiten the rows, sample the posterior, select terms, and fit a model of those."""
+        """Sample the posterior, select terms, and make an equation of those."""
         terms = sample.matrices.terms
         if reason := self.size_limit_message(terms):
             raise DataError(reason)
-        rows = whiten(sample)
-        train = rows.scaled
-        posterior = self.sample(rows, terms)
+        posterior = self.sample(sample)
 
         if self.fdr is None:
-            n_candidates = int((terms.sum(train.varies) > 0).sum())
-            selected = _select_by_g(posterior, n_candidates)
+            varies = posterior.lengths[: len(terms.term_of_column)] > 0
+            selected = _select_by_g(posterior, int((terms.sum(varies) > 0).sum()))
         else:
             selected = _select_by_fdr(posterior.inclusion, self.fdr)
-        support = np.isin(np.arange(len(terms)), selected)
-
-        columns = np.flatnonzero(support[terms.term_of_column] & train.varies)
-        coef = _project(train, posterior.coef, columns)
-        linear = uncentre(train.linear(columns, coef[None]), rows.centring)
-        linear = _with_original_scales(linear, sample)
-        # Undoing the centring of a product gives its parents coefficients, so they are kept too.
-        support |= terms.touched(np.flatnonzero(linear.coef))
+        is_selected = np.isin(np.arange(len(terms)), selected)
+        may_add_terms = self.shapes and self.fdr is None
+        linear, support = project(posterior, sample, is_selected, may_add_terms)
         return SpikeSlabFit(linear, support, curve=None, chosen=0, posterior=posterior)
+
+
+def compile_sampler() -> None:
+    """Sample a tiny posterior, which leaves the sampler's machine code in numba's cache."""
+    x = np.sin(np.arange(36.0) ** 2).reshape(3, 12)
+    data = Matrices(x[:2], x[2:], Terms.of_single_columns(2))
+    SpikeSlabProcedure(mc_error=ANY_MC_ERROR).sample(Sample(data, None))
 
 
 def _ranked(probabilities: Floats) -> Ints:
@@ -136,7 +141,7 @@ def _select_by_fdr(probabilities: Floats, fdr: float) -> Ints:
 
 def _select_by_g(posterior: Posterior, n_candidates: int) -> Ints:
     """Return as many of the likeliest terms as give the highest expected G."""
-    ranking = _ranked(posterior.frequencies)
+    ranking = _ranked(posterior.inclusion)
     return ranking[: int(_expected_g(posterior, ranking, n_candidates).argmax())]
 
 
@@ -164,31 +169,3 @@ def _expected_g(posterior: Posterior, ranking: Ints, n_candidates: int) -> Float
         g_sum += np.sqrt(sensitivity * specificity).sum(axis=0)
     g_of_nothing = (models < 0).all(axis=1).mean()
     return np.append(g_of_nothing, g_sum / len(models))
-
-
-def _project(train: ScaledData, coef: Floats, columns: Ints) -> Floats:
-    """Return coefficients for the `columns` that approximate the fit of `coef` (p,) on all.
-
-    The columns keep their own coefficients, and gain those of a ridge regression for the part of
-    the fit that the other columns carry. The penalty, 1 / n, is worth one row. It keeps nearly
-    collinear columns from taking huge coefficients of opposite signs.
-    """
-    x = train.x[columns]
-    omitted_fit = coef @ train.x - coef[columns] @ x
-    u, singular_values, vt = np.linalg.svd(x, full_matrices=False)
-    ridge_factors = singular_values / (singular_values**2 + 1 / train.n)
-    return np.asarray(coef[columns] + u @ (ridge_factors * (vt @ omitted_fit)))
-
-
-def _with_original_scales(linear: LinearModel, sample: Sample) -> LinearModel:
-    """Give a model the standard deviations and covariate adjustment of the unwhitened rows.
-
-    Every other method reports those, so standardised coefficients can then be compared.
-    """
-    no_columns = np.zeros(0, dtype=np.int64)
-    original = sample.whole().linear(no_columns, np.zeros((1, 0)))
-    linear = replace(linear, x_sd=original.x_sd, y_sd=original.y_sd)
-    if linear.adjustment and original.adjustment:
-        adjustment = replace(original.adjustment, mean=linear.adjustment.mean)
-        linear = replace(linear, adjustment=adjustment)
-    return linear

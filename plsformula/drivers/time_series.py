@@ -1,4 +1,4 @@
-"""Estimate a series' trend, cycles and autoregression, for the error model in `error_model`.
+"""Estimate a series' cycles and autoregression, for `rivals` and `error_model`.
 
 - Cycles are found at the peaks of the periodogram, and removed with a linear trend by harmonic
   regression: least squares on a sine and a cosine of each period.
@@ -23,8 +23,6 @@ from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
 _MAX_ORDER = 8
 #: An autoregression needs this many time points per lag, though order 1 is always tried.
 _POINTS_PER_ORDER = 12
-#: The floor on the weight of a series' first values, for which 1 - sum(ar) may be 0 or less.
-_MIN_START_WEIGHT = 1e-3
 
 #: The most cycles that are taken out of a series.
 _MAX_CYCLES = 8
@@ -40,28 +38,28 @@ _BACKGROUND_WINDOW = 31
 _RANDOM_WALK = 0.95
 
 
-def deterministic_terms(times: Ints, periods: Sequence[float]) -> Floats:
+def _deterministic_terms(times: Ints, periods: Sequence[float]) -> Floats:
     """Return regressors (2 + 2 periods, n): a constant, a linear trend, sines and cosines."""
     angles = 2 * np.pi * times / np.reshape(periods, (-1, 1))
     return np.vstack([np.ones(len(times)), times / times[-1], np.sin(angles), np.cos(angles)])
 
 
-def find_cycles(series: Floats, present: Bools) -> tuple[tuple[float, ...], Floats]:
+def find_cycles(series: Floats, present: Bools) -> list[float]:
     """Find steady cycles, such as a daily one, by harmonic regression on one period at a time.
 
     A short autoregression cannot remove such a cycle, and any predictor that shared it would seem
-    to explain it. Return the periods, and the residuals from the mean, a trend and the cycles.
+    to explain it. Return the periods.
     """
     n = len(series)
     max_cycles = min(_MAX_CYCLES, n // _POINTS_PER_CYCLE)
     periods: list[float] = []
     while True:
-        regressors = deterministic_terms(np.arange(n), periods) * present
+        regressors = _deterministic_terms(np.arange(n), periods) * present
         coef = np.linalg.lstsq(regressors.T, series)[0]
         residuals = (series - coef @ regressors) * present
         period = _significant_period(residuals) if len(periods) < max_cycles else None
         if period is None:
-            return tuple(periods), residuals
+            return periods
         periods.append(period)
 
 
@@ -116,36 +114,6 @@ def fit_autoregression(series: Floats, present: Bools) -> Floats:
             best_gain = bic_gain
             best_coef = coef
     return best_coef
-
-
-def autoregressive_filter(z: Floats, ar: Floats, present: Bools) -> Floats:
-    """Return the innovations z_t - ar_1 z_(t-1) - ar_2 z_(t-2) - ... of several series (k, n).
-
-    Missing values are first interpolated so as to minimise the sum of squared innovations. Least
-    squares on the result is then generalised least squares on the values that are present.
-    """
-    if not len(ar):
-        return z
-    # Imported here to keep the package quick to import.
-    from scipy import sparse
-    from scipy.sparse.linalg import splu
-
-    n = z.shape[1]
-    order = len(ar)
-    banded = sparse.diags_array([1.0, *-ar], offsets=-np.arange(order + 1), shape=(n, n))
-    # The first values have no past. They are scaled by the filter's gain for a constant series.
-    has_past = np.arange(n) >= order
-    start_weight = max(1 - ar.sum(), _MIN_START_WEIGHT)
-    first_rows = sparse.diags_array(np.where(has_past, 0.0, start_weight))
-    later_rows = sparse.diags_array(has_past.astype(float)) @ banded
-    operator = (later_rows + first_rows).tocsc()
-
-    innovations = operator @ z.T
-    if not present.all():
-        missing = operator[:, ~present]
-        normal_equations = splu((missing.T @ missing).tocsc())
-        innovations -= missing @ normal_equations.solve(missing.T @ innovations)
-    return np.ascontiguousarray(innovations.T)
 
 
 def sandwich_inflation(x: Floats, residuals: Floats) -> float:

@@ -13,7 +13,7 @@ import pandas as pd
 from plsformula.analysis.cross_validation import DEFAULT_CV, as_seed
 from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.spikeslab import SpikeSlabRun
-from plsformula.drivers.posterior import DEFAULT_MC_ERROR
+from plsformula.drivers.chain import DEFAULT_MC_ERROR
 from plsformula.drivers.procedure import SpikeSlabProcedure
 from plsformula.models.drivers import DriversMixin
 from plsformula.models.model import Model
@@ -26,7 +26,8 @@ from plsformula.report.render.axes import Axes
 class SpikeSlab(Model):
     """Bayesian variable selection with a spike-and-slab prior.
 
-    The prior learns from the data how far correlated predictors tend to be relevant together.
+    This is the model behind the drivers. A variable may act as a line, a bend or in a pair. The
+    prior learns from the data how far correlated predictors tend to be relevant together.
 
     Build it with `from_formula`, or from ``endog`` and ``exog`` as `Model` describes.
     """
@@ -35,6 +36,7 @@ class SpikeSlab(Model):
         self,
         fdr: float | None = None,
         *,
+        shapes: bool = True,
         mc_error: float = DEFAULT_MC_ERROR,
         cv: Any = DEFAULT_CV,
         rng: Any = 0,
@@ -49,6 +51,9 @@ class SpikeSlab(Model):
         fdr : float, optional
             Select instead the largest set with at most this expected false discovery rate. It is
             also the false discovery rate of `drivers`, which otherwise is 0.1.
+        shapes : bool
+            Whether a variable may act through a bend, in a pair or through a tank, and whether
+            hidden causes are allowed for. False keeps to the formula's terms.
         mc_error : float
             Sample until no inclusion probability has a larger Monte Carlo standard error.
         cv
@@ -62,7 +67,7 @@ class SpikeSlab(Model):
         SpikeSlabResults
         """
         seed = as_seed(rng)
-        procedure = SpikeSlabProcedure(fdr=fdr, mc_error=mc_error, seed=seed)
+        procedure = SpikeSlabProcedure(fdr=fdr, mc_error=mc_error, seed=seed, shapes=shapes)
         (run,) = self.fit_procedures({"spikeslab": procedure}, cv, seed)
         return SpikeSlabResults(self, run)
 

@@ -18,7 +18,7 @@ from plsformula.progress import is_interactive
 #: The message that explains the wait.
 NOTICE = "Compiling plsformula's numerical code. This happens once, and takes 10 to 20 seconds."
 #: The program that a second Python process runs, to compile the spike-and-slab sampler.
-_COMPILE_SAMPLER = "from plsformula.drivers.posterior import compile_sampler; compile_sampler()"
+_COMPILE_SAMPLER = "from plsformula.drivers.procedure import compile_sampler; compile_sampler()"
 
 
 class _OnFirstCompilation(event.Listener):

@@ -35,6 +35,10 @@ _SECOND_LEVEL_SHARE = 0.05
 _SECOND_LEVEL_ROWS = 4
 #: They are one if the response shifts with them by more than this many standard errors.
 _SECOND_LEVEL_SHIFT = 4.0
+#: With outliers in this many columns and in the response, a row is from another state of the plant.
+_COLUMNS_OF_ANOTHER_STATE = 3
+#: Such a response is outlying at this many times the upper quartile of distances from the median.
+_FAR_RESPONSE = 4.0
 #: A table with fewer rows is not screened, as wide gaps are common in small samples.
 _MIN_ROWS = 10
 #: The number of columns that the quick search in `outlying_cells` sorts.
@@ -103,6 +107,44 @@ class Screening:
         )
 
 
+def other_states(x: Floats, y: Floats, covariates: Floats | None) -> tuple[Bools, Bools]:
+    """Find the rows in which the plant was in another state altogether, such as a shutdown.
+
+    Those have an outlying response and, at the same time, outliers in several columns, or in one
+    if the response sticks at one value or falls to about 0. Also return the other rows in which
+    the response does so.
+    """
+    y_outliers = _unexplained_ratios(y[None], covariates)[0] > 0
+    is_stopped = _shutdowns(y, y_outliers)
+    # Other bad days may fill the gap between such rows and the rest.
+    residuals = residualise(y[None], covariates)[0]
+    distances = np.abs(residuals - np.median(residuals))
+    y_outliers |= distances > (_FAR_RESPONSE * np.quantile(distances, 0.75) or np.inf)
+    if not y_outliers.any():
+        return y_outliers, y_outliers
+    n_outlying_columns = np.count_nonzero(_unexplained_ratios(x, covariates), axis=0)
+    needed = np.where(is_stopped, 1, _COLUMNS_OF_ANOTHER_STATE)
+    is_other_state = y_outliers & (n_outlying_columns >= needed)
+    return is_other_state, is_stopped & ~is_other_state
+
+
+def gross_errors(x: Floats, covariates: Floats | None) -> dict[int, Bools]:
+    """Return, for each column of `x` (p, n) that has gross errors, a mask (n,) of them."""
+    ratios = _unexplained_ratios(x, covariates, _GROSS_ERROR_RATIO)
+    columns = np.flatnonzero(ratios.max(axis=1) > _GROSS_ERROR_RATIO).tolist()
+    return {column: ratios[column] > _GROSS_ERROR_RATIO for column in columns}
+
+
+def _unexplained_ratios(
+    x: Floats, covariates: Floats | None, least_ratio: float = _OUTLIER_RATIO
+) -> NDArray[np.float32]:
+    """Return `gap_ratios`, but 0 for a cell whose residual from the `covariates` is no outlier."""
+    ratios = gap_ratios(x, least_ratio)
+    if covariates is not None and ratios.any():
+        ratios[gap_ratios(residualise(x, covariates)) == 0] = 0
+    return ratios
+
+
 def _shutdowns(y: Floats, y_outliers: Bools) -> Bools:
     """Return all the y-outliers if they share one value, and otherwise those that are about 0."""
     if y_outliers.any() and np.ptp(y[y_outliers]) == 0:
@@ -155,17 +197,25 @@ def outlying_cells(x: Floats) -> Bools:
     return is_gross_error & (is_gross_error.sum(axis=1, keepdims=True) <= max_errors)
 
 
-def gap_ratios(x: Floats) -> NDArray[np.float32]:
+def gap_ratios(x: Floats, least_ratio: float = _OUTLIER_RATIO) -> NDArray[np.float32]:
     """Return for each cell of `x` (p, n) the ratio of the widest gap that cuts it off.
 
-    A cell that is not an outlier gets 0. The result is in single precision, to save memory.
+    A cell that is not an outlier gets 0, and so may the cells of a column in which no ratio can
+    reach `least_ratio`. The result is in single precision, to save memory.
     """
     ratios = np.zeros(x.shape, dtype=np.float32)
     if x.shape[1] < _MIN_ROWS:
         return ratios
     for block in _column_blocks(x):
-        for sign in (1, -1):
-            ratios[block] = np.maximum(ratios[block], _upper_gap_ratios(sign * x[block]))
+        ascending = np.sort(x[block], axis=1)  # Missing values come last.
+        n_observed = np.isfinite(ascending).sum(axis=1, keepdims=True)
+        ranks = (np.array([0.1, 0.5, 0.9]) * (n_observed - 1) + [1, 0, 0]).astype(np.int64)
+        low, middle, high = np.take_along_axis(ascending, ranks.clip(0), axis=1).T
+        # A gap lies beyond the median, so it is measured against at least this much of the column.
+        widest_gap = np.fmax.reduce(np.diff(ascending, axis=1), axis=1)
+        searched = block[widest_gap > least_ratio * np.minimum(middle - low, high - middle)]
+        for sign in (1, -1) if len(searched) else ():
+            ratios[searched] = np.maximum(ratios[searched], _upper_gap_ratios(sign * x[searched]))
     return ratios
 
 

@@ -1,28 +1,30 @@
 """The compiled Markov chain of the spike-and-slab regression.
 
 `plsformula.drivers.posterior` states the model and the algorithm, and `plsformula.drivers.prior`
-the prior, with its hyperparameters g, phi, pi and kappa. `sweep` supplies the marginal likelihood,
-and defines *node*, *entry*, *flip* and the prior precision L. Each iteration has four steps:
+the prior. `sweep` supplies the marginal likelihood, and defines *node*, *entry*, *flip*, *sharing*
+and the prior precision L. `inclusion` supplies the prior of a set of nodes. Each iteration has four
+steps:
 
-1. Metropolis updates of the set of nodes in the model, each of which flips one or two.
+1. Metropolis updates of the set of nodes in the model. Each flips one or two, or gives one another
+   slab.
 2. A draw of sigma and the coefficients from their conditional posterior.
-3. A Metropolis update of the slab's hyperparameters: its variance g and its correlation phi.
-4. A Gibbs update of the hyperparameters of inclusion, pi and kappa.
+3. A Metropolis update of the shared slab's hyperparameters: its variance g and its correlation phi.
+4. Gibbs updates of the hyperparameters of inclusion.
 
-Every proposal is symmetric, so it is accepted if the gain in log posterior exceeds the logarithm
-of a uniform number. The caller draws all the random numbers beforehand.
+A move is accepted if the gain in log posterior exceeds the logarithm of a uniform number. The nodes
+are proposed symmetrically. Their slabs are not, and the prior's tables allow for that. The caller
+draws all the random numbers beforehand.
 """
 
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from plsformula.numerics.kernels import sweep
+from plsformula.numerics.kernels import inclusion, sweep
 from plsformula.numerics.kernels.compiler import helper, kernel
-from plsformula.numerics.kernels.sweep import POSTERIOR, Problem, SlabPrecision, SweptModel
+from plsformula.numerics.kernels.inclusion import InclusionPrior, Tally
+from plsformula.numerics.kernels.sweep import POSTERIOR, SHARED, Problem, SlabPrecision, SweptModel
 from plsformula.numerics.kernels.vectors import add_scaled, dot
-from plsformula.numerics.types import Floats, Ints, Record, Records
+from plsformula.numerics.types import Floats, Ints, Records
 
 #: Rounding error builds up as nodes come and go, so the model is swept afresh once in this many
 #: updates of the slab.
@@ -35,26 +37,21 @@ _SMALLEST_PIVOT = 1e-16
 
 
 class Prior(NamedTuple):
-    """The prior, with its hyperparameters on three grids.
+    """The prior, with its hyperparameters on grids.
 
     Attributes
     ----------
     variances : record array
-        Each value of `g`, the slab's variance over the noise's, and its `log_weight`.
+        Each value of `g`, the shared slab's variance over the noise's, and its `log_weight`.
     correlations : record array
         Each value of `phi`, the correlation of linked coefficients; whether the slab `tapers` (1)
         or not (0); and their `log_weight`.
-    inclusion : record array
-        For each pair (pi, kappa), the log prior of a set of nodes as a linear function of its
-        counts: a `constant`, and amounts `per_node`, `per_link_within` and `per_link_across`.
-    empty_log_weight : float
-        What is added to the log prior of the empty model.
+    inclusion : InclusionPrior
     """
 
     variances: Records
     correlations: Records
-    inclusion: Records
-    empty_log_weight: float
+    inclusion: InclusionPrior
 
 
 class Proposals(NamedTuple):
@@ -62,34 +59,59 @@ class Proposals(NamedTuple):
 
     Attributes
     ----------
-    nodes : (iterations, flips, 2) int array
-        The pairs of nodes to flip together. The same node twice means that one alone.
-    log_uniform : (iterations, flips) float array
-        The logarithms of uniform numbers, which decide whether each flip is accepted.
+    nodes : (iterations, moves, 2) int array
+        The pairs of nodes to flip together. The same node twice means that one alone. Negative
+        numbers, -1 - i, mean that the ith node in the model, counted in a circle, changes its slab.
+    precisions : (iterations, moves, 2) float array
+        The precision of the slab that each of those nodes gets if it enters, or `SHARED`.
+    log_uniform : (iterations, moves) float array
+        The logarithms of uniform numbers, which decide whether each move is accepted.
     per_iteration : (iterations,) record array
         For step 2, a `chi_squared` variate with n - 1 degrees of freedom. For step 3, a
         `variance_step` along its grid, the index of a `correlation` (negative to keep the present
-        one) and a `slab_log_uniform`. For step 4, an `inclusion_log_uniform`.
+        one) and a `slab_log_uniform`.
+    gibbs_uniform : (iterations, grids) float array
+        Uniform numbers for step 4.
     """
 
     nodes: Ints
+    precisions: Floats
     log_uniform: Floats
     per_iteration: Records
+    gibbs_uniform: Floats
 
 
-class Trace(NamedTuple):
-    """A chain's state at each iteration. The two-dimensional arrays are (iterations, capacity).
+class State(NamedTuple):
+    """What a chain keeps from one run of iterations to the next. All of it is updated in place.
 
     Attributes
     ----------
-    columns, nodes : int arrays
+    nodes : (capacity,) int array
+        The nodes in the model, which may repeat, padded with -1.
+    precisions : (all nodes,) float array
+        For each of those, the precision of its own slab, or `SHARED`.
+    slab : (2,) int array
+        The positions of the shared slab in `Prior.variances` and `Prior.correlations`.
+    tally : Tally
+    """
+
+    nodes: Ints
+    precisions: Floats
+    slab: Ints
+    tally: Tally
+
+
+class Trace(NamedTuple):
+    """A chain's state at each iteration.
+
+    Attributes
+    ----------
+    columns, nodes : (iterations, capacity) int arrays
         The columns in the model and the node of each, padded with -1.
-    coef : float array
+    coef : (iterations, capacity) float array
         A draw of those columns' coefficients. On input it holds standard normal numbers.
-    coef_sd : float array
-        The coefficients' standard deviations, given the model and sigma.
-    hyperparameters : (iterations,) record array
-        Indices into the three grids of `Prior`: `variance`, `correlation` and `inclusion`.
+    hyperparameters : (iterations, 2) int array
+        The positions in `Prior.correlations`, and in the first grid of `Prior.inclusion`.
     mean_coef_sum : (p,) float array
         The conditional posterior means of the coefficients, summed over the iterations.
     """
@@ -97,8 +119,7 @@ class Trace(NamedTuple):
     columns: Ints
     nodes: Ints
     coef: Floats
-    coef_sd: Floats
-    hyperparameters: Records
+    hyperparameters: Ints
     mean_coef_sum: Floats
 
 
@@ -107,12 +128,10 @@ def run_iterations(
     problem: Problem,
     prior: Prior,
     proposals: Proposals,
-    initial_nodes: Ints,
-    hyper: Record,
+    state: State,
     model: SweptModel,
     trial: SweptModel,
     trace: Trace,
-    scratch: Floats,
     first_iteration: int,
     work_limit: int,
 ) -> tuple[int, bool]:
@@ -120,14 +139,8 @@ def run_iterations(
 
     Parameters
     ----------
-    initial_nodes : (capacity,) int array
-        The nodes in the model before iteration 0, padded with -1.
-    hyper : record
-        The present hyperparameters, as in `Trace`. They are updated in place.
     model, trial : SweptModel
         The present model, and work space for proposals.
-    scratch : float array
-        Work space, as long as `prior.inclusion`.
     first_iteration : int
         0, or where an earlier call paused.
     work_limit : int
@@ -144,8 +157,8 @@ def run_iterations(
     variances = prior.variances
     correlations = prior.correlations
     if first_iteration == 0:
-        slab = _slab_precision(prior, hyper.variance, hyper.correlation)
-        _rebuild(problem, model, initial_nodes, slab)
+        _rebuild(problem, model, state, _slab_precision(prior, state.slab[0], state.slab[1]))
+        inclusion.recount(problem, state.tally, state.nodes, state.precisions)
     work = 0
     swapped = False
     for iteration in range(first_iteration, len(proposals.nodes)):
@@ -154,42 +167,43 @@ def run_iterations(
         size = model.totals.n_entries
         work += (proposals.nodes.shape[1] + 3 * size) * size * (len(problem.y) + 4 * size)
         random = proposals.per_iteration[iteration]
+        present_variance = state.slab[0]
+        present_correlation = state.slab[1]
+        slab = _slab_precision(prior, present_variance, present_correlation)
 
         # Step 1: which nodes are in the model.
-        _update_nodes(problem, prior, proposals, iteration, hyper, model, trial, len(initial_nodes))
+        _update_nodes(problem, prior, proposals, iteration, state, slab, model, trial)
 
         # Step 2: the coefficients. The trial model is idle, so it lends its memory.
-        slab = _slab_precision(prior, hyper.variance, hyper.correlation)
         root = trial.matrices[POSTERIOR]
         _cholesky(problem, model, slab, root)
         _draw_coefficients(problem, model, root, random.chi_squared, trace, iteration)
 
-        nodes = trace.nodes[iteration]
+        for position in range(len(state.nodes)):
+            state.nodes[position] = trace.nodes[iteration, position]
         interval = 1 + model.totals.n_entries // _COLUMNS_PER_DELAY
         if iteration % (_REBUILD_EVERY * interval) == 0:
-            _rebuild(problem, model, nodes, slab)
+            _rebuild(problem, model, state, slab)
 
-        # Step 3: the slab. That changes all of L, so the proposal has to be swept afresh.
-        variance = hyper.variance + random.variance_step
-        correlation = random.correlation if random.correlation >= 0 else hyper.correlation
+        # Step 3: the shared slab. That changes much of L, so the proposal has to be swept afresh.
+        variance = present_variance + random.variance_step
+        correlation = random.correlation if random.correlation >= 0 else present_correlation
         if iteration % interval == 0 and 0 <= variance < len(variances):
-            _rebuild(problem, trial, nodes, _slab_precision(prior, variance, correlation))
+            _rebuild(problem, trial, state, _slab_precision(prior, variance, correlation))
             gain = sweep.log_likelihood(trial, n) - sweep.log_likelihood(model, n)
-            gain += variances[variance].log_weight - variances[hyper.variance].log_weight
-            gain += (
-                correlations[correlation].log_weight - correlations[hyper.correlation].log_weight
-            )
+            gain += variances[variance].log_weight - variances[present_variance].log_weight
+            gain += correlations[correlation].log_weight
+            gain -= correlations[present_correlation].log_weight
             if gain > random.slab_log_uniform:
-                hyper.variance = variance
-                hyper.correlation = correlation
+                state.slab[0] = variance
+                state.slab[1] = correlation
                 model, trial = trial, model
                 swapped = not swapped
 
-        # Step 4: pi and kappa.
-        hyper.inclusion = _draw_inclusion(
-            prior, model.totals, random.inclusion_log_uniform, scratch
-        )
-        trace.hyperparameters[iteration] = hyper
+        # Step 4: the hyperparameters of inclusion.
+        inclusion.draw(prior.inclusion, state.tally, proposals.gibbs_uniform[iteration])
+        trace.hyperparameters[iteration, 0] = state.slab[1]
+        trace.hyperparameters[iteration, 1] = state.tally.rows[0]
     return len(proposals.nodes), swapped
 
 
@@ -199,45 +213,84 @@ def _update_nodes(
     prior: Prior,
     proposals: Proposals,
     iteration: int,
-    hyper: Record,
+    state: State,
+    slab: SlabPrecision,
     model: SweptModel,
     trial: SweptModel,
-    capacity: int,
 ) -> None:
-    """Accept or reject each of an iteration's flips, keeping to at most `capacity` columns."""
+    """Accept or reject each of an iteration's moves."""
     forest = problem.forest
-    slab = _slab_precision(prior, hyper.variance, hyper.correlation)
-    inclusion = prior.inclusion[hyper.inclusion]
-    current = sweep.log_likelihood(model, problem.n) + _log_prior(prior, inclusion, model.totals)
+    tally = state.tally
+    current = sweep.log_likelihood(model, problem.n) + inclusion.log_prior(prior.inclusion, tally)
     for move in range(proposals.nodes.shape[1]):
         pair = proposals.nodes[iteration, move]
-        n_flipped = 1 if pair[0] == pair[1] else 2
-        nodes = pair[:n_flipped]
+        precisions = proposals.precisions[iteration, move]
         n_entries = model.totals.n_entries
+        changes_slab = pair[0] < 0
+        if changes_slab:
+            if n_entries == 1:
+                continue
+            pair[0] = pair[1] = model.entries[1 + (-1 - pair[0]) % (n_entries - 1)].node
+        nodes = pair[: 1 if pair[0] == pair[1] else 2]
 
+        # To change its slab, a node both leaves and enters.
+        leaves = (sweep.entry_of(model, pair[0]) > 0, sweep.entry_of(model, pair[1]) > 0)
+        enters = (changes_slab or not leaves[0], not leaves[1])
         n_columns = n_entries - 1
-        for node in nodes:
+        for i, node in enumerate(nodes):
             width = problem.column_starts[node + 1] - problem.column_starts[node]
-            n_columns += -width if sweep.entry_of(model, node) else width
-        if n_columns > capacity:
+            n_columns += width * (int(enters[i]) - int(leaves[i]))
+        if n_columns > len(state.nodes):
             continue
 
-        for node in nodes:
-            if not sweep.entry_of(model, node):
-                sweep.append_pending(problem, model, node, slab, n_entries)
+        for i, node in enumerate(nodes):
+            if enters[i]:
+                sweep.append_pending(problem, model, node, precisions[i], slab, n_entries)
         sweep.copy_neighbourhood(forest, model, nodes, trial)
-        for node in nodes:
-            sweep.flip(forest, trial, node, slab)
+        _apply_move(problem, trial, nodes, leaves, slab)
+        _tally_move(problem, state, nodes, leaves, enters, precisions, 1.0)
         proposed = sweep.log_likelihood(trial, problem.n)
-        proposed += _log_prior(prior, inclusion, trial.totals)
+        proposed += inclusion.log_prior(prior.inclusion, tally)
 
         if proposed - current > proposals.log_uniform[iteration, move]:
-            for node in nodes:
-                sweep.flip(forest, model, node, slab)
+            _apply_move(problem, model, nodes, leaves, slab)
             sweep.compact(model)
+            for i, node in enumerate(nodes):
+                state.precisions[node] = precisions[i]
             current = proposed
         else:
+            _tally_move(problem, state, nodes, leaves, enters, precisions, -1.0)
             model.totals.n_entries = n_entries  # This discards the pending entries.
+
+
+@helper
+def _apply_move(
+    problem: Problem, model: SweptModel, nodes: Ints, leaves: tuple[bool, bool], slab: SlabPrecision
+) -> None:
+    """Remove the `nodes` that leave, and sweep in whatever is pending."""
+    for i, node in enumerate(nodes):
+        if leaves[i]:
+            sweep.remove(problem.forest, model, node, slab)
+    for node in nodes:
+        sweep.admit(problem.forest, model, node, slab)
+
+
+@helper
+def _tally_move(
+    problem: Problem,
+    state: State,
+    nodes: Ints,
+    leaves: tuple[bool, bool],
+    enters: tuple[bool, bool],
+    precisions: Floats,
+    direction: float,
+) -> None:
+    """Count a move in the tally or, if `direction` is -1, undo that."""
+    for i, node in enumerate(nodes):
+        if leaves[i]:
+            inclusion.count(problem, state.tally, node, state.precisions[node], -direction)
+        if enters[i]:
+            inclusion.count(problem, state.tally, node, precisions[i], direction)
 
 
 @helper
@@ -256,12 +309,14 @@ def _cholesky(problem: Problem, model: SweptModel, slab: SlabPrecision, root: Fl
         # Row a of X'X + L, up to the diagonal.
         for b in range(a + 1):
             root[a, b] = sweep.inner_product(problem.x, problem.gram, column, entries[b + 1].column)
-        root[a, a] += slab.diagonal
-        for link in range(forest.link_starts[node], forest.link_starts[node + 1]):
-            neighbour = sweep.entry_of(model, forest.neighbours[link])
-            root[a, a] += slab.per_link_within if neighbour else slab.per_link_across
-            if 0 < neighbour <= a:
-                root[a, neighbour - 1] += slab.off_diagonal * forest.signs[link]
+        root[a, a] += entries[a + 1].precision
+        if entries[a + 1].precision == SHARED:
+            root[a, a] += slab.diagonal
+            for link in range(forest.link_starts[node], forest.link_starts[node + 1]):
+                neighbour = sweep.sharing_entry_of(model, forest.neighbours[link])
+                root[a, a] += slab.per_link_within if neighbour else slab.per_link_across
+                if 0 < neighbour <= a:
+                    root[a, neighbour - 1] += slab.off_diagonal * forest.signs[link]
 
         # Row a of the factor, in its place.
         for b in range(a + 1):
@@ -307,23 +362,22 @@ def _draw_coefficients(
         coef[a] = mean[a] + sigma * deviation
 
         entry = model.entries[a + 1]
-        unscaled_variance = abs(model.matrices[POSTERIOR, a + 1, a + 1])
-        trace.coef_sd[iteration, a] = sigma * math.sqrt(unscaled_variance)
         trace.nodes[iteration, a] = entry.node
         trace.columns[iteration, a] = entry.column
         trace.mean_coef_sum[entry.column] += mean[a]
 
 
 @helper
-def _rebuild(problem: Problem, model: SweptModel, nodes: Ints, slab: SlabPrecision) -> None:
-    """Empty a model and sweep in the `nodes`, which may repeat and are padded with -1."""
+def _rebuild(problem: Problem, model: SweptModel, state: State, slab: SlabPrecision) -> None:
+    """Empty a model, and sweep in the nodes of the `state`."""
     sweep.reset(model)
-    for node in nodes:
+    for node in state.nodes:
         if node < 0:
             break
         if not sweep.entry_of(model, node):
-            sweep.append_pending(problem, model, node, slab, model.totals.n_entries)
-            sweep.flip(problem.forest, model, node, slab)
+            precision = state.precisions[node]
+            sweep.append_pending(problem, model, node, precision, slab, model.totals.n_entries)
+            sweep.admit(problem.forest, model, node, slab)
 
 
 @helper
@@ -338,35 +392,3 @@ def _slab_precision(prior: Prior, variance: int, correlation: int) -> SlabPrecis
         per_link_across=coupling * phi * prior.correlations[correlation].tapers,
         off_diagonal=-coupling,
     )
-
-
-@helper
-def _log_prior(prior: Prior, inclusion: Record, totals: Record) -> float:
-    """Return the joint log prior of a model's set of nodes and of one row of `prior.inclusion`."""
-    value = inclusion.constant + inclusion.per_node * totals.n_nodes
-    value += inclusion.per_link_within * totals.links_within
-    value += inclusion.per_link_across * totals.links_across
-    if totals.n_nodes == 0:
-        value += prior.empty_log_weight
-    return float(value)
-
-
-@helper
-def _draw_inclusion(prior: Prior, totals: Record, log_uniform: float, weights: Floats) -> int:
-    """Draw an index into `prior.inclusion` given the model, by inverting its distribution function.
-
-    `weights` is work space.
-    """
-    largest = -np.inf
-    for i in range(len(weights)):
-        weights[i] = _log_prior(prior, prior.inclusion[i], totals)
-        largest = max(largest, weights[i])
-    cumulative = 0.0
-    for i in range(len(weights)):
-        cumulative += math.exp(weights[i] - largest)
-        weights[i] = cumulative
-    target = cumulative * math.exp(log_uniform)
-    chosen = 0
-    while weights[chosen] < target:
-        chosen += 1
-    return chosen

@@ -15,9 +15,13 @@ the SWEEP operator", The American Statistician) to the columns of X in two matri
 Sweeping leaves RSS in place of y'y and -inv(X'X + L) in place of X'X + L, and the product of the
 pivots is the determinant. Adding or removing one column in a model of k takes O(k^2) operations.
 
-A *node* is a term of the formula, seen as a vertex of the Chow-Liu forest. An *entry* is one row
-and column of the two matrices: entry 0 is the response, and each other is a column of X. To *flip*
-a node is to add it to the model if it is out, and to remove it if it is in.
+A *node* is what enters or leaves whole: a term of the formula, which is a vertex of the Chow-Liu
+forest, or a further feature, which has no links. An *entry* is one row and column of the two
+matrices: entry 0 is the response, and each other is a column of X. To *flip* a node is to add it to
+the model if it is out, and to remove it if it is in.
+
+A node in the model either *shares* the slab, whose variance is learnt and whose links tie it to
+those of its neighbours that share it too, or has a slab of its own, with no links.
 
 A flip involves only the entries of the response, the node and its neighbours in the forest. So a
 proposal is evaluated on a small copy of those, and the full matrices are swept only if it is
@@ -42,6 +46,9 @@ PRIOR = 1
 #: The response's entry in both matrices.
 RESPONSE = 0
 
+#: In place of the precision of a slab of its own, this marks a node that shares the slab.
+SHARED = 0.0
+
 #: The state of an entry that is proposed for the model, but not yet swept.
 _PENDING = ZERO
 #: The state of an entry that is in the model.
@@ -58,8 +65,8 @@ class SlabPrecision(NamedTuple):
     diagonal : float
         The diagonal element of a column that has no links.
     per_link_within, per_link_across : float
-        What the diagonal element gains for each neighbour that is in the model, and for each
-        that is out.
+        What the diagonal element gains for each neighbour that shares the slab, and for each
+        that does not.
     off_diagonal : float
         The element of two linked columns, before multiplying by the sign of their correlation.
     """
@@ -113,6 +120,11 @@ class Problem(NamedTuple):
     columns, column_starts : int arrays
         Node i has the predictors ``columns[column_starts[i]:column_starts[i + 1]]``.
     forest : ChowLiuForest
+    variables : (nodes, 2) int array
+        The variables that each node belongs to, padded with -1. A variable has the number of the
+        node that is its own term.
+    costs : (nodes,) float array
+        Minus each node's log prior odds, once its variables are in the model.
     """
 
     x: Floats
@@ -123,6 +135,8 @@ class Problem(NamedTuple):
     columns: Ints
     column_starts: Ints
     forest: ChowLiuForest
+    variables: Ints
+    costs: Floats
 
 
 class SweptModel(NamedTuple):
@@ -133,11 +147,9 @@ class SweptModel(NamedTuple):
     matrices : (2, room, room) float array
         The POSTERIOR and PRIOR matrices. Only the first `totals.n_entries` entries are in use.
     entries : (room,) record array
-        The `column`, `node` and `state` of each entry.
+        The `column`, `node` and `state` of each entry, and the `precision` of its own slab.
     totals : record
-        `n_nodes` is the number of nodes in the model, `links_within` that of links between two of
-        them, and `links_across` that of links from one of them to a node that is out. `n_entries`
-        includes the response. `log_det_ratio` is log(det(X'X + L) / det(L)).
+        `n_entries` includes the response. `log_det_ratio` is log(det(X'X + L) / det(L)).
     new_rows, scratch : (2, room) and (room,) float arrays
         Work space, since compiled code allocates nothing.
     """
@@ -151,12 +163,11 @@ class SweptModel(NamedTuple):
 
 def allocate_model(room: int) -> SweptModel:
     """Allocate a model with room for this many entries."""
-    totals = records(
-        "n_nodes,links_within,links_across,n_entries,log_det_ratio", [[0], [0], [0], [0], [0.0]]
-    )
+    totals = records("n_entries,log_det_ratio", [[0], [0.0]])
+    entries = [*np.zeros((3, room), dtype=np.int64), np.zeros(room)]
     return SweptModel(
         matrices=np.zeros((2, room, room)),
-        entries=records("column,node,state", np.zeros((3, room), dtype=np.int64)),
+        entries=records("column,node,state,precision", entries),
         totals=totals[0],
         new_rows=np.zeros((2, room)),
         scratch=np.zeros(room),
@@ -183,12 +194,8 @@ def inner_product(x: Floats, gram: Floats, a: int, b: int) -> float:
 def reset(model: SweptModel) -> None:
     """Make the model empty, so that the response is its only entry."""
     model.matrices[POSTERIOR, RESPONSE, RESPONSE] = 1 + JITTER
-    totals = model.totals
-    totals.n_nodes = 0
-    totals.links_within = 0
-    totals.links_across = 0
-    totals.n_entries = 1
-    totals.log_det_ratio = 0.0
+    model.totals.n_entries = 1
+    model.totals.log_det_ratio = 0.0
 
 
 @helper
@@ -200,14 +207,26 @@ def entry_of(model: SweptModel, node: int) -> int:
     return 0
 
 
+@helper
+def sharing_entry_of(model: SweptModel, node: int) -> int:
+    """Return what `entry_of` does if the node shares the slab, and otherwise 0."""
+    entry = entry_of(model, node)
+    return entry if model.entries[entry].precision == SHARED else 0
+
+
 @inlined
 def append_pending(
-    problem: Problem, model: SweptModel, node: int, slab: SlabPrecision, first_pending: int
+    problem: Problem,
+    model: SweptModel,
+    node: int,
+    precision: float,
+    slab: SlabPrecision,
+    first_pending: int,
 ) -> None:
-    """Append a pending entry for each column of a node that is out of the model.
+    """Append a pending entry for each column of a node, whose own slab has this `precision`.
 
     The new entries are as they would be had they been present while the others were swept.
-    Their diagonal elements lack L's part, which depends on the neighbours and is added by `flip`.
+    Their diagonal elements lack L's part, which depends on the neighbours and is added by `admit`.
     Entries 1 to ``first_pending - 1`` must be swept, and any after them pending.
     """
     forest = problem.forest
@@ -221,7 +240,8 @@ def append_pending(
         clear(rows[PRIOR, :new])
         for link in range(forest.link_starts[node], forest.link_starts[node + 1]):
             for i in range(1, new):
-                if entries[i].node == forest.neighbours[link]:
+                both_share = precision == SHARED and entries[i].precision == SHARED
+                if both_share and entries[i].node == forest.neighbours[link]:
                     rows[PRIOR, i] = slab.off_diagonal * forest.signs[link]
         rows[POSTERIOR, RESPONSE] = problem.xty[column]
         for i in range(1, new):
@@ -247,6 +267,7 @@ def append_pending(
         entry.column = column
         entry.node = node
         entry.state = _PENDING
+        entry.precision = precision
         model.totals.n_entries += 1
 
 
@@ -279,48 +300,60 @@ def copy_neighbourhood(
                 source_b = out.entries[b].column
                 out.matrices[which, a, b] = model.matrices[which, source_a, source_b]
 
-    totals = model.totals
-    copied = out.totals
-    copied.n_nodes = totals.n_nodes
-    copied.links_within = totals.links_within
-    copied.links_across = totals.links_across
-    copied.log_det_ratio = totals.log_det_ratio
-    copied.n_entries = size
+    out.totals.log_det_ratio = model.totals.log_det_ratio
+    out.totals.n_entries = size
 
 
 @helper
-def flip(forest: ChowLiuForest, model: SweptModel, node: int, slab: SlabPrecision) -> None:
-    """Remove a node if it is in the model, or else sweep in its pending entries."""
+def remove(forest: ChowLiuForest, model: SweptModel, node: int, slab: SlabPrecision) -> None:
+    """Take a node that is in the model out of it."""
     entries = model.entries
-    totals = model.totals
-    size = totals.n_entries
-    change = -1 if entry_of(model, node) else 1
+    was_sharing = sharing_entry_of(model, node)
     det_factor = 1.0
-
-    for i in range(1, size):
-        if entries[i].node == node and change < 0:
+    for i in range(1, model.totals.n_entries):
+        if entries[i].node == node and entries[i].state == _SWEPT:
             det_factor *= _pivot(model, i, _REMOVED, 0.0)
+    model.totals.log_det_ratio += math.log(det_factor)
+    if was_sharing:
+        _change_links(forest, model, node, slab, -1.0)
 
+
+@helper
+def admit(forest: ChowLiuForest, model: SweptModel, node: int, slab: SlabPrecision) -> None:
+    """Sweep in a node's pending entries."""
+    entries = model.entries
+    diagonal = -1.0
+    for i in range(1, model.totals.n_entries):
+        if entries[i].node == node and entries[i].state == _PENDING:
+            if diagonal < 0:
+                diagonal = entries[i].precision
+                if diagonal == SHARED:
+                    diagonal = _change_links(forest, model, node, slab, 1.0)
+            model.totals.log_det_ratio += math.log(_pivot(model, i, _SWEPT, diagonal))
+
+
+@helper
+def _change_links(
+    forest: ChowLiuForest, model: SweptModel, node: int, slab: SlabPrecision, change: float
+) -> float:
+    """Tell a node's neighbours that it joins (1) or leaves (-1) the shared slab.
+
+    Return the node's own diagonal element of L.
+    """
     diagonal = slab.diagonal
+    det_factor = 1.0
     for link in range(forest.link_starts[node], forest.link_starts[node + 1]):
-        neighbour = entry_of(model, forest.neighbours[link])
+        neighbour = sharing_entry_of(model, forest.neighbours[link])
         if neighbour:
             diagonal += slab.per_link_within
-            totals.links_within += change
-            totals.links_across -= change
             # The link changes kind, and with it the neighbour's own diagonal element of L.
             increment = change * (slab.per_link_within - slab.per_link_across)
             if increment != 0:
-                det_factor *= _pivot(model, neighbour, entries[neighbour].state, -1 / increment)
+                det_factor *= _pivot(model, neighbour, _SWEPT, -1 / increment)
         else:
             diagonal += slab.per_link_across
-            totals.links_across += change
-
-    for i in range(1, size):
-        if entries[i].node == node and change > 0:
-            totals.log_det_ratio += math.log(_pivot(model, i, _SWEPT, diagonal))
-    totals.n_nodes += change
-    totals.log_det_ratio += math.log(det_factor)
+    model.totals.log_det_ratio += math.log(det_factor)
+    return diagonal
 
 
 @helper

@@ -16,10 +16,12 @@ A *driver* is a term that the Bayesian variable selection in `plsformula.drivers
 the response.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from plsformula.analysis.effects import Effect
@@ -38,6 +40,11 @@ _MAX_POINTS = 2000
 _MAX_VECTOR_POINTS = 500
 #: The number of quantile bins of a driver in which the share of a class is shown.
 _N_BINS = 6
+#: The number of points at which a curve is drawn.
+_N_CURVE_POINTS = 200
+#: The most plots side by side in `profiles`, and the width and height of each in inches.
+_MAX_PLOTS_ACROSS = 3
+_PLOT_SIZE = (3.4, 2.8)
 #: The most levels of a factor whose labels are written horizontally.
 _MAX_HORIZONTAL_LABELS = 5
 #: The width over which the points at one level of a factor are spread. Levels are 1 apart.
@@ -176,6 +183,21 @@ def against_response(description: EffectDescription, ax: Axes) -> Axes:
     return ax
 
 
+def profiles(descriptions: Sequence[EffectDescription]) -> Figure:
+    """Draw `against_response` for every driver, in one figure."""
+    import matplotlib.pyplot as plt
+
+    n_across = max(min(len(descriptions), _MAX_PLOTS_ACROSS), 1)
+    n_down = max(math.ceil(len(descriptions) / n_across), 1)
+    width, height = _PLOT_SIZE
+    figure = plt.figure(figsize=(n_across * width, n_down * height), layout="constrained")
+    for number, description in enumerate(descriptions, start=1):
+        against_response(description, figure.add_subplot(n_down, n_across, number))
+    if not descriptions:
+        figure.text(0.5, 0.5, "No driver can be named", ha="center")
+    return figure
+
+
 def _draw_class_shares(ax: Axes, effect: Effect, x: Floats, y: Floats) -> None:
     """Draw the mean of the percentages `y`, with its standard error, in bins of the driver `x`.
 
@@ -214,18 +236,19 @@ def _draw_points(ax: Axes, effect: Effect, x: Floats, y: Floats) -> None:
 
 
 def _draw_fit(ax: Axes, description: EffectDescription, x: Floats, y: Floats) -> None:
-    """Draw the mean at each level of a factor, or else the fitted line or parabola, if any."""
+    """Draw the mean at each level of a factor, or else the curve with its 95% band, if any."""
     effect = description.effect
-    if effect.levels:
+    if effect.kind == "levels":
         levels, level_of_row = np.unique(x, return_inverse=True)
         level_means = group_means(y[None], level_of_row)[0]
-        starts = levels - _MEAN_LINE_HALF_LENGTH
-        ends = levels + _MEAN_LINE_HALF_LENGTH
-        ax.hlines(level_means, starts, ends, color=ORANGE)
-    elif description.has_direction and effect.kind != "product":
-        grid = np.linspace(np.nanmin(effect.values), np.nanmax(effect.values), 30)
-        fitted = effect.partial_residuals.mean() + effect.polynomial(grid)
-        ax.plot(_undo_log(effect, grid), description.scale.from_model_scale(fitted), color=ORANGE)
+        half_length = _MEAN_LINE_HALF_LENGTH * np.diff(levels).min(initial=np.ptp(levels))
+        ax.hlines(level_means, levels - half_length, levels + half_length, color=ORANGE)
+    elif effect.has_axis:
+        grid = np.linspace(np.nanmin(effect.values), np.nanmax(effect.values), _N_CURVE_POINTS)
+        to_shown = description.scale.from_model_scale
+        mean, lower, upper = map(to_shown, effect.profile(grid))
+        ax.fill_between(_undo_log(effect, grid), lower, upper, color=ORANGE, alpha=0.25, lw=0)
+        ax.plot(_undo_log(effect, grid), mean, color=ORANGE)
 
 
 def _set_driver_ticks(ax: Axes, effect: Effect, x: Floats) -> None:
@@ -319,7 +342,7 @@ def _driver_values(effect: Effect) -> Floats:
 
 def _driver_label(description: EffectDescription) -> str:
     """Name the `_driver_values`. Those of a curve or a product are its part of the fit."""
-    if description.effect.kind in ("curve", "product"):
+    if not description.effect.has_axis:
         return f"What {description.name} adds"
     return description.changed_variable
 
@@ -332,6 +355,4 @@ def _undo_log(effect: Effect, values: Floats) -> Floats:
 
 def _log_base(effect: Effect) -> float | None:
     """Return the base of the logarithm if `Effect.values` are logarithms, and else None."""
-    if effect.kind in ("slope", "bend"):
-        return effect.drivers.dataset.log_base_of(effect.varied_term)
-    return None
+    return effect.drivers.dataset.log_base_of(effect.varied_term) if effect.has_axis else None

@@ -26,8 +26,9 @@ from plsformula.analysis.drivers import Drivers
 from plsformula.design.dataset import Dataset
 from plsformula.design.matrix.neighbours import SpectralAxis
 from plsformula.drivers.findings import Finding
+from plsformula.drivers.projection import follows_recorded_values
 from plsformula.errors import check_count
-from plsformula.report.drivers import labels
+from plsformula.report.drivers import cautions, labels
 from plsformula.report.drivers.findings_table import tabulate_findings
 from plsformula.report.parts import bands
 from plsformula.report.render import axes
@@ -57,11 +58,13 @@ def opening_of_summary(drivers: Drivers, max_rows: int | None) -> tuple[list[str
     if drivers.size_limit_message:
         return [f"Drivers were not sought. {drivers.size_limit_message}"], []
 
-    sentences = [_headline(drivers)]
+    sentences = [*cautions.about_exact_relations(drivers), _headline(drivers)]
+    sentences += cautions.about_findings(drivers)
     sentences += about_longest_lag(drivers)
     sentences += about_runners_up(drivers)
     if drivers.scheme.structure.is_time_series:
         sentences.append("The rows are a time series, so drift alone does not count.")
+    sentences += cautions.about_rivals(drivers)
     sentences += about_outliers(drivers)
     sentences += about_monte_carlo_error(drivers)
     return sentences, tabulate_findings(drivers, max_rows)
@@ -79,8 +82,10 @@ def _headline(drivers: Drivers) -> str:
             return f"Among {candidates}, some matter, but the data cannot tell which."
         return f"No driver can be named among {candidates}."
 
+    # A driver of several responses, or of several classes, is counted once.
+    n_drivers = len({finding.terms[0] for _, finding in drivers.findings})
     sentences = [
-        f"{words.count(len(drivers.findings), 'driver')} among {candidates}.",
+        f"{words.count(n_drivers, 'driver')} among {candidates}.",
         f"Up to {100 * drivers.fdr:g}% of findings may be false.",
     ]
     if any(finding.count > 1 for _, finding in drivers.findings):
@@ -110,7 +115,7 @@ def about_longest_lag(drivers: Drivers) -> list[str]:
 
 def about_monte_carlo_error(drivers: Drivers) -> list[str]:
     """Warn if the sampler's inclusion probabilities are rough, and give two standard errors."""
-    standard_error = max(answer.mc_error for answer in drivers.by_response)
+    standard_error = max(answer.posterior.mc_error for answer in drivers.by_response)
     if standard_error > _MAX_MONTE_CARLO_ERROR:
         margin = min(2 * standard_error, 1)
         return [f"A single term's probability may be off by {margin:.1f}."]
@@ -188,8 +193,13 @@ def _list_first_terms(dataset: Dataset, findings: Sequence[Finding]) -> str:
 
 
 def _about_outlying_cells(drivers: Drivers) -> list[str]:
-    """Count by column the predictors' cells that were so extreme as to be treated as missing."""
-    counts = drivers.by_response[0].outlying_cell_counts
+    """Count by column the predictors' doubtful cells, unless the response followed them."""
+    posterior = drivers.by_response[0].posterior
+    table = posterior.table
+    counts = np.zeros(len(drivers.dataset.columns), dtype=np.int64)
+    for column, recorded in table.recorded.items():
+        if column < len(counts) and not follows_recorded_values(posterior, column):
+            counts[column] = np.count_nonzero(recorded != table.x[column])
     if not counts.any():
         return []
     worst_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
@@ -198,7 +208,9 @@ def _about_outlying_cells(drivers: Drivers) -> list[str]:
         for column in worst_first
     ]
     column_list = words.listing(entries, _MAX_OUTLYING_COLUMNS)
-    return [f"Cells too far out to be readings were not used, in {column_list}."]
+    return [
+        f"Cells that are frozen, or too far out to be readings, were not used, in {column_list}."
+    ]
 
 
 # The plot.
@@ -230,8 +242,10 @@ def _plot_along_spectrum(
     for column, finding in findings:
         x = positions.iloc[finding.terms]
         colour = COLOURS[column % len(COLOURS)]
-        ax.vlines(x, finding.lower, finding.upper, color=colour, alpha=0.35, linewidth=2)
-        ax.plot(x, np.full(len(x), finding.effect), "o", color=colour, markersize=3)
+        ax.vlines(
+            x, finding.effect.lower, finding.effect.upper, color=colour, alpha=0.35, linewidth=2
+        )
+        ax.plot(x, np.full(len(x), finding.effect.mean), "o", color=colour, markersize=3)
 
     response = drivers.dataset.response
     if response.has_several_columns:
@@ -260,8 +274,8 @@ def _forest_plot(drivers: Drivers, ax: Axes | None) -> Axes:
         else:
             marker_fill = "white"
             note += ", no direction"
-        ax.hlines(row, finding.lower, finding.upper, color=BLUE)
-        ax.plot(finding.effect, row, "o", color=BLUE, markerfacecolor=marker_fill)
+        ax.hlines(row, finding.effect.lower, finding.effect.upper, color=BLUE)
+        ax.plot(finding.effect.mean, row, "o", color=BLUE, markerfacecolor=marker_fill)
         ax.text(1.01, row, note, transform=ax.get_yaxis_transform(), va="center", size="small")
 
     row_labels = [labels.row_label(drivers.dataset, column, finding) for column, finding in shown]

@@ -3,10 +3,12 @@
     Driver             Probability       Effect [95%]   In its own units
     temp                     >0.99  0.62 [0.51, 0.73]      1.24 per unit
     flow or pressure          0.93  0.20 [0.08, 0.31]     0.410 per flow
+    speed                    >0.99  0.45 [0.40, 0.51]       peaks at 183
 
 A row is one credible set. It gives the posterior probability that at least one of the terms is a
 driver, their joint standardised effect with its 95% credible interval, and the same effect as a
-slope in the data's own units.
+slope in the data's own units. An effect that is no straight line is named in that cell instead, and
+spelt out under the table.
 """
 
 from collections.abc import Sequence
@@ -16,9 +18,11 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.analysis.drivers import Drivers
+from plsformula.analysis.effects import Effect
 from plsformula.design.dataset import Dataset
 from plsformula.drivers.findings import Finding
 from plsformula.report.drivers import labels
+from plsformula.report.drivers.shapes import ShapeWords
 from plsformula.report.parts import bands
 from plsformula.report.parts.wording import wording_of
 from plsformula.report.render.summary import TextTable
@@ -38,31 +42,40 @@ def tabulate_findings(drivers: Drivers, max_rows: int | None) -> list[TextTable]
 
     row_labels = [labels.row_label(dataset, column, finding) for column, finding in shown]
     findings = [finding for _, finding in shown]
+    shapes = [ShapeWords(Effect(drivers, column, finding)) for column, finding in shown]
     cells = {
         "Probability": [labels.probability_as_decimal(finding.probability) for finding in findings],
         "Effect [95%]": [_effect_with_interval(finding) for finding in findings],
-        "In its own units": [_slope(dataset, finding) for finding in findings],
+        "In its own units": [
+            shape.brief or _slope(dataset, shape.effect.finding) for shape in shapes
+        ],
     }
     frame = pd.DataFrame(cells, index=row_labels).rename_axis("Driver")
-    footer = _footer(dataset, findings, n_omitted=len(drivers.findings) - len(shown))
-    return [TextTable(frame, footer=footer)]
+    sentences = [
+        f"{label.strip()}: {shape.text}."
+        for label, shape in zip(row_labels, shapes, strict=True)
+        if not shape.is_plain and shape.text != shape.brief
+    ]
+    sentences += _footer(dataset, findings, n_omitted=len(drivers.findings) - len(shown))
+    return [TextTable(frame, footer=" ".join(sentences))]
 
 
 def _effect_with_interval(finding: Finding) -> str:
     """Write the standardised effect and its credible interval: ``0.62 [0.51, 0.73]``."""
-    decimals = 2 if abs(finding.effect) >= _SMALL_EFFECT else 3
+    decimals = 2 if abs(finding.effect.mean) >= _SMALL_EFFECT else 3
 
     def write(value: float) -> str:
         return f"{value + 0.0:.{decimals}f}"  # Adding 0.0 turns -0.0 into 0.0.
 
-    return f"{write(finding.effect)} [{write(finding.lower)}, {write(finding.upper)}]"
+    mean, lower, upper = map(write, finding.effect)
+    return f"{mean} [{lower}, {upper}]"
 
 
 def _slope(dataset: Dataset, finding: Finding) -> str:
     """Write the effect in the data's own units: ``1.24 per unit``."""
     if not labels.has_direction(finding):
         return "no one direction"
-    return f"{words.number(finding.slope, digits=3)} per {_slope_unit(dataset, finding)}"
+    return f"{words.number(finding.slope.mean, digits=3)} per {_slope_unit(dataset, finding)}"
 
 
 def _slope_unit(dataset: Dataset, finding: Finding) -> str:
@@ -86,7 +99,7 @@ def _slope_unit(dataset: Dataset, finding: Finding) -> str:
     return unit.strip()
 
 
-def _footer(dataset: Dataset, findings: Sequence[Finding], n_omitted: int) -> str:
+def _footer(dataset: Dataset, findings: Sequence[Finding], n_omitted: int) -> list[str]:
     """Explain the signs of the effects of the `findings` shown, and count those that are not."""
     sentences = wording_of(dataset.response).effect_notes()
 
@@ -97,4 +110,4 @@ def _footer(dataset: Dataset, findings: Sequence[Finding], n_omitted: int) -> st
 
     if n_omitted > 0:
         sentences.append(words.omitted_note(n_omitted, "driver"))
-    return " ".join(sentences)
+    return sentences

@@ -8,8 +8,6 @@ A finding is a credible set of terms. Its name takes one of these forms:
     flow, 12 to 15 rows earlier      lags of one variable, with the range of its dead time
 """
 
-import math
-
 import numpy as np
 import pandas as pd
 
@@ -99,8 +97,8 @@ def has_direction(finding: Finding) -> bool:
     of our own, the interval may cross 0 a little: [-0.1, 0.5] has a direction, and [-0.2, 0.5] has
     none.
     """
-    if math.isnan(finding.slope):
+    if not finding.is_directed:
         return False
     # These are how far the interval reaches below 0 and above it. One is negative if it excludes 0.
-    shorter_side, longer_side = sorted([-finding.lower, finding.upper])
+    shorter_side, longer_side = sorted([-finding.effect.lower, finding.effect.upper])
     return shorter_side < longer_side / _MIN_SIDE_RATIO

@@ -103,8 +103,8 @@ class _ClassProbabilityScale(ResponseScale):
     def change(self) -> Floats:
         # A linear probability model can give a change that no probability could make.
         points = np.clip(100 * self.effect.change, -100, 100)
-        # The change along a curve is only a size, so it is the same for either class.
-        if self._shows_complement and self.effect.kind != "curve":
+        # A mere size is the same for either class.
+        if self._shows_complement and self.effect.kind != "size":
             return -points
         return points
 

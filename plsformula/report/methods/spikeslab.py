@@ -18,7 +18,8 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.analysis.spikeslab import SpikeSlabRun
-from plsformula.drivers.posterior import MAX_MODEL_COLUMNS, N_CHAINS
+from plsformula.drivers.chain import N_CHAINS
+from plsformula.drivers.search import MAX_MODEL_COLUMNS
 from plsformula.report.parts import variable_plots
 from plsformula.report.parts.description import Description, Plot
 from plsformula.report.render.axes import Axes

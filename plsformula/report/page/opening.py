@@ -28,6 +28,7 @@ from plsformula import words
 from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
+from plsformula.report.drivers import cautions as driver_cautions
 from plsformula.report.drivers import findings, labels
 from plsformula.report.drivers.effects import EffectDescription
 from plsformula.report.methods import single
@@ -59,7 +60,7 @@ def answer(drivers: Drivers, effects: Sequence[EffectDescription]) -> PageAnswer
         return PageAnswer("Drivers were not sought.", [drivers.size_limit_message])
 
     covariates = drivers.dataset.covariates
-    caveats = []
+    caveats = driver_cautions.about_exact_relations(drivers)
     if covariates:
         caveats.append(f"Everything here allows for {words.listing(covariates.term_names)}.")
     caveats += findings.about_runners_up(drivers, labels.probability_as_percent)
@@ -167,16 +168,23 @@ def cautions(
     dataset = run.dataset
     about_outliers = []
     about_longest_lag = []
+    about_causes = []
+    about_rivals = []
     has_findings = False
     # Past the size limit there was no search, and asking for its results raises.
     if not drivers.size_limit_message:
         about_outliers = findings.about_outliers(drivers)
         about_longest_lag = findings.about_longest_lag(drivers)
+        about_causes = driver_cautions.about_exact_relations(drivers)
+        about_causes += driver_cautions.about_findings(drivers)
+        about_rivals = driver_cautions.about_rivals(drivers)
         has_findings = bool(drivers.findings)
 
     sentences_by_heading = {
         "The test": test_problems,
         "Check the data": dataset.formula_warnings,
+        "Perhaps no cause": about_causes,
+        "Other causes": about_rivals,
         "Left out or changed": [*notes.about_unused_rows(dataset), *reading_notes],
         "Columns not used": notes.about_excluded_columns(dataset),
         "Rows set aside": about_outliers,

@@ -1,0 +1,116 @@
+"""The outline of a driver's curve: the simplest figure that an engineer would draw for it.
+
+The posterior mean curve is an average of many hinges, steps and parabolas. It is summarised here by
+one of a few figures, fitted to it by least squares over the driver's own values. Each draw is
+fitted with the same figure, which gives intervals for its slopes. The summary is our own choice,
+and changes no finding. `plsformula.drivers.curves` defines the curve.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plsformula.drivers.curves import Curve
+from plsformula.drivers.features import Knotted
+from plsformula.drivers.findings import Estimate
+from plsformula.numerics.types import Floats, evenly_spaced
+
+#: The curve is evaluated at this many of the driver's values at most, evenly spaced in rank.
+_MAX_POINTS = 400
+#: A peak is located on a grid of this many values.
+_PEAK_GRID = 1001
+#: A curve is straight if a line leaves less than this share of its variance,
+_STRAIGHT = 0.02
+#: or if fewer than this share of the draws bend as their mean does. A peak needs as many too.
+_AGREEMENT = 0.9
+#: A peak falls on both sides by at least this share of the curve's whole range.
+_MIN_FALL = 0.08
+#: Knots are tried at these quantiles, and at those of the model's own shapes.
+_KNOT_SHARES = np.linspace(0.05, 0.95, 19)
+#: A figure describes a curve if it leaves less than this share of its variance.
+_ADEQUATE = 0.15
+
+
+@dataclass(frozen=True)
+class Outline:
+    """One of a few figures.
+
+    Attributes
+    ----------
+    kind : {"straight", "peak", "trough", "step", "hinge", "uneven"}
+    at : float
+        Where the peak, the trough, the step or the hinge is.
+    before, after : Estimate or None
+        For a hinge, the slopes on its two sides. For a step, the slope, and the step's height.
+    """
+
+    kind: str
+    at: float = np.nan
+    before: Estimate | None = None
+    after: Estimate | None = None
+
+
+def outline_of(curve: Curve) -> Outline:
+    """Return the figure that describes a curve."""
+    if not curve.shapes and curve.variable is None:
+        return Outline("straight")
+    x = curve.ascending[evenly_spaced(len(curve.ascending), _MAX_POINTS)]
+    settings = curve.settings_at(x)
+    mean = curve.mean_at(settings)
+    mean -= mean.mean()
+    bend = mean - _projection(x[None], mean) @ (x[None] - x.mean())
+    if bend @ bend <= _STRAIGHT * (mean @ mean):
+        return Outline("straight")
+    draws = curve.draws_at(settings)
+    if np.mean(draws[curve.is_in] @ bend > 1e-6 * (bend @ bend)) < _AGREEMENT:
+        return Outline("straight")
+    return _extreme(curve) or _broken_line(curve, x, mean, draws)
+
+
+def _extreme(curve: Curve) -> Outline | None:
+    """Return the curve's peak or trough, if it clearly turns there."""
+    grid = np.linspace(curve.ascending[0], curve.ascending[-1], _PEAK_GRID)
+    mean = curve.mean_at(curve.settings_at(grid))
+    best = None
+    best_fall = _MIN_FALL * np.ptp(mean)
+    for kind, sign in (("peak", 1), ("trough", -1)):
+        heights = sign * mean
+        top = int(heights.argmax())
+        feet = [int(heights[: top + 1].argmin()), top + int(heights[top:].argmin())]
+        fall = heights[top] - heights[feet].max()
+        if fall > best_fall:
+            draws = sign * curve.draws_at(curve.settings_at(grid[[top, *feet]]))[curve.is_in]
+            if np.mean(draws[:, 0] > draws[:, 1:].max(axis=1)) >= _AGREEMENT:
+                best = Outline(kind, float(grid[top]))
+                best_fall = fall
+    return best
+
+
+def _broken_line(curve: Curve, x: Floats, mean: Floats, draws: Floats) -> Outline:
+    """Fit a line with one hinge or one step to the `mean` curve at the points `x`."""
+    knots = np.quantile(x, _KNOT_SHARES).tolist()
+    for shape in curve.shapes:
+        if isinstance(shape, Knotted) and shape.column == curve.lead:
+            knots.append(shape.knot)
+
+    figures = []
+    for knot in np.unique(knots).tolist():
+        if x[0] < knot < x[-1]:
+            figures.append(("hinge", knot, np.array([np.minimum(x, knot), np.maximum(x, knot)])))
+            figures.append(("step", knot, np.array([x, x > knot])))
+    if not figures:
+        return Outline("uneven")
+    centred = np.array([basis - basis.mean(axis=1, keepdims=True) for _, _, basis in figures])
+    fits = np.array([_projection(basis, mean) @ basis for basis in centred])
+    unexplained = ((mean - fits) ** 2).sum(axis=1) / (mean @ mean)
+    if unexplained.min() > _ADEQUATE:
+        return Outline("uneven")
+    kind, knot, basis = figures[int(unexplained.argmin())]
+    before, after = _projection(basis, draws).T
+    return Outline(kind, knot, Estimate.of(before, curve), Estimate.of(after, curve))
+
+
+def _projection(basis: Floats, curves: Floats) -> Floats:
+    """Return the least-squares coefficients of `curves` (..., points) on `basis` and a constant."""
+    centred = basis - basis.mean(axis=1, keepdims=True)
+    return np.asarray(curves @ np.linalg.pinv(centred))

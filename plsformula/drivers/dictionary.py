@@ -1,0 +1,429 @@
+"""The dictionary of shapes, and the screening that finds the few worth trying.
+
+Every variable has dozens of shapes, and every pair a product, so their values are never all
+computed. Each is screened by its score statistic against the present fit, as in iterated sure
+independence screening (Fan and Lv, 2008, JRSS B 70). For a shape h, with F the whitening filter, M
+the projection that removes the present model, and r = M F y the residuals,
+
+    z^2 = (h'F'r)^2 / (|M F h|^2 sigma^2).
+
+The numerator is an inner product with one vector, F'r. The denominator is the mean of (h'F'M w)^2
+over a few vectors w of white noise, the *probes* (Hutchinson, 1989, Communications in Statistics
+18). So one pass over the table scores every shape, whatever the error model. The scores are rough,
+and only decide which shapes the exact search is shown.
+
+The costs of the shapes, which are their prior, are set here. `features` defines the terms.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from plsformula.drivers import features as kinds
+from plsformula.drivers.features import Feature
+from plsformula.drivers.table import TrainingTable
+from plsformula.numerics.kernels.bins import add_sums_by_bin
+from plsformula.numerics.types import Floats, Ints, evenly_spaced, reciprocal
+from plsformula.progress import raise_if_cancelled
+
+#: The number of probes. The denominator of a score has a relative error of sqrt(2 / this).
+N_PROBES = 15
+
+#: The shares of a column below its knots. They are closer together in the tails.
+_KNOT_SHARES = np.array([0.02, 0.05, 0.1, 0.17, 0.25, 0.37, 0.5, 0.63, 0.75, 0.83, 0.9, 0.95, 0.98])
+#: The ramps, as pairs of positions among the knots.
+_RAMPS = np.array([(1, 6), (2, 8), (3, 9), (4, 10), (6, 11), (2, 10), (4, 8)])
+#: A knot has at least this many rows on each side, so that no single row can make a bend.
+_MIN_ROWS_BEYOND_KNOT = 4
+#: A numeric column with at most this many distinct values may be a code for classes.
+_MAX_LEVELS = 12
+#: The time constants, in rows, of a tank and of the smoothing of a noisy sensor.
+_TIME_CONSTANTS = {False: (1.5, 4.0, 10.0, 25.0, 60.0), True: (1.0, 3.0, 9.0)}
+#: A series must be this many time constants long.
+_ROWS_PER_TIME_CONSTANT = 8
+#: A slope may change between any two of this many stretches of a series.
+_N_STRETCHES = 8
+
+#: The cost in nats of each kind of shape, shared among its variants.
+_SQUARE_COST = 2.0
+_LOG_COST = 1.0
+_LEVELS_COST = 2.0
+_THRESHOLD_COST = 1.7 + math.log(2 * len(_KNOT_SHARES))
+_STEP_COST = 2.7 + math.log(len(_KNOT_SHARES))
+_RAMP_COST = 2.5 + math.log(len(_RAMPS))
+_PAIR_COST = 3.5
+_SMOOTH_COST = 3.0
+_CHANGE_COST = 4.0 + math.log(_N_STRETCHES)
+_RECORDED_COST = 1.0
+_IMPUTED_COST = 1.0
+#: What a shape costs beyond its kind if its knot or time constant was moved off the grid.
+_REFINEMENT_COST = 1.0
+
+#: A shape is shown to the search only if its rough z^2 exceeds this,
+_MIN_SCORE = 5.0
+#: and it is among this many best of the shapes of single columns, or of the pairs.
+_MAX_SHAPES = 30
+_MAX_PAIRS = 12
+#: Pairs are screened among this many columns and all the others, so the work is linear in p.
+_MAX_ANCHORS = 60
+#: A shape in the model is also offered for this many of the columns most correlated with its own,
+_N_RELATIVES = 3
+#: if they have at least this absolute correlation.
+_MIN_RELATIVE_CORRELATION = 0.5
+#: Those correlations are estimated from at most this many rows.
+_MAX_ROWS_FOR_RELATIVES = 2000
+#: Columns are screened in blocks of about this many cells, to bound the memory.
+_BLOCK_CELLS = 1 << 20
+
+#: The scores (columns, variants) of one kind of shape, its cost, and what makes one of them from
+#: a column's position in the block and a variant.
+_Scored = tuple[Floats, float, Callable[[int, int], Feature]]
+
+
+class Dictionary:
+    """All the shapes that the columns of a table may take."""
+
+    def __init__(self, table: TrainingTable) -> None:
+        self._table = table
+        terms = table.terms
+        # Where the formula has a product or a power, its author has chosen the shape.
+        is_free = ~terms.is_response_lag
+        is_free[terms.marginal_pairs[:, 0]] = False
+        is_free[terms.transform_pairs[:, 0]] = False
+        may_bend = is_free & (terms.sizes == 1)
+        may_bend[terms.transform_pairs[:, 1]] = False
+
+        term_of = terms.term_of_column
+        is_indicator = table.n_distinct == 2
+        self._is_bendable = may_bend[term_of] & (table.n_distinct > 2)
+        # Of the two indicators of a factor with two levels, either gives the same products.
+        is_redundant = terms.is_reference_level & (terms.sizes[term_of] == 2)
+        is_plain = (terms.sizes[term_of] == 1) & (table.n_distinct > 1)
+        self._is_pairable = is_free[term_of] & (is_plain | is_indicator) & ~is_redundant
+        # Lags in the formula take the place of smoothing, and may skip the rows between.
+        self._has_dynamics = table.layout.serial and bool((terms.lags < 0).all())
+        self._relatives: dict[int, list[int]] = {}
+
+    def always_offered(self) -> list[Feature]:
+        """Return the shapes that take doubtful cells at face value. They are few."""
+        table = self._table
+        offered: list[Feature] = []
+        for column, recorded in table.recorded.items():
+            offered.append(kinds.RecordedLine(column, as_recorded=True, cost=_RECORDED_COST))
+            far_values = recorded[~table.is_ordinary(column, recorded)]
+            for side, edge in ((-1, table.ascending[column, 0]), (1, table.ascending[column, -1])):
+                gaps = side * (far_values - edge)
+                if (gaps > 0).any():
+                    middle = float(edge + side * gaps[gaps > 0].min() / 2)
+                    cost = _RECORDED_COST + _REFINEMENT_COST
+                    offered.append(kinds.Step(column, middle, as_recorded=True, cost=cost))
+                    offered.append(
+                        kinds.Threshold(column, float(edge), side, as_recorded=True, cost=cost)
+                    )
+        return offered
+
+    def screen(self, vectors: Floats, in_model: Ints) -> list[Feature]:
+        """Return the shapes with the best scores.
+
+        Parameters
+        ----------
+        vectors : (1 + probes, n) array
+            F'r / sigma, and then each F'M w.
+        in_model : int array
+            The columns that are in the present model, in any shape.
+        """
+        # A variable that is not yet in the model has its own cost to pay as well.
+        entry_cost = np.full(len(self._table.x), math.log(len(self._table.terms)))
+        entry_cost[in_model] = 0.0
+        ranked = []
+        for block in self._blocks(np.flatnonzero(self._is_bendable)):
+            raise_if_cancelled()
+            for scores, cost, make in self._score_shapes(block, vectors):
+                best_scores = scores.max(axis=1)
+                gains = best_scores / 2 - cost - entry_cost[block]
+                for i in _best(gains, best_scores > _MIN_SCORE, _MAX_SHAPES):
+                    ranked.append((gains[i], make(i, int(scores[i].argmax()))))
+        ranked.sort(key=lambda pair: -pair[0])
+        shapes = [shape for _, shape in ranked[:_MAX_SHAPES]]
+        return shapes + self._screen_pairs(vectors, entry_cost) + self._rare_shapes(in_model)
+
+    def _blocks(self, columns: Ints) -> list[Ints]:
+        n_blocks = math.ceil(len(columns) * max(self._table.n, 1000) / _BLOCK_CELLS)
+        return np.array_split(columns, min(n_blocks, len(columns))) if n_blocks else []
+
+    @cached_property
+    def _knots(self) -> Floats:
+        """Each column's knots, (p, knots)."""
+        least_share = min(_MIN_ROWS_BEYOND_KNOT / self._table.layout.m, 0.5)
+        return self._table.quantiles(np.clip(_KNOT_SHARES, least_share, 1 - least_share))
+
+    def _score_shapes(self, block: Ints, vectors: Floats) -> Iterator[_Scored]:
+        """Score every shape of the columns in a `block`, one kind at a time."""
+        table = self._table
+        columns = block.tolist()
+        z = (table.x[block] - table.mean[block, None]) / table.sd[block, None]
+        yield from self._score_knotted(block, z, vectors)
+
+        yield (
+            _scores((z * z @ vectors.T)[:, None]),
+            _SQUARE_COST,
+            lambda i, _: kinds.Power(columns[i], 2, False, cost=_SQUARE_COST),
+        )
+        is_skewed = ~np.isnan(table.log_origins[block])
+        if is_skewed.any():
+            logs = table.symmetric(block[is_skewed])
+            products = np.zeros((len(block), 2, len(vectors)))
+            products[is_skewed, 0] = logs @ vectors.T
+            products[is_skewed, 1] = logs * logs @ vectors.T
+            yield (
+                _scores(products),
+                _LOG_COST,
+                lambda i, variant: _log_power(columns[i], degree=1 + variant),
+            )
+        if self._has_dynamics:
+            yield from self._score_dynamics(columns, z, vectors)
+
+    def _score_knotted(self, block: Ints, z: Floats, vectors: Floats) -> Iterator[_Scored]:
+        """Score the steps, hinges and ramps, from sums over the bins between the knots."""
+        table = self._table
+        columns = block.tolist()
+        knots = self._knots[block]
+        z_knots = (knots - table.mean[block, None]) / table.sd[block, None]
+        sums = np.zeros((2, len(block), len(_KNOT_SHARES) + 1, len(vectors)))
+        add_sums_by_bin(z, z_knots, np.ascontiguousarray(vectors.T), sums)
+
+        up_to = sums.cumsum(axis=2)
+        below = up_to[:, :, :-1]
+        above = up_to[:, :, -1:] - below
+        rising = above[1] - z_knots[:, :, None] * above[0]
+        falling = z_knots[:, :, None] * below[0] - below[1]
+        ramps = rising[:, _RAMPS[:, 0]] - rising[:, _RAMPS[:, 1]]
+
+        def step(i: int, k: int) -> Feature:
+            return kinds.Step(columns[i], float(knots[i, k]), cost=_STEP_COST)
+
+        def threshold(i: int, variant: int) -> Feature:
+            is_falling, k = divmod(variant, len(_KNOT_SHARES))
+            side = -1 if is_falling else 1
+            return kinds.Threshold(columns[i], float(knots[i, k]), side, cost=_THRESHOLD_COST)
+
+        def ramp(i: int, variant: int) -> Feature:
+            low, high = knots[i, _RAMPS[variant]].tolist()
+            return kinds.Ramp(columns[i], low, high, cost=_RAMP_COST)
+
+        yield _scores(above[0]), _STEP_COST, step
+        yield _scores(np.hstack([rising, falling])), _THRESHOLD_COST, threshold
+        yield _scores(ramps), _RAMP_COST, ramp
+
+    def _score_dynamics(self, columns: list[int], z: Floats, vectors: Floats) -> Iterator[_Scored]:
+        """Score the smooths of each column, and the changes in its slope."""
+        n = self._table.n
+        variants = [
+            (time_constant, two_sided)
+            for two_sided, time_constants in _TIME_CONSTANTS.items()
+            for time_constant in time_constants
+            if time_constant * _ROWS_PER_TIME_CONSTANT <= n
+        ]
+        if not variants:
+            return
+        # The transpose of smoothing forwards in time is smoothing backwards.
+        smoothed = [kinds.smooth(vectors[:, ::-1], *variant)[:, ::-1] for variant in variants]
+        products = z @ np.vstack(smoothed).T
+        yield (
+            _scores(products.reshape(len(z), len(variants), -1)),
+            _SMOOTH_COST,
+            lambda i, variant: kinds.Smooth(columns[i], *variants[variant], cost=_SMOOTH_COST),
+        )
+
+        starts = (np.arange(_N_STRETCHES + 1) * n // _N_STRETCHES).tolist()
+        stretches = [slice(*starts[k : k + 2]) for k in range(1, _N_STRETCHES)]
+        by_stretch = np.stack([z[:, rows] @ vectors[:, rows].T for rows in stretches], axis=1)
+        yield (
+            _scores(by_stretch[:, ::-1].cumsum(axis=1)[:, ::-1]),
+            _CHANGE_COST,
+            lambda i, k: kinds.Change(columns[i], starts[k + 1], cost=_CHANGE_COST),
+        )
+
+    def _screen_pairs(self, vectors: Floats, entry_cost: Floats) -> list[Feature]:
+        """Return the products with the best scores.
+
+        Probes would cost too much here, so the denominator is that of a diagonal F'M F.
+        """
+        table = self._table
+        columns = np.flatnonzero(self._is_pairable)
+        if len(columns) < 2:
+            return []
+        residuals = vectors[0]
+        diagonal = (vectors[1:] ** 2).mean(axis=0)
+        anchors = self._anchors(columns, residuals, entry_cost)
+        z_anchors = table.symmetric(anchors)
+        with_residuals = z_anchors * residuals
+        with_diagonal = z_anchors**2 * diagonal
+
+        term_of = table.terms.term_of_column
+        ranked = []
+        for block in self._blocks(columns):
+            z = z_anchors if np.array_equal(block, anchors) else table.symmetric(block)
+            scores = (with_residuals @ z.T) ** 2 * reciprocal(with_diagonal @ (z * z).T)
+            # The filter takes more from slow columns than its diagonal shows. Rescaling gives the
+            # scores the median of a chi-squared variable, which most of them should have.
+            scores /= min(np.median(scores) / 0.455, 1.0) or 1.0
+            scores[term_of[anchors, None] == term_of[block]] = 0.0
+            gains = (scores / 2 - entry_cost[anchors, None] - entry_cost[block]).ravel()
+            # A pair of two anchors is found twice.
+            for position in _best(gains, scores.ravel() > _MIN_SCORE, 2 * _MAX_PAIRS):
+                i, j = divmod(position, len(block))
+                ranked.append((gains[position], frozenset([int(anchors[i]), int(block[j])])))
+        ranked.sort(key=lambda pair: -pair[0])
+        best_pairs = list(dict.fromkeys(pair for _, pair in ranked))[:_MAX_PAIRS]
+        return [feature for pair in best_pairs for feature in self._pairs(*pair)]
+
+    def _anchors(self, columns: Ints, residuals: Floats, entry_cost: Floats) -> Ints:
+        """Return the columns whose products with all the others are screened.
+
+        They are those in the model, and those in whose tails the residuals are largest, as a
+        missing product would make them (Hao and Zhang, 2014, JASA 109, treat such screening).
+        """
+        if len(columns) <= _MAX_ANCHORS:
+            return columns
+        table = self._table
+        excess = residuals**2 - np.mean(residuals**2)
+        evidence = np.concatenate(
+            [
+                (table.x[block] - table.mean[block, None]) ** 2 @ excess / table.sd[block] ** 2
+                for block in self._blocks(columns)
+            ]
+        )
+        order = np.lexsort((-evidence, entry_cost[columns]))
+        return np.sort(columns[order[:_MAX_ANCHORS]])
+
+    def _pairs(self, first: int, second: int) -> list[Feature]:
+        """Return the product of two columns, also of their logarithms, unless the formula has it."""
+        terms = self._table.terms
+        first_term, second_term = terms.term_of_column[[first, second]]
+        products, parents = terms.marginal_pairs.T
+        in_formula = set(products[parents == first_term]) & set(products[parents == second_term])
+        if first_term == second_term or in_formula:
+            return []
+        first, second = sorted([first, second])
+        pairs: list[Feature] = [kinds.Pair(first, second, False, cost=_PAIR_COST)]
+        if not np.isnan(self._table.log_origins[[first, second]]).all():
+            pairs.append(kinds.Pair(first, second, True, cost=_PAIR_COST + _LOG_COST))
+        return pairs
+
+    def _rare_shapes(self, in_model: Ints) -> list[Feature]:
+        """Return the shapes that few columns have, and that so need no screening."""
+        table = self._table
+        has_few_levels = table.n_distinct <= min(_MAX_LEVELS, table.n // _MIN_ROWS_BEYOND_KNOT)
+        coded = np.flatnonzero(self._is_bendable & has_few_levels)
+        if len(coded) > _MAX_SHAPES:
+            coded = np.intersect1d(coded, in_model)
+        shapes: list[Feature] = [kinds.Levels(j, cost=_LEVELS_COST) for j in coded.tolist()]
+        for column in in_model.tolist():
+            if np.sum(table.imputed.get(column, 0)) >= _MIN_ROWS_BEYOND_KNOT:
+                shapes.append(kinds.Imputed(column, cost=_IMPUTED_COST))
+        return shapes
+
+    def refinements(self, feature: Feature) -> list[Feature]:
+        """Return the feature with its knot, time constant or date moved by a little or by more."""
+        table = self._table
+        if isinstance(feature, kinds.Smooth):
+            cost = _SMOOTH_COST + _REFINEMENT_COST
+            longest = table.n / _ROWS_PER_TIME_CONSTANT
+            constants = feature.time_constant * 2.0 ** np.array([-0.6, -0.2, 0.2, 0.6])
+            constants = constants[(constants >= 0.5) & (constants <= longest)].round(2).tolist()
+            smooths = [replace(feature, time_constant=value, cost=cost) for value in constants]
+            if not np.isnan(table.log_origins[feature.column]):
+                smooths.append(replace(feature, logged=not feature.logged, cost=cost))
+            return list(smooths)
+        if isinstance(feature, kinds.Change):
+            cost = _CHANGE_COST + 2 * _REFINEMENT_COST
+            return [replace(feature, row=row, cost=cost) for row in self._near(feature.row, 1)]
+        if not isinstance(feature, kinds.Knotted) or feature.as_recorded:
+            return []
+
+        ascending = table.ascending[feature.column]
+        rank = int(np.searchsorted(ascending, feature.knot, side="right"))
+        if isinstance(feature, kinds.Step):
+            ranks = self._near(rank, 1)
+            cost = _STEP_COST + 2 * _REFINEMENT_COST
+        else:  # A hinge changes little when its knot passes a few rows.
+            ranks = self._near(rank, max(table.n // 100, 1))
+            cost = _THRESHOLD_COST + _REFINEMENT_COST
+        knots = [float(ascending[rank - 1] + ascending[rank]) / 2 for rank in ranks]
+        moved: list[Feature] = [replace(feature, knot=knot, cost=cost) for knot in knots]
+        # On the grid, a hinge may have fitted better than a step whose knot was a few rows off.
+        return [
+            *moved,
+            kinds.Step(feature.column, feature.knot, cost=_STEP_COST + _REFINEMENT_COST),
+        ]
+
+    def _near(self, rank: int, least_distance: int) -> list[int]:
+        """Return ranks on both sides of one, at distances that treble up to a tenth of the rows."""
+        n = self._table.n
+        margin = _MIN_ROWS_BEYOND_KNOT * n // self._table.layout.m
+        n_distances = 1 + int(math.log(max(n / 10 / least_distance, 1), 3))
+        distances = least_distance * 3 ** np.arange(n_distances)
+        ranks = np.append(rank - distances, rank + distances)
+        return list(ranks[(ranks >= margin) & (ranks <= n - margin)].tolist())
+
+    def alternatives(self, in_model: Iterable[Feature]) -> list[Feature]:
+        """Return what else could do the work of the shapes in the model.
+
+        That is the same shape of a correlated column, and the smooth curves of the same column.
+        Without them the posterior would be too sure of the first explanation that was found.
+        """
+        table = self._table
+        offered: list[Feature] = []
+        for feature in in_model:
+            if isinstance(feature, kinds.Pair):
+                for column, partner in (feature.columns, feature.columns[::-1]):
+                    for relative in self._relatives_of(column):
+                        offered += self._pairs(relative, partner)
+            elif isinstance(feature, kinds.Shape) and self._is_bendable[feature.column]:
+                if isinstance(feature, kinds.Levels | kinds.Imputed | kinds.RecordedLine):
+                    continue
+                relatives = [j for j in self._relatives_of(feature.column) if self._is_bendable[j]]
+                offered += [feature.for_column(table, relative) for relative in relatives]
+                offered.append(kinds.Power(feature.column, 2, False, cost=_SQUARE_COST))
+                if not np.isnan(table.log_origins[feature.column]):
+                    offered += [_log_power(feature.column, degree) for degree in (1, 2)]
+        return offered
+
+    def _relatives_of(self, column: int) -> list[int]:
+        """Return the few columns most correlated with one."""
+        if column not in self._relatives:
+            z = self._thinned_columns
+            strength = np.abs(z @ z[column]) / z.shape[1]
+            strength[column] = 0.0
+            is_eligible = self._is_pairable & (strength >= _MIN_RELATIVE_CORRELATION)
+            self._relatives[column] = _best(strength, is_eligible, _N_RELATIVES)
+        return self._relatives[column]
+
+    @cached_property
+    def _thinned_columns(self) -> Floats:
+        table = self._table
+        rows = evenly_spaced(table.n, _MAX_ROWS_FOR_RELATIVES)
+        return np.asarray((table.x[:, rows] - table.mean[:, None]) * reciprocal(table.sd)[:, None])
+
+
+def _log_power(column: int, degree: int) -> Feature:
+    """Return a skewed column's logarithm, or the square of that."""
+    cost = _LOG_COST if degree == 1 else _LOG_COST + _SQUARE_COST
+    return kinds.Power(column, degree, True, cost=cost)
+
+
+def _scores(products: Floats) -> Floats:
+    """Return z^2 (columns, variants) from the shapes' inner products with the 1 + probes vectors."""
+    variances = np.vecdot(products[..., 1:], products[..., 1:]) / N_PROBES
+    # A shape that is constant, or already in the model, has only rounding error left.
+    return np.asarray(products[..., 0] ** 2 / (variances + 1e-10 * variances.max() + 1e-300))
+
+
+def _best(gains: Floats, is_eligible: np.ndarray, count: int) -> list[int]:
+    """Return the positions of at most `count` of the highest eligible `gains`, the best first."""
+    eligible = np.flatnonzero(is_eligible)
+    return list(eligible[np.argsort(-gains[eligible], kind="stable")[:count]].tolist())

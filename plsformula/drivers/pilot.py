@@ -1,0 +1,244 @@
+"""The pilot fit, which settles the error model and the features that the sampler is offered.
+
+The errors can be judged only from the residuals of a good fit, and a good fit needs the right
+errors. So the two are estimated in turn, as in feasible generalised least squares. Each *round*
+
+1. estimates the error model from the last round's residuals (`error_model`, `robustness`);
+2. screens the dictionary for shapes that the last model lacks (`dictionary`);
+3. searches greedily among the terms, those shapes and the rivals (`search`, `rivals`).
+
+The first round takes the response itself for noise, since a spurious fit would hide its drift.
+
+A far response may be a fault, or the most telling row in the table. In the first rounds it is only
+pulled in to a limit, so that it cannot distort the fit but any candidate can still explain it. It
+is set aside if none does.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from plsformula.drivers import rivals
+from plsformula.drivers.candidates import Candidates
+from plsformula.drivers.dictionary import N_PROBES, Dictionary
+from plsformula.drivers.error_model import ErrorModel
+from plsformula.drivers.features import Feature, Rival, Smooth
+from plsformula.drivers.robustness import Robustness, robust_fit
+from plsformula.drivers.search import Model, Search
+from plsformula.drivers.table import TrainingTable
+from plsformula.drivers.time_series import sandwich_inflation
+from plsformula.numerics.types import Floats, Ints, evenly_spaced
+from plsformula.outliers.variance_function import robust_sd
+
+#: The most rounds, and how many of them keep the far responses.
+_MAX_ROUNDS = 5
+_ROUNDS_WITH_FAULTS = 2
+#: The most times in a round that the knots of the model's shapes are moved.
+_MAX_REFINEMENTS = 4
+#: A feature is offered to the sampler if adding it, or exchanging it for a member of the pilot
+#: model, loses fewer nats than this. The others would hardly ever be drawn.
+_MAX_LOSS = 7.0
+#: An observation may be an outlier if its leverage or its standardised residual exceeds these.
+_HIGH_LEVERAGE = 0.25
+_LARGE_RESIDUAL = 3.5
+#: The most observations that are offered as outliers.
+_MAX_OUTLIER_RIVALS = 10
+_TEMPERING = 1.0
+#: The variance inflation of a time series is averaged over at most this many columns, for speed.
+_INFLATION_COLUMNS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """What the sampler is given.
+
+    Attributes
+    ----------
+    candidates : Candidates
+        The whitened regression.
+    offered : int array
+        The candidates that may enter the model: the terms that vary, and the likely features.
+    members : list of int
+        Those of the pilot model.
+    n : int
+        The effective number of observations.
+    has_shapes : bool
+        Whether the dictionary of shapes was searched.
+    """
+
+    candidates: Candidates
+    offered: Ints
+    members: list[int]
+    n: int
+    has_shapes: bool
+
+
+def fit_pilot(table: TrainingTable, shapes: bool, screen: bool) -> Pilot:
+    """Run the rounds until the model and the faults stay the same.
+
+    Parameters
+    ----------
+    table : TrainingTable
+    shapes : bool
+        Whether the model may go beyond the formula's terms, to their shapes and to hidden causes.
+    screen : bool
+        Whether faults are looked for.
+    """
+    rounds = _Rounds(table, shapes, screen)
+    state = None
+    for number in range(_MAX_ROUNDS):
+        keeps_faults = number < _ROUNDS_WITH_FAULTS and rounds.is_fault.any()
+        model = rounds.fit(keeps_faults)
+        previous_state = state
+        state = (set(rounds.terms), set(rounds.features), rounds.is_fault.tobytes())
+        if (
+            state == previous_state
+            and not keeps_faults
+            and np.array_equal(rounds.errors.kept, ~rounds.is_fault)
+        ):
+            break
+    return rounds.finish(model)
+
+
+class _Rounds:
+    """The state that one round hands to the next."""
+
+    def __init__(self, table: TrainingTable, shapes: bool, screen: bool) -> None:
+        self._table = table
+        self._dictionary = Dictionary(table)
+        self._shapes = shapes
+        self._robustness = Robustness(table, screen)
+        self._rng = np.random.default_rng(0)
+        self._standing_offers = self._dictionary.always_offered()
+        if shapes:
+            self._standing_offers += rivals.hidden_causes(table)
+
+        self.terms: list[int] = []
+        self.features: list[Feature] = []
+        self.errors = ErrorModel(table.layout, np.ones(table.n, dtype=bool))
+        self._in_model = np.zeros(0, dtype=np.int64)
+        self._n_coefficients = 0 if table.covariates is None else len(table.covariates)
+        self._fitted = self._first_fit()
+        self.is_fault, self._pulled_in = self._robustness.faults(
+            self._fitted, ~table.far_responses, self._n_coefficients
+        )
+
+    def _first_fit(self) -> Floats:
+        """Fit only the covariates and any lags of the response, whose place a drift would take."""
+        table = self._table
+        median = np.full(table.n, np.median(table.y))
+        always_in = table.x[table.terms.is_response_lag[table.terms.term_of_column]]
+        if table.covariates is not None:
+            always_in = np.vstack([always_in, table.covariates])
+        scale = robust_sd(np.abs(table.y - median)) or table.y.std()
+        if not len(always_in) or not scale:
+            return median
+        return robust_fit(always_in, table.y, median, scale)
+
+    def fit(self, keeps_faults: bool) -> Model:
+        """Run one round, and return its model."""
+        table = self._table
+        y = self._pulled_in if keeps_faults else table.y
+        kept = ~self.is_fault | keeps_faults
+        errors = self.errors.estimate(y, self._fitted, kept, self._n_coefficients)
+        weights = self._robustness.weights(errors, y, self._fitted, self._in_model)
+        self.errors = replace(errors, weights=weights)
+
+        self._candidates = candidates = Candidates(table, self.errors, y)
+        self._search = Search(candidates)
+        candidates.offer(self._standing_offers + rivals.cycles(table, y - self._fitted, kept))
+        model = self._search.run(self.terms + candidates.offer(self.features))
+        if self._shapes:
+            model = self._with_shapes(model)
+
+        self.terms = [member for member in model.members if member < candidates.n_terms]
+        self.features = model.features
+        self._in_model = candidates.table_columns(model.members)
+        self._n_coefficients = model.rank + len(candidates.fixed_basis) - 1
+        contribution = candidates.contribution(model.members, model.coef)
+        self._fitted = contribution + candidates.fit_fixed_part(contribution)[0]
+        if keeps_faults:
+            self._fitted = self._refit_with_faults(model)
+        self.is_fault, self._pulled_in = self._robustness.faults(
+            self._fitted, ~self.is_fault, self._n_coefficients
+        )
+        return model
+
+    def _with_shapes(self, model: Model) -> Model:
+        """Screen the dictionary, search again, and move the knots of the shapes that entered."""
+        candidates = self._candidates
+        in_model = candidates.table_columns(model.members)
+        candidates.offer(self._dictionary.screen(self._screening_vectors(model), in_model))
+        model = self._search.run(model.members)
+
+        refined: set[Feature] = set()
+        for _ in range(_MAX_REFINEMENTS):
+            new = [feature for feature in model.features if feature not in refined]
+            refined.update(new)
+            offers = [other for feature in new for other in self._dictionary.refinements(feature)]
+            for feature in new:
+                if isinstance(feature, Smooth) and not feature.two_sided:
+                    offers.append(rivals.start_up(self._table, feature.time_constant))
+            if not offers:
+                break
+            candidates.offer(offers)
+            model = self._search.run(model.members)
+        return model
+
+    def _screening_vectors(self, model: Model) -> Floats:
+        """Return the residuals and the probes, as `Dictionary.screen` takes them."""
+        probes = self._rng.standard_normal((N_PROBES, len(model.residuals)))
+        for basis in (self._candidates.fixed_basis, model.basis):
+            probes -= probes @ basis.T @ basis
+        return self.errors.whiten_transposed(np.vstack([model.residuals / model.sigma, probes]))
+
+    def _refit_with_faults(self, model: Model) -> Floats:
+        """Refit the model robustly to the response as recorded, so that it can reach far rows."""
+        table = self._table
+        x = self._candidates.raw_values(model.members)
+        if table.covariates is not None:
+            x = np.vstack([x, table.covariates])
+        scale = robust_sd(np.abs(table.y - self._fitted)[~self.is_fault])
+        return robust_fit(x, table.y, self._fitted, scale) if scale else self._fitted
+
+    def finish(self, model: Model) -> Pilot:
+        """Offer the last model's alternatives and outliers, and drop the hopeless features."""
+        candidates = self._candidates
+        if self._shapes:
+            candidates.offer(self._dictionary.alternatives(model.features))
+        candidates.offer(self._possible_outliers(model))
+        model = self._search.run(model.members)
+
+        gains = model.gains_of_adding()
+        if model.members:
+            gains = np.maximum(gains, model.gains_of_exchanging().max(axis=0))
+        is_offered = gains > -_MAX_LOSS
+        is_offered[: candidates.n_terms] = True
+        is_offered[model.members] = True
+        for number, feature in enumerate(candidates.features, start=candidates.n_terms):
+            is_offered[number] |= isinstance(feature, Rival)
+        is_offered &= candidates.ranks > 0
+        # A shape cannot be offered if its variable is constant in the rows that were kept.
+        is_offered &= np.append(is_offered, True)[candidates.variables].all(axis=1)
+        offered = np.flatnonzero(is_offered)
+        return Pilot(candidates, offered, model.members, self._effective_n(model), self._shapes)
+
+    def _possible_outliers(self, model: Model) -> list[Feature]:
+        """Return an indicator for each observation on which a finding could rest by itself."""
+        m = self._table.layout.m
+        leverage = np.vecdot(model.basis.T, model.basis.T)[:m]
+        usual_leverage = max(_HIGH_LEVERAGE, 3 * model.rank / self._candidates.n)
+        residuals = np.abs(model.residuals[:m]) / model.sigma
+        influence = np.maximum(leverage / usual_leverage, residuals / _LARGE_RESIDUAL)
+        worst = np.argsort(-influence, kind="stable")[:_MAX_OUTLIER_RIVALS]
+        return [rivals.outlier(self._table, i) for i in worst[influence[worst] > 1].tolist()]
+
+    def _effective_n(self, model: Model) -> int:
+        """Return n, which a time series divides by the variance inflation that whitening left."""
+        candidates = self._candidates
+        layout = self._table.layout
+        n = candidates.n * _TEMPERING
+        if not layout.serial:
+            return max(round(n), 2)
+        x = candidates.x[evenly_spaced(len(self._table.x), _INFLATION_COLUMNS), : layout.m]
+        return max(round(n / sandwich_inflation(x, model.residuals[: layout.m])), 2)
