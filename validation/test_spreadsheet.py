@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import openpyxl
@@ -13,6 +14,8 @@ from numpy.testing import assert_allclose
 
 import plsformula as pf
 from plsformula.cli import main
+from plsformula.models.table import METHODS
+from tests.methods.expanding import fit_with
 
 N_ROWS = 60
 FORMULAS = [
@@ -95,6 +98,28 @@ def test_the_formula_gives_what_predict_gives(cells, tmp_path):
             assert_allclose(values, expected, rtol=1e-9, atol=1e-9, err_msg=formula)
         else:
             assert list(values) == expected.tolist()
+
+
+def test_derived_columns_give_what_predict_gives(tmp_path):
+    """Many rows lie exactly on the steps in k and in dose."""
+    data = table()
+    cases = [
+        ("bends", "y ~ C(unit) + a + b", {"alpha": 1}),
+        ("shapes", "y ~ C(unit) + b + a", {}),
+        ("shapes", "y ~ flag + k + log(a)", {}),
+        ("shapes", "y ~ a + scale(dose) + a:b", {}),
+    ]
+    results = []
+    for method, formula, options in cases:
+        model = pf.VariableSelection.from_formula(formula, data, groups=False, time=False)
+        with patch.dict(METHODS):
+            results.append(fit_with(method, model, **options))
+    formulas = [res.equation(sheet=data.columns) for res in results]
+    # Digits that a cell holds as text would count as above any number.
+    in_sheet = data.assign(k=data.k.astype(str))
+    columns = computed(in_sheet, formulas, tmp_path / "sheet.xlsx")
+    for formula, res, values in zip(formulas, results, columns, strict=True):
+        assert_allclose(values, res.predict(data), rtol=1e-9, atol=1e-9, err_msg=formula)
 
 
 def test_a_number_that_could_be_two_levels_gives_an_error_in_the_sheet(tmp_path):

@@ -1,18 +1,22 @@
 """Convert a fit's basis expansion to its record in a model file, and back.
 
 A basis expansion is a set of columns that a method derived from the predictors: hinges such as
-max(x - knot, 0), products, or a preprocessed spectrum (see `numerics.arrays.basis_expansion`). The
-record holds each function's definition, and each derived column's training mean and coefficients.
-To *pack* is to make the record, and to *unpack* is to rebuild the expansion from it.
+max(x - knot, 0), steps, parabolas, products, or a preprocessed spectrum (see
+`numerics.arrays.basis_expansion`). The record holds each function's definition, and each derived
+column's training mean and coefficients. To *pack* is to make the record, and to *unpack* is to
+rebuild the expansion from it.
 """
 
 import numpy as np
 
 from plsformula.numerics.arrays.basis_expansion import (
+    Above,
     BasisExpansion,
     BasisFunction,
+    Centred,
     Column,
     Hinge,
+    Parabola,
     Preprocessed,
     Product,
     ScalarFunction,
@@ -82,8 +86,14 @@ def _pack_scalar(function: ScalarFunction) -> schema.ScalarFunction:
     match function:
         case Column(number):
             return schema.Candidate(int(number))
+        case Centred(argument, centre):
+            return schema.Centred(_pack_scalar(argument), float(centre))
         case Hinge(argument, knot):
             return schema.Hinge(_pack_scalar(argument), float(knot))
+        case Above(argument, knot):
+            return schema.Above(_pack_scalar(argument), float(knot))
+        case Parabola(argument, low, high):
+            return schema.Parabola(_pack_scalar(argument), float(low), float(high))
         case Product(first, second):
             return schema.Product(_pack_scalar(first), _pack_scalar(second))
 
@@ -99,7 +109,15 @@ def _unpack_scalar(saved: schema.ScalarFunction) -> ScalarFunction:
     match saved:
         case schema.Candidate(column=column):
             return Column(column)
+        case schema.Centred(of=argument, centre=centre):
+            return Centred(_unpack_scalar(argument), centre)
         case schema.Hinge(of=argument, knot=knot):
             return Hinge(_unpack_scalar(argument), knot)
+        case schema.Above(of=argument, knot=knot):
+            return Above(_unpack_scalar(argument), knot)
+        case schema.Parabola(of=argument, low=low, high=high):
+            if low > high:
+                raise ValueError("a parabola's range ends before it starts")
+            return Parabola(_unpack_scalar(argument), low, high)
         case schema.Product(first=first, second=second):
             return Product(_unpack_scalar(first), _unpack_scalar(second))

@@ -303,11 +303,33 @@ class Candidate(Record, tag_field="kind", tag="column"):
     column: NonNegativeInt
 
 
+class Centred(Record, tag_field="kind", tag="centred"):
+    """The basis function `of` - `centre`."""
+
+    of: "ScalarFunction"
+    centre: float
+
+
 class Hinge(Record, tag_field="kind", tag="hinge"):
     """The basis function max(`of` - `knot`, 0)."""
 
     of: "ScalarFunction"
     knot: float
+
+
+class Above(Record, tag_field="kind", tag="above"):
+    """The basis function that is 1 where `of` exceeds `knot`, and 0 elsewhere."""
+
+    of: "ScalarFunction"
+    knot: float
+
+
+class Parabola(Record, tag_field="kind", tag="parabola"):
+    """The square of `of` about the middle of `low` and `high`, and its tangents beyond them."""
+
+    of: "ScalarFunction"
+    low: float
+    high: float
 
 
 class Product(Record, tag_field="kind", tag="product"):
@@ -325,7 +347,7 @@ class Preprocessed(Record, tag_field="kind", tag="spectrum"):
 
 
 #: A basis function that gives one column, and so can be the argument of another.
-ScalarFunction = Candidate | Hinge | Product
+ScalarFunction = Candidate | Centred | Hinge | Above | Parabola | Product
 #: Any function by which a method derives columns from the right side's.
 BasisFunction = ScalarFunction | Preprocessed
 

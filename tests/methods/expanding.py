@@ -1,4 +1,4 @@
-"""Two methods that derive columns of their own, as a user who adds a method would write them."""
+"""Three methods that derive columns of their own, as a user who adds a method would write them."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,15 @@ from plsformula.methods.pls import PLSProcedure
 from plsformula.methods.stepwise import StepwiseProcedure
 from plsformula.models.results import Results
 from plsformula.models.table import Method, register
-from plsformula.numerics.arrays.basis_expansion import Column, Hinge, Preprocessed, Product
+from plsformula.numerics.arrays.basis_expansion import (
+    Above,
+    Centred,
+    Column,
+    Hinge,
+    Parabola,
+    Preprocessed,
+    Product,
+)
 from plsformula.numerics.arrays.preprocessing import Step
 
 
@@ -35,6 +43,28 @@ class Bends:
 
 
 @dataclass(frozen=True)
+class Shapes:
+    """Least squares on a parabola, a step and products, of the last two columns and the first.
+
+    The parabola spans only the middle half of its column, so that many rows lie on its tangents.
+    The step is at a value that a row has, which must count as below it.
+    """
+
+    tunes = False
+
+    def fit(self, sample):
+        x = training_rows(sample)
+        first = Column(0)
+        stepped = Column(len(x) - 2)
+        curved = Column(len(x) - 1)
+        step = Above(stepped, np.quantile(x[-2], 0.4, method="lower"))
+        parabola = Parabola(curved, *np.quantile(x[-1], [0.25, 0.75]))
+        pair = Product(Centred(stepped, x[-2].mean()), Centred(curved, x[-1].mean()))
+        functions = [step, parabola, pair, Product(first, step), Product(step, parabola)]
+        return fit_expanded(StepwiseProcedure(alpha=1), sample, functions, keep_candidates=False)
+
+
+@dataclass(frozen=True)
 class Corrected:
     """PLS on all the columns as a spectrum, after MSC and a derivative."""
 
@@ -49,6 +79,7 @@ class Corrected:
 
 def fit_with(name, model, **options):
     register(Method("bends", "Bends", Bends, Results, responses=(Response, TwoClasses)))
+    register(Method("shapes", "Shapes", Shapes, Results, responses=(Response, TwoClasses)))
     takes = (Response, TwoClasses, ManyClasses)
     register(Method("corrected", "Corrected", Corrected, Results, responses=takes))
     return model.fit([name], options={name: options})[name]

@@ -121,6 +121,78 @@ def test_a_saved_model_predicts_flags_and_prints_as_its_result_does(tmp_path):
     assert "Derived columns" in res.report_html(n_resamples=2)
 
 
+def shapes_by_hand(data, train):
+    """The columns of the method "shapes", with the parabola written piece by piece."""
+    low, high = train.c.quantile([0.25, 0.75])
+    half = (high - low) / 2
+    distance = (data.c - (low + high) / 2).abs()
+    return data.assign(
+        step=1.0 * (data.b > train.b.quantile(0.4, interpolation="lower")),
+        curve=np.where(distance <= half, distance**2, half**2 + 2 * half * (distance - half)),
+        pair=(data.b - train.b.mean()) * (data.c - train.c.mean()),
+    )
+
+
+@given(SEEDS)
+@settings(max_examples=5)
+def test_steps_parabolas_and_centred_products_are_predicted_saved_and_written(
+    tmp_path_factory, seed
+):
+    data = bent(seed=seed)
+    # The training rows include the one that lies exactly on the step.
+    new = pd.concat([data, bent(20, seed + 1)], ignore_index=True)
+    res = fitted("shapes", "y ~ a + g + idle + b + c", data)
+    formula = "y ~ step + curve + pair + a:step + step:curve"
+    peer = smf.ols(formula, shapes_by_hand(data, data)).fit()
+    expected = peer.predict(shapes_by_hand(new, data))
+    for model in (res, reloaded(res, tmp_path_factory.mktemp("shapes"))):
+        assert_allclose(model.get_prediction(new).summary_frame()["mean"], expected, atol=1e-9)
+        right_side = model.equation().partition(" = ")[2]
+        assert_allclose(eval(right_side, {"np": np}, new), expected, atol=1e-9)
+
+
+def test_a_step_keeps_its_knot_when_the_coefficients_are_rounded():
+    data = bent()
+    knot = data.b.quantile(0.4, interpolation="lower")
+    res = fitted("shapes", "y ~ a + b + c", data)
+    assert f"(b > {knot})" in res.equation(digits=2)
+    assert f"((1*B2)>(-{-knot}))" in res.equation(sheet=data.columns, digits=2)
+
+
+def test_a_name_inside_a_shape_stays_text():
+    data = bent().rename(columns={"b": "<b>=1+1</b>", "c": "flow (t/h)"})
+    res = fitted("shapes", "y ~ a + `<b>=1+1</b>` + `flow (t/h)`", data)
+    assert "(`<b>=1+1</b>` > " in res.equation()
+    assert "np.maximum(`flow (t/h)`, " in res.equation()
+    assert "1+1" not in res.equation(sheet=data.columns)
+    assert "<b>=1+1" not in res.summary().as_html()
+
+
+def test_a_parabola_is_explained_only_where_one_is_shown(tmp_path):
+    res = fitted("shapes", "y ~ a + b + c", bent())
+    for model in (res, reloaded(res, tmp_path)):
+        assert re.search(r"^parabola\(x, low, high\) is .*\.$", str(model.summary()), re.MULTILINE)
+        assert re.search(r"^c +derived\b", str(model.summary()), re.MULTILINE)
+        # Only the step is then left.
+        assert "parabola" not in str(model.summary(max_rows=1))
+    assert "parabola" not in str(fitted("bends", FORMULA, bent()).summary())
+
+
+def test_the_report_gives_the_equation_of_a_model_that_has_only_derived_columns():
+    page = fitted("shapes", "y ~ a + b + c", bent()).report_html(n_resamples=2)
+    assert "uses no variable" not in page
+    assert "np.minimum(np.maximum(c, " in page
+
+
+def test_a_parabola_whose_range_is_reversed_is_refused(tmp_path):
+    content = json.loads(fitted("shapes", FORMULA, bent()).to_json())
+    content["expansion"]["functions"][1].update(low=1.0, high=0.0)
+    content["checksum"] = checksum(json.dumps(content))
+    (tmp_path / "model.json").write_text(json.dumps(content))
+    with pytest.raises(pf.ModelFileError, match="is damaged"):
+        pf.load(tmp_path / "model.json")
+
+
 def test_an_imputed_value_widens_the_interval_through_a_bend():
     """b acts only through its hinge. At its mean, the chord across the kink has half the slope."""
     data = bent(2000)

@@ -97,6 +97,7 @@ CASES = {
     "dates": pls("y ~ a + I(time > '2024-01-01 04:00')"),
     "unused-factor": lambda: fit("stepwise", with_missing(TRAIN), "z ~ g + a + b + `near b`"),
     "derived-bends": lambda: fit_with("bends", comparison("y ~ b + g + a"), alpha=1),
+    "derived-shapes": lambda: fit_with("shapes", comparison("y ~ g + factor(k) + z + b + a")),
     "derived-spectrum": lambda: fit_with("corrected", comparison(f"grade ~ {SPAN}")),
     "tensor": pls("y ~ te(cr(a, df=3), cr(b, df=3), constraints='center')"),
 }

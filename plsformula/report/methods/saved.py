@@ -12,6 +12,7 @@ from plsformula import words
 from plsformula.design.predictor import Predictor
 from plsformula.design.uncertainty import PredictionUncertainty
 from plsformula.report.methods import tables
+from plsformula.report.parts.derived import mark_derived
 from plsformula.report.parts.wording import wording_of
 from plsformula.report.render.summary import Facts, Summary, TextTable
 from plsformula.saving.schema import About
@@ -87,10 +88,9 @@ def _coefficient_table(
     headings = tables.coefficient_headings(predictor.response)
     frame = params.map(words.number).set_axis(headings, axis=1)
 
-    if predictor.linear.expansion is not None:
-        is_only_derived = np.append(False, sizes[shown] == 0)
-        is_only_derived[1:] &= np.isin(shown_columns, predictor.linear.expansion.inputs)
-        frame.loc[is_only_derived] = "derived"
+    for row, column in enumerate(shown_columns, start=1):
+        for position, cell in enumerate(frame.iloc[row].tolist()):
+            frame.iloc[row, position] = mark_derived(cell, predictor.linear, [column])
 
     domain = uncertainty.domain
     for heading, limits in (("Trained from", domain.low), ("to", domain.high)):

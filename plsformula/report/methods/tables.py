@@ -18,6 +18,7 @@ from plsformula.design.matrix.response import Response
 from plsformula.design.predictor import Predictor
 from plsformula.errors import check_count
 from plsformula.numerics.types import Floats, Ints
+from plsformula.report.parts import derived
 from plsformula.report.render.summary import TextTable
 
 #: A label and its value, such as ("No. Observations", "120").
@@ -83,12 +84,16 @@ def coefficient_cells(
     A 0 is written as a dot, unless the column is in the model all the same: as the "base"
     (reference) level of a factor, or through a "derived" column.
     """
-    text_for_zero = np.full(len(coef), ".", dtype=object)
-    expansion = run.fit.linear.expansion
-    if expansion is not None:
-        text_for_zero[expansion.inputs] = "derived"
-    text_for_zero[run.is_column_selected & run.dataset.matrices.terms.is_reference_level] = "base"
-    return [write(coef[column]) if coef[column] else text_for_zero[column] for column in shown]
+    is_base = run.is_column_selected & run.dataset.matrices.terms.is_reference_level
+    cells = []
+    for column in shown:
+        if coef[column]:
+            cells.append(write(coef[column]))
+        elif is_base[column]:
+            cells.append("base")
+        else:
+            cells.append(derived.mark_derived(".", run.fit.linear, [column]))
+    return cells
 
 
 def derived_columns_table(predictor: Predictor, max_rows: int | None) -> list[TextTable]:
@@ -106,5 +111,6 @@ def derived_columns_table(predictor: Predictor, max_rows: int | None) -> list[Te
         index=pd.Index(predictor.expansion_names)[shown],
         columns=coefficient_headings(predictor.response),
     )
-    footer = words.omitted_note(len(used) - len(shown), "column")
+    omitted = words.omitted_note(len(used) - len(shown), "column")
+    footer = " ".join([omitted, *derived.about_parabolas(expansion, shown)]).strip()
     return [TextTable(frame.map(words.number), "Derived columns", footer)]

@@ -158,6 +158,9 @@ def outlying_rows(full_pls: PLSRun) -> OutlierSection:
 def model_equation(run: AnyRun) -> EquationSection:
     """Write a model's equation, with a sentence that says how to read it."""
     n_coefficients = int(np.count_nonzero(run.fit.linear.coef))
+    expansion = run.fit.linear.expansion
+    if expansion is not None:
+        n_coefficients += int(np.count_nonzero(expansion.coef))
     return EquationSection(
         text=_about_equation(run, n_coefficients),
         lines=equation(run.predictor, None, _EQUATION_DIGITS),

@@ -21,6 +21,7 @@ from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
 from plsformula.errors import check_count
 from plsformula.numerics.types import Bools, Floats, Ints
+from plsformula.report.parts.derived import mark_derived
 from plsformula.report.render.summary import TextTable
 
 #: The most bands that a sentence names before it counts the others. Their names are long.
@@ -171,17 +172,15 @@ def _net_effect_cell(run: AnyRun, band: Ints, with_count: bool) -> str:
 
     columns = _columns_of(run.dataset, band)
     has_one_column_per_term = columns.stop - columns.start == len(band)
-    expansion = run.fit.linear.expansion
-    if expansion is not None and np.isin(expansion.inputs, np.r_[columns]).any():
-        # The band also acts through derived columns, so its own coefficients are not its effect.
-        cell = "derived"
-    elif has_one_column_per_term:
+    if has_one_column_per_term:
         sum_by_response = run.on_link_scale.std_coef[:, columns].sum(axis=1)
         cell = f"{max(sum_by_response, key=abs):.2f}"
     else:
         # The sum of a factor's or a spline's coefficients is not an effect.
         cell = "yes"
 
+    column_numbers = range(columns.start, columns.stop)
+    cell = mark_derived(cell, run.fit.linear, column_numbers, is_net_effect=True)
     if with_count:
         cell += f" ({n_selected})"
     return cell

@@ -32,11 +32,15 @@ from plsformula.design.matrix.patsy_adapter import TermVariable, variables_of_te
 from plsformula.design.matrix.variables import Encoder
 from plsformula.design.predictor import Predictor
 from plsformula.numerics.arrays.basis_expansion import (
+    Above,
     BasisFunction,
+    Centred,
     Column,
     Hinge,
+    Parabola,
     Preprocessed,
     Product,
+    ScalarFunction,
 )
 from plsformula.numerics.arrays.linear_model import LinearModel
 from plsformula.numerics.arrays.preprocessing import Step
@@ -237,23 +241,41 @@ def _basis_columns(
     function: BasisFunction, columns_by_number: Mapping[int, Multiplicands]
 ) -> list[Multiplicands]:
     """Return the columns that a basis function gives, in terms of the columns of the design."""
+    if isinstance(function, Preprocessed):
+        channels = [_product(columns_by_number[number]) for number in function.inputs]
+        return [[_preprocessed(channel, function.steps)] for channel in channels]
+    return [_scalar_column(function, columns_by_number)]
+
+
+def _scalar_column(
+    function: ScalarFunction, columns_by_number: Mapping[int, Multiplicands]
+) -> Multiplicands:
+    """Return the one column that a function gives.
+
+    Knots keep all their digits, however few the coefficients are given. A rounded knot would put
+    some rows on the wrong side of a step.
+    """
+    if isinstance(function, Column):
+        return columns_by_number[function.number]
+    if isinstance(function, Product):
+        first = _scalar_column(function.first, columns_by_number)
+        second = _scalar_column(function.second, columns_by_number)
+        return first + second
+
+    x = _product(_scalar_column(function.argument, columns_by_number))
     match function:
-        case Column(number):
-            return [columns_by_number[number]]
-        case Product(first, second):
-            (first_column,) = _basis_columns(first, columns_by_number)
-            (second_column,) = _basis_columns(second, columns_by_number)
-            return [first_column + second_column]
-        case Hinge(argument, knot):
-            (column,) = _basis_columns(argument, columns_by_number)
-            # For a knot of -3, this writes x + 3 and not x - -3.
-            operator = ast.Add() if knot < 0 else ast.Sub()
-            excess = ast.BinOp(_product(column), operator, constant(abs(knot)))
-            maximum = ast.Attribute(ast.Name("np"), "maximum")
-            return [[ast.Call(maximum, [excess, ast.Constant(0)], [])]]
-        case Preprocessed(inputs, steps):
-            channels = [_product(columns_by_number[number]) for number in inputs]
-            return [[_preprocessed(channel, steps)] for channel in channels]
+        case Centred(centre=centre):
+            return [_minus(x, centre)]
+        case Hinge(knot=knot):
+            return [_numpy_call("maximum", _minus(x, knot), 0)]
+        case Above(knot=knot):
+            return [ast.Compare(x, [ast.Gt()], [constant(knot)])]
+        case Parabola(low=low, high=high, centre=centre):
+            # This is e (2 d - e), where d is the distance from the centre and e is d clipped.
+            within_range = _numpy_call("minimum", _numpy_call("maximum", x, low), high)
+            clipped = _minus(within_range, centre)
+            twice_distance = _product([ast.Constant(2), _minus(x, centre)])
+            return [clipped, ast.BinOp(twice_distance, ast.Sub(), clipped)]
 
 
 # Small pieces of arithmetic.
@@ -265,6 +287,17 @@ def _preprocessed(channel: ast.expr, steps: Sequence[Step]) -> ast.expr:
         options = [ast.Constant(option) for option in step.options]
         channel = ast.Call(ast.Name(step.function), [channel, *options], [])
     return channel
+
+
+def _minus(x: ast.expr, number: float) -> ast.expr:
+    """Return x - number. For -3 this writes x + 3, and not x - -3."""
+    operator = ast.Add() if number < 0 else ast.Sub()
+    return ast.BinOp(x, operator, constant(abs(number)))
+
+
+def _numpy_call(function: str, x: ast.expr, number: float) -> ast.expr:
+    """Return a call such as ``np.maximum(x, 0)``."""
+    return ast.Call(ast.Attribute(ast.Name("np"), function), [x, constant(number)], [])
 
 
 def _product(multiplicands: Multiplicands) -> ast.expr:
