@@ -11,6 +11,7 @@ from plsformula.models import table
 from validation.problems import simulated
 
 METHODS = list(table.METHODS)
+CLASSICAL = ["vip", "beta", "lasso", "stepwise"]
 SEEDS = st.integers(0, 10_000)
 
 

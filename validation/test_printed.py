@@ -55,7 +55,8 @@ def unconfirmed(res):
         for (row, column), text in frame.stack().items():
             numbers = [] if SETTINGS.search(f"{row} {column}") else NUMBER.findall(text)
             if not all(is_among(cell, values) for cell in numbers):
-                headings.add(column or row)
+                # The table of methods has a row for SpikeSlab, and R checks the other rows.
+                headings.add(row if row == "SpikeSlab" else column or row)
     return headings
 
 
@@ -78,8 +79,10 @@ def test_a_single_method(model, response, not_checked, adjust):
 
 def test_a_comparison():
     res = pf.VariableSelection.from_formula("y ~ . - ill - g + C(g, Treatment)", table()).fit()
-    assert unconfirmed(res) <= {"Probability", "Effect [95%]", "In its own units"}
-    assert "the drivers" in " ".join(res.compare_with_r().not_checked)
+    assert unconfirmed(res) <= {"Probability", "Effect [95%]", "In its own units", "SpikeSlab"}
+    not_checked = res.compare_with_r().not_checked
+    assert "the drivers" in " ".join(not_checked)
+    assert "SpikeSlab: the model, which has no counterpart in R." in not_checked
 
 
 def ill_by_level():

@@ -1,7 +1,8 @@
 """Several selection methods fitted to one dataset, and compared on the same outer folds.
 
 This is what `VariableSelection.fit` computes. Besides the methods' held-out errors, it gives the
-number of methods that select each column, and the order in which reports list the columns.
+number of methods that select each column, and the order in which reports list the columns. That
+number is the column's *votes*. The drivers' own model is compared like any other, but has no vote.
 
 A *run* is the record of one method's fit: its data, its folds and its model. A *term* of the
 formula, such as a factor, may have several *columns* in the design matrix.
@@ -39,9 +40,12 @@ class Comparison:
     pls : PLSRun
         Partial least squares on all the candidates, as a reference that makes no selection.
     drivers : Drivers
-        The spike-and-slab regression that finds the terms with real effects. It runs at first use.
+        The spike-and-slab regression that finds the terms with real effects. It is that of one of
+        the `runs`, if any has one, and otherwise it runs at first use.
     unsupported_methods : sequence of str
         The default methods that cannot fit this kind of response, as a report names them.
+    resampled_methods : sequence of str
+        The names of the `runs` that are refitted on random halves and on permuted responses.
     outer_folds : CrossValidation or None
         The outer folds, or None if the held-out errors have not been estimated.
     held_out : mapping of str to HeldOut
@@ -52,6 +56,7 @@ class Comparison:
     pls: PLSRun
     drivers: Drivers
     unsupported_methods: Sequence[str]
+    resampled_methods: Sequence[str]
     outer_folds: CrossValidation | None = None
     held_out: Mapping[str, HeldOut] = field(default_factory=dict)
 
@@ -60,9 +65,19 @@ class Comparison:
         """The data, which all the runs share."""
         return self.pls.dataset
 
+    @property
+    def voters(self) -> dict[str, AnyRun]:
+        """The runs that cast a vote, by name."""
+        return {name: run for name, run in self.runs.items() if run.casts_vote}
+
+    @property
+    def listed_runs(self) -> Mapping[str, AnyRun]:
+        """The runs whose selections reports set side by side: the voters, or all if none votes."""
+        return self.voters or self.runs
+
     def cross_validated(self, outer: CrossValidation, n_jobs: int | None) -> "Comparison":
         """Return a copy that has every method's nested cross-validation on these outer folds."""
-        procedures = {name: run.procedure for name, run in self.runs.items()}
+        procedures = {name: run.fast_procedure for name, run in self.runs.items()}
         procedures["pls"] = self.pls.procedure
         procedures[BASELINE_NAME] = Baseline()
         held_out = nested_cross_validate(
@@ -109,10 +124,32 @@ class Comparison:
         errors = self.performance()[criterion][list(self.runs)]
         return self.runs[errors.idxmin()]
 
+    def shortfall_of_drivers(self) -> tuple[AnyRun, AnyRun] | None:
+        """Return the drivers' model and the best voter, if the first predicts clearly worse.
+
+        The drivers then miss something that the other method uses. Otherwise it returns None.
+        """
+        drivers_run = next((run for run in self.runs.values() if run.drivers is not None), None)
+        if drivers_run is None or not self.voters or not self.held_out:
+            return None
+        rival = min(self.voters.values(), key=lambda run: self._errors_by_method[run.name]["rmse"])
+        if drivers_run.held_out.is_clearly_worse_than(rival.held_out, self.pls.response_weights):
+            return drivers_run, rival
+        return None
+
     def votes(self) -> pd.Series:
-        """Return the number of methods that select each column."""
-        votes = np.sum([run.is_column_selected for run in self.runs.values()], axis=0)
-        return pd.Series(votes, self._dataset.columns)
+        """Return the number of `voters` that select each column."""
+        return pd.Series(self._count_selections(self.voters), self._dataset.columns)
+
+    def times_listed(self) -> Ints:
+        """Return how many of the `listed_runs` select each column (p,): its votes, if any vote."""
+        return self._count_selections(self.listed_runs)
+
+    def _count_selections(self, runs: Mapping[str, AnyRun]) -> Ints:
+        counts = np.zeros(len(self._dataset.columns), dtype=np.int64)
+        for run in runs.values():
+            counts += run.is_column_selected
+        return counts
 
     def std_coefs(self) -> pd.DataFrame:
         """Return a table (columns, methods) of standardised coefficients, on the link scale.
@@ -147,13 +184,13 @@ class Comparison:
 
     def ranked_columns(self) -> Ints:
         """Order the columns by votes, then by their coefficients' size, then by VIP in PLS."""
-        sizes = self.std_coefs().abs()
+        sizes = self.std_coefs()[list(self.listed_runs)].abs()
         # Methods shrink by different amounts, so each one's sizes are divided by its largest.
         largest_by_method = sizes.max().replace(0, 1)
         relative_size = (sizes / largest_by_method).mean(axis=1).round(_SORT_DECIMALS)
         vip = self.pls.vip.round(_SORT_DECIMALS)
         # The last key of lexsort is the primary one.
-        return np.lexsort((-vip, -relative_size, -self.votes()))
+        return np.lexsort((-vip, -relative_size, -self.times_listed()))
 
     def ranked_terms(self) -> Ints:
         """Order the terms by the rank of each one's highest-ranked column."""

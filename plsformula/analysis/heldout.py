@@ -64,13 +64,16 @@ from plsformula.structure.spurious import comovement_p_value
 
 #: The name of the model that has no candidate terms: only an intercept and any covariates.
 BASELINE_NAME = "mean"
-#: The level of the one-sided t-test of whether a model predicts better than the baseline.
+#: The level of the one-sided t-test of whether a model predicts better than another.
 _SIGNIFICANCE = 0.05
 #: The level of the second test, which a time series must pass too. It is stricter, because the
 #: series that pass the first test by chance are those that also tend to pass the second.
 _COMOVEMENT_SIGNIFICANCE = 0.01
-#: A gain over the baseline of no more than this is rounding error.
+#: A gain over another model of no more than this is rounding error.
 _NEGLIGIBLE_GAIN = 1e-9
+#: An RMSE must be this many times another to count as clearly worse. With many rows, a difference
+#: that matters to nobody is significant.
+_MATERIAL_RMSE_RATIO = 1.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,10 +172,29 @@ class HeldOut:
             weights,
             has_covariates=self.covariates_only is not None,
         )
+        return self._is_significant(gain, influence) and self._passes_comovement_test()
+
+    def is_clearly_worse_than(self, other: "HeldOut", weights: Floats) -> bool:
+        """Test whether the errors are both significantly and materially larger than the `other`'s.
+
+        The first is a paired one-sided t-test of the squared errors, with a cluster-robust standard
+        error and G - 1 degrees of freedom. The second asks for an RMSE that is at least 10% higher.
+        Both must be of the same folds. `weights` (q,) pool the responses, as in `errors`.
+        """
+        squares = squared_errors(self.observed, self.predicted, weights)
+        other_squares = squared_errors(other.observed, other.predicted, weights)
+        if squares.mean() < _MATERIAL_RMSE_RATIO**2 * other_squares.mean():
+            return False
+        # As shares of the response's variance, the differences do not depend on its units.
+        variance = squared_errors(self.observed, self._overall_mean, weights).mean()
+        excess = (squares - other_squares) / variance
+        return self._is_significant(excess.mean(), excess - excess.mean())
+
+    def _is_significant(self, gain: float, deviations: Floats) -> bool:
+        """Test whether a mean `gain` is above 0, given each row's `deviations` (m,) from it."""
         n_clusters = self._clusters.max() + 1
         critical_t = stdtrit(max(n_clusters - 1, 1), 1 - _SIGNIFICANCE)
-        is_significant = gain > _NEGLIGIBLE_GAIN + critical_t * self._standard_error(influence)
-        return bool(is_significant) and self._passes_comovement_test()
+        return bool(gain > _NEGLIGIBLE_GAIN + critical_t * self._standard_error(deviations))
 
     def _passes_comovement_test(self) -> bool:
         """Test whether the predictions follow a time series within folds, and not only its trend.

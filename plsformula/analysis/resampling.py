@@ -145,7 +145,7 @@ class Resampler:
             scheme = outer_folds(dataset, scheme)
         assert scheme.splitter is not None
         return cls(
-            procedures={run.name: run.procedure for run in runs},
+            procedures={run.name: run.fast_procedure for run in runs},
             matrices=dataset.matrices,
             response=dataset.response,
             splitter=scheme.splitter,

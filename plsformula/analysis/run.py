@@ -130,6 +130,14 @@ class Run(Generic[P, F]):
         return None
 
     @property
+    def casts_vote(self) -> bool:
+        """Whether its selection counts among a comparison's votes.
+
+        The votes are evidence beside the drivers, so the drivers' own model casts none.
+        """
+        return self.drivers is None
+
+    @property
     def response_weights(self) -> Floats:
         """The weights (q,) of the responses' residuals in a pooled error: 1 / sd, if q > 1."""
         return response_weights(self.dataset.matrices.y, standardise=True)
@@ -179,7 +187,7 @@ class Run(Generic[P, F]):
 
     @property
     def fast_procedure(self) -> Procedure:
-        """The procedure to use for extra cross-validations, from which only predictions are wanted.
+        """The procedure for refits: in the outer folds, on halves and on permuted responses.
 
         A slow method may override it with settings that are faster and predict as well.
         """
@@ -200,7 +208,7 @@ class Run(Generic[P, F]):
         """The predictions of each outer fold, by the whole procedure fitted to the other rows."""
         if self.given_held_out is not None:
             return self.given_held_out
-        return self._cross_validate(self.procedure, self.sample(), self.outer_folds)
+        return self._cross_validate(self.fast_procedure, self.sample(), self.outer_folds)
 
     @cached_property
     def held_out_shuffled(self) -> HeldOut | None:

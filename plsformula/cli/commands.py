@@ -97,7 +97,8 @@ def main() -> None:
     "methods",
     type=MethodName(),
     multiple=True,
-    help="Run one method, or repeat to compare several.  [default: vip, beta, lasso, stepwise]",
+    help="Run one method, or repeat to compare several.  "
+    "[default: vip, beta, lasso, stepwise, spikeslab]",
 )
 @click.option("--folds", "--cv", metavar="auto|N|loo|blocks", default="auto", help="The folds.")
 @click.option(

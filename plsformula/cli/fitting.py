@@ -18,7 +18,7 @@ from plsformula.design.formula.syntax import split_at_operators
 from plsformula.errors import OptionError, suggest_closest
 from plsformula.models.base import BaseResults
 from plsformula.models.comparison import VariableSelection
-from plsformula.models.table import DEFAULT_METHODS, METHODS
+from plsformula.models.table import METHODS, default_methods
 
 #: Words that --set reads as Python's constants, in any letter case.
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
@@ -57,8 +57,7 @@ def fit_model(
 
     # Every comparison includes PLS on all the variables, so it need not be asked for.
     requested = [name for name in methods if name != "pls"]
-    defaults = (name for name in DEFAULT_METHODS if METHODS[name].takes(model.dataset.response))
-    compared = requested or list(defaults)
+    compared = requested or default_methods(model.dataset)
     comparison_settings = {key: values.pop(key) for key in _COMPARISON_SETTINGS if key in values}
     options = _options_by_method(values, compared)
     return model.fit(

@@ -88,6 +88,7 @@ class BaseResults:
         stability selection (Meinshausen and Bühlmann, 2010).
 
         Groups stay whole, classes keep their proportions, and a time series is halved in blocks.
+        A comparison reruns SpikeSlab only if it was named in ``methods``.
 
         Parameters
         ----------
@@ -105,7 +106,7 @@ class BaseResults:
             comparison, in a column per method. PLS on all terms counts a VIP of 1 or more as
             selected. With PLS, `vip_lower` and `vip_upper` bound 95% of the halves' VIPs.
         """
-        frame = resampling.stability(self._runs, n_resamples, rng, n_jobs)
+        frame = resampling.stability(self._resampled_runs, n_resamples, rng, n_jobs)
         if self._comparison:
             return frame
         return frame.rename(columns={self._runs[0].name: "frequency"})
@@ -118,6 +119,7 @@ class BaseResults:
         The null hypothesis is that the candidates say nothing about the response. Groups are
         permuted whole, and a time series is reordered so that it drifts as before. Covariates keep
         their relation to the response. For classes, Q2 is the proportional reduction in log loss.
+        A comparison reruns SpikeSlab only if it was named in ``methods``.
 
         Parameters
         ----------
@@ -132,7 +134,7 @@ class BaseResults:
         -------
         PermutationTest
         """
-        q2 = resampling.permutation_q2(self._runs, n_permutations, rng, n_jobs)
+        q2 = resampling.permutation_q2(self._resampled_runs, n_permutations, rng, n_jobs)
         return PermutationTest.of(q2, method_titles(), self.model.dataset)
 
     def compare_with_r(self) -> Agreement:
@@ -206,10 +208,17 @@ class BaseResults:
         from plsformula.report.page.layout import Page
 
         pls = self._comparison.pls if self._comparison else full_pls(self._runs[0])
-        stability = resampling.stability(self._runs, n_resamples, _REPORT_SEED, n_jobs)
+        stability = resampling.stability(self._resampled_runs, n_resamples, _REPORT_SEED, n_jobs)
         page = Page(self._describe(), self._comparison, pls, self.search, stability, n_resamples)
         with using_n_jobs(n_jobs):
             return page.render(reading_notes, command, test)
+
+    @property
+    def _resampled_runs(self) -> Sequence[AnyRun]:
+        """The runs that are refitted on random halves and on permuted responses."""
+        if self._comparison is None:
+            return self._runs
+        return [self._comparison.runs[name] for name in self._comparison.resampled_methods]
 
     def _describe(self) -> list[Description]:
         """Return each run's text and plots, for a summary or the report."""

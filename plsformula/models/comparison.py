@@ -9,6 +9,7 @@ that the Bayesian variable selection in `plsformula.drivers` finds to affect the
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from plsformula.models.drivers import DriversMixin
 from plsformula.models.fitted import FittedMixin
 from plsformula.models.model import Model
 from plsformula.models.pls import PLSResults
-from plsformula.models.table import DEFAULT_METHODS, METHODS, method_names
+from plsformula.models.table import CLASSICAL_METHODS, METHODS, default_methods, method_names
 from plsformula.parallel import using_n_jobs
 from plsformula.progress import progress_clock
 from plsformula.report.methods import comparison, single
@@ -47,7 +48,8 @@ class UnknownMethodError(OptionError, KeyError):
 class VariableSelection(Model):
     """A search for the drivers of a response, and a comparison of selection methods.
 
-    By default it compares PLS-VIP, PLS-BETA, the Lasso and stepwise regression.
+    By default it compares PLS-VIP, PLS-BETA, the Lasso, stepwise regression and SpikeSlab, which is
+    the drivers' own model.
 
     Build it with `from_formula`, or from ``endog`` and ``exog`` as `Model` describes.
     """
@@ -71,13 +73,15 @@ class VariableSelection(Model):
         ----------
         methods : sequence of str, optional
             From "vip", "beta", "wold", "sr", "interval", "lasso", "stepwise" and "spikeslab". The
-            default is "vip", "beta", "lasso" and "stepwise", or those of them that can take the
-            response.
+            default is "vip", "beta", "lasso", "stepwise" and "spikeslab", or those of them that can
+            take the data. "spikeslab" casts no vote. It is many times slower than the others, so
+            `stability`, `permutation_test` and the report refit it only if it is named here.
         fdr : float
             The false discovery rate: the largest expected share of false findings in `drivers`.
         options : dict, optional
             Each method's options by its name, as in ``{"vip": {"cutoff": "cv"}}``. Those under
-            "pls", such as ``{"scale": False}``, apply to every method that is based on PLS.
+            "pls", such as ``{"scale": False}``, apply to every method that is based on PLS. Those
+            under "spikeslab" apply to the search for `drivers` too, but for its ``fdr``.
         cv, rule, rng
             As for `PLS.fit`. All the methods tune on the same folds.
         outer_cv : as `cv`
@@ -92,10 +96,12 @@ class VariableSelection(Model):
         VariableSelectionResults
         """
         check_number("fdr", fdr, 0, 1)
-        response = self.dataset.response
         if methods is None:
-            methods = [name for name in DEFAULT_METHODS if METHODS[name].takes(response)]
-        names = method_names(methods)
+            names = default_methods(self.dataset)
+            resampled_names = [name for name in names if name in CLASSICAL_METHODS]
+        else:
+            names = method_names(methods)
+            resampled_names = names
         seed = as_seed(rng)
         procedures = self._make_procedures(names, options or {}, rule, seed)
 
@@ -103,15 +109,27 @@ class VariableSelection(Model):
             *runs, pls = self.fit_procedures(procedures, cv, seed)
         assert isinstance(pls, PLSRun)
 
-        drivers = Drivers(
-            self.dataset, pls.inner_folds, fdr, SpikeSlabProcedure(seed=seed), n_jobs=n_jobs
+        record = Comparison(
+            runs={run.name: run for run in runs},
+            pls=pls,
+            drivers=self._search_for_drivers(runs, fdr, seed, n_jobs),
+            unsupported_methods=_unsuitable_defaults(self.dataset.response),
+            resampled_methods=resampled_names,
         )
-        runs_by_name = {run.name: run for run in runs}
-        record = Comparison(runs_by_name, pls, drivers, _unsuitable_defaults(response))
         if outer_cv is not None:
             outer_scheme = outer_folds(self.dataset, pls.inner_folds, outer_cv)
             record = record.cross_validated(outer_scheme, n_jobs)
         return VariableSelectionResults(self, record)
+
+    def _search_for_drivers(
+        self, runs: Sequence[AnyRun], fdr: float, seed: int, n_jobs: int | None
+    ) -> Drivers:
+        """Return a run's search for drivers, so as not to sample twice, or else a new one."""
+        for run in runs:
+            if run.drivers is not None:
+                return replace(run.drivers, fdr=fdr, n_jobs=n_jobs)
+        procedure = SpikeSlabProcedure(seed=seed)
+        return Drivers(self.dataset, runs[0].inner_folds, fdr, procedure, n_jobs=n_jobs)
 
     def _make_procedures(
         self, names: list[str], options: Mapping[str, Mapping[str, Any]], rule: str, seed: int
@@ -136,8 +154,8 @@ class VariableSelection(Model):
 
 
 def _unsuitable_defaults(response: Response) -> list[str]:
-    """Name the default methods that cannot fit a response, in words that suit a sentence."""
-    defaults = [METHODS[name] for name in DEFAULT_METHODS]
+    """Name the classical methods that cannot fit a response, in words that suit a sentence."""
+    defaults = [METHODS[name] for name in CLASSICAL_METHODS]
     return [method.phrase or method.title for method in defaults if not method.takes(response)]
 
 
@@ -217,11 +235,11 @@ class VariableSelectionResults(BaseResults, FittedMixin, DriversMixin):
     def summary_frame(self) -> pd.DataFrame:
         """Return a row per candidate column: `votes`, `vip`, `vif` and a column per method.
 
-        `votes` is the number of methods that selected the column, and `vif` its variance inflation
-        factor. A method's column, named like ``std_coef[lasso]``, has its standardised
-        coefficients, and 0 where it did not select. With several responses it has the largest in
-        size. For classes they are log odds. With more than two classes, they are those of the one
-        in the column `class`, for which the coefficients are largest.
+        `votes` is the number of methods, other than SpikeSlab, that selected the column, and `vif`
+        its variance inflation factor. A method's column, named like ``std_coef[lasso]``, has its
+        standardised coefficients, and 0 where it did not select. With several responses it has the
+        largest in size. For classes they are log odds. With more than two classes, they are those
+        of the one in the column `class`, for which the coefficients are largest.
         """
         frame = pd.DataFrame({"votes": self.record.votes(), "vip": self.pls.vip})
         vif = single.variance_inflation_factors(self.model.dataset)
@@ -233,7 +251,7 @@ class VariableSelectionResults(BaseResults, FittedMixin, DriversMixin):
         return frame.assign(**std_coefs)
 
     def plot_selection(self, ax: Axes | None = None) -> Axes:
-        """Plot a grid of terms and methods that shows which method selected which term."""
+        """Plot a grid of terms and voting methods that shows which method selected which term."""
         return comparison.plot_selection(self.record, ax)
 
     def transform(self, data: Any) -> pd.DataFrame:

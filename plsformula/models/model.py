@@ -25,7 +25,7 @@ from plsformula.design.declared import Declared
 from plsformula.methods.base import Procedure
 from plsformula.methods.pls import PLSProcedure
 from plsformula.methods.sample import Sample
-from plsformula.models.table import DEFAULT_METHODS, METHODS, method_names, method_titles
+from plsformula.models.table import CLASSICAL_METHODS, METHODS, method_names, method_titles
 from plsformula.numerics.arrays.collinearity import NEAR_COPY
 from plsformula.progress import collect_with_progress, progress_clock
 from plsformula.report.parts.collinearity import Collinearity
@@ -211,7 +211,7 @@ class Model:
         signs: str = "random",
         coefficients: Mapping[Hashable, float] | None = None,
         k: float | None = None,
-        methods: Sequence[str] = DEFAULT_METHODS,
+        methods: Sequence[str] = CLASSICAL_METHODS,
         replications: int = 50,
         rng: Any = 0,
         n_jobs: int | None = None,
@@ -232,7 +232,7 @@ class Model:
             The noise's standard deviation over the signal's. The default matches the
             cross-validated Q2 of PLS on the real response.
         methods : sequence of str
-            As in `VariableSelection.fit`.
+            As in `VariableSelection.fit`. The default leaves out "spikeslab", which is slower.
         replications : int
             The number of simulated responses.
         rng : int or Generator

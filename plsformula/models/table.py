@@ -18,6 +18,7 @@ from plsformula.analysis.cross_validation import CrossValidation
 from plsformula.analysis.run import AnyRun, Run
 from plsformula.design.dataset import Dataset
 from plsformula.design.matrix.response import Response
+from plsformula.drivers.procedure import SpikeSlabProcedure
 from plsformula.errors import DataError, OptionError, check_choice, suggest_closest
 from plsformula.methods.base import Procedure
 from plsformula.methods.pls import PLSProcedure
@@ -25,9 +26,9 @@ from plsformula.methods.sample import Sample
 from plsformula.r.counterpart import Counterpart
 from plsformula.report.parts.description import Description, describe
 
-#: The methods that are compared by default. They are the four of Chong and Jun (2005), "Performance
-#: of some variable selection methods when multicollinearity is present".
-DEFAULT_METHODS = ("vip", "beta", "lasso", "stepwise")
+#: The four methods of Chong and Jun (2005), "Performance of some variable selection methods when
+#: multicollinearity is present".
+CLASSICAL_METHODS = ("vip", "beta", "lasso", "stepwise")
 #: The fields of a procedure that `Method.build` fills in itself, and that users cannot set.
 _INTERNAL_FIELDS = ("pls", "method")
 
@@ -172,6 +173,19 @@ def register(method: Method) -> None:
 def method_of(run: AnyRun) -> Method:
     """Return the method that made a run, with the parts that suit the run's response."""
     return METHODS[run.name].for_dataset(run.dataset)
+
+
+def default_methods(dataset: Dataset) -> list[str]:
+    """Return the names of the methods that a comparison runs on a dataset, unless it is told.
+
+    They are the classical methods that can take its response, and SpikeSlab where it can run.
+    """
+    names = [name for name in CLASSICAL_METHODS if METHODS[name].takes(dataset.response)]
+    data = dataset.matrices
+    is_one_numeric = METHODS["spikeslab"].takes(dataset.response) and data.family.is_least_squares
+    if is_one_numeric and not SpikeSlabProcedure.size_limit_message(data.terms):
+        names.append("spikeslab")
+    return names
 
 
 def selection_method_names() -> list[str]:

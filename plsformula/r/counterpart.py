@@ -66,7 +66,7 @@ class Counterpart(Generic[RunT]):
 
         In `inputs`, all the rows are both the training rows and the new rows.
         """
-        yield NotChecked(f"{self.run.title} has no counterpart in R.")
+        yield NotChecked("the model, which has no counterpart in R.")
 
     # The fit to all the rows.
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import plsformula as pf
 from benchmarks import structure
 from plsformula.numerics.arrays.imputation import Imputer
-from tests.tables import METHODS, SEEDS, correlated, fit, plain, prose
+from tests.tables import CLASSICAL, METHODS, SEEDS, correlated, fit, plain, prose
 
 
 def holed(x, share, seed=0):
@@ -19,7 +19,8 @@ def test_scattered_gaps_cost_no_rows_and_the_true_variables_lead():
     rng = np.random.default_rng(0)
     x = structure.correlated(rng, 500, 60, 0.6)
     true = [3, 14, 25, 41, 52]
-    res = pf.VariableSelection(x[:, true].sum(axis=1) + rng.normal(size=500), holed(x, 0.05)).fit()
+    y = x[:, true].sum(axis=1) + rng.normal(size=500)
+    res = pf.VariableSelection(y, holed(x, 0.05)).fit(CLASSICAL)
     assert res.nobs == 500
     lead = res.summary_frame()["std_coef[stepwise]"].abs().nlargest(5).index
     assert set(lead) == {f"x{j + 1}" for j in true}

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import plsformula as pf
-from tests.tables import SEEDS, fit, prose
+from tests.tables import CLASSICAL, SEEDS, fit, prose
 from validation.problems import confounded
 
 ADJUST = {"adjust": ["age", "site"]}
@@ -49,7 +49,7 @@ def test_adding_any_multiple_of_a_covariate_changes_no_selection(seed):
     moved = data.copy()
     moved[CANDIDATES] += np.outer(data["age"] + (data["site"] == "b"), rng.normal(0, 30, 4))
     a, b = (
-        pf.VariableSelection.from_formula("y ~ .", d, **ADJUST).fit(cv=5, outer_cv=5)
+        pf.VariableSelection.from_formula("y ~ .", d, **ADJUST).fit(CLASSICAL, cv=5, outer_cv=5)
         for d in (data, moved)
     )
     assert a.selection.equals(b.selection)

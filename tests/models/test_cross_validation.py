@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from sklearn import model_selection as splitters
 
 import plsformula as pf
-from tests.tables import METHODS, SEEDS, correlated, fit, noise, plain, prose
+from tests.tables import CLASSICAL, METHODS, SEEDS, correlated, fit, noise, plain, prose
 
 
 def compare(data, model=None, **options):
@@ -83,7 +83,7 @@ def test_beta_is_ranked_afresh_in_each_fold():
 def test_held_out_errors_equal_running_everything_inside_each_outer_fold(missing):
     data, outer = correlated(3, 60, 12), np.arange(60) % 3
     data.loc[[3, 8, 20], "x1"] = np.nan
-    res = compare(data, {"missing": missing}, cv=4, outer_cv=outer)
+    res = compare(data, {"missing": missing}, methods=CLASSICAL, cv=4, outer_cv=outer)
     for method in [*res, "pls"]:
         parts = [fit(method, data[outer != k], model={"missing": missing}, cv=4) for k in range(3)]
         resid = data.y - pd.concat(part.predict(data[outer == k]) for k, part in enumerate(parts))
@@ -95,14 +95,15 @@ def test_held_out_errors_equal_running_everything_inside_each_outer_fold(missing
 
 
 def test_noise_is_not_predicted():
-    results = [compare(noise(50, 500, seed)) for seed in range(10)]
+    results = [compare(noise(50, 500, seed), methods=CLASSICAL) for seed in range(10)]
     assert (sum(res.performance["q2"] for res in results) / 10 < 0.1).all()
     with_components = [res["vip"] for res in results if res.pls.ncomp]
     assert np.mean([res.cv_results["q2"].max() for res in with_components]) < 0.2
 
 
 def test_when_the_mean_is_best_nothing_is_selected_from_pls():
-    res = next(r for r in (compare(noise(60, 40, s)) for s in range(9)) if r.pls.ncomp == 0)
+    results = (compare(noise(60, 40, seed), methods=CLASSICAL) for seed in range(9))
+    res = next(result for result in results if result.pls.ncomp == 0)
     assert res.pls.cv_results["rmse"].idxmin() == 0
     assert res["vip"].selected == res["beta"].selected == res.pls.selected == []
     assert "PLS has 0 components" in prose(res.summary())
@@ -182,7 +183,10 @@ def test_held_out_errors_make_do_with_few_groups():
 @pytest.mark.parametrize("cv", [np.arange(300) // 150, splitters.TimeSeriesSplit(3)])
 def test_held_out_errors_follow_folds_that_the_user_laid_out(cv):
     assert_frame_equal(
-        *(compare(drifting(), cv=cv, **o).performance for o in ({}, {"outer_cv": cv}))
+        *(
+            compare(drifting(), methods=CLASSICAL, cv=cv, **o).performance
+            for o in ({}, {"outer_cv": cv})
+        )
     )
 
 

@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 import plsformula as pf
 from benchmarks import structure
 from plsformula.simulation import make_data
-from tests.tables import METHODS, correlated, fit, noise, plain, prose
+from tests.tables import CLASSICAL, METHODS, correlated, fit, noise, plain, prose
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -23,7 +23,7 @@ def test_stability_separates_real_from_chance(method):
 
 
 def test_stability_of_a_comparison_does_not_depend_on_workers():
-    res = pf.VariableSelection.from_formula("y ~ .", correlated(0)).fit(outer_cv=None)
+    res = pf.VariableSelection.from_formula("y ~ .", correlated(0)).fit(CLASSICAL, outer_cv=None)
     table = res.stability(20)
     assert list(table) == [*res.methods, "vip_lower", "vip_upper"]
     assert res.pls.vip.between(table["vip_lower"], table["vip_upper"]).all()

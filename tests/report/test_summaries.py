@@ -13,7 +13,7 @@ from statsmodels.iolib.summary import Summary
 import plsformula as pf
 from plsformula import words
 from tests.printed import assert_printed, facts, table
-from tests.tables import METHODS, cement, correlated, d8, fit, noise, plain, prose
+from tests.tables import CLASSICAL, METHODS, cement, correlated, d8, fit, noise, plain, prose
 
 
 def summaries(data, formula="y ~ ."):
@@ -75,8 +75,9 @@ def test_a_wide_table_shows_its_top_and_counts_the_rest():
 
 def test_clean_data_gets_no_notes_that_do_not_apply():
     summary = pf.VariableSelection.from_formula("y ~ a + b", plain()).fit().summary()
-    assert len(summary.notes) == 2
-    assert summary.notes[1].startswith("[2] The rows are taken to be independent")
+    assert len(summary.notes) == 3
+    assert summary.notes[1].startswith("[2] SpikeSlab is the drivers' own model")
+    assert summary.notes[2].startswith("[3] The rows are taken to be independent")
     assert str(summary).splitlines()[2].startswith("2 drivers among 2 candidates.")
 
 
@@ -97,7 +98,8 @@ def compared():
     """The methods keep a; a, b and one more; a; and a and b."""
     options = {"vip": {"cutoff": 1.4}, "beta": {"n_select": 3}, "lasso": {"fraction": 0.05}}
     options["stepwise"] = {"alpha": 1e-4}
-    return pf.VariableSelection.from_formula("y ~ .", SIGNED).fit(options=options, cv=4, outer_cv=4)
+    model = pf.VariableSelection.from_formula("y ~ .", SIGNED)
+    return model.fit(CLASSICAL, options=options, cv=4, outer_cv=4)
 
 
 def test_a_comparison_prints_each_methods_held_out_figures(compared):
@@ -109,6 +111,16 @@ def test_a_comparison_prints_each_methods_held_out_figures(compared):
         assert_printed(cells, errors.loc[method, ["n_selected", "rmse", "se", "q2"]])
     others = re.search(r"all 4 variables: (\S+)\. The mean alone: (\S+)\.", prose(summary))
     assert_printed(others.groups(), errors["rmse"][["pls", "mean"]])
+
+
+def test_more_than_four_methods_get_a_row_each(compared):
+    res = compared.model.fit(cv=4)
+    shown = table(res.summary(), "Tuned value")
+    assert list(shown.index) == [*TITLES.values(), "SpikeSlab"]
+    errors = res.performance.loc[res.methods]
+    assert_printed(shown["Variables selected"], errors["n_selected"])
+    assert_printed(shown["Held-out RMSE [1]"].str.split().str[0], errors["rmse"])
+    assert_printed(shown["Held-out Q2"], errors["q2"])
 
 
 def test_a_comparison_prints_votes_and_signed_coefficients(compared):

@@ -10,9 +10,11 @@ It has these parts, in this order.
   take the place of single variables.
 - Numbered notes, on the held-out errors, on signs that differ between methods, and on the data.
 
-A variable's "votes" are the number of methods that selected it. Held-out errors are from nested
-cross-validation. Beside the methods, a comparison always fits two references: PLS on all the
-candidates, named "pls", and the baseline without any candidate, named "mean".
+A variable's "votes" are the number of methods that selected it. The drivers' own model casts none,
+and the table of drivers gives its effects, so the tables of variables have it only if it is alone.
+
+Held-out errors are from nested cross-validation. Beside the methods, a comparison always fits two
+references: PLS on all the candidates, named "pls", and the baseline without any, named "mean".
 
 A *driver* is a term that the Bayesian variable selection in `plsformula.drivers` finds to affect
 the response.
@@ -35,6 +37,11 @@ from plsformula.report.parts.structure import about_folds, about_held_out_error
 from plsformula.report.parts.wording import wording_of
 from plsformula.report.render.axes import Axes
 from plsformula.report.render.summary import Facts, Summary, TextTable
+
+#: The verdict on drivers that were found although no model predicts held-out rows.
+DRIVERS_ARE_LEADS = "So the drivers are leads to follow up, and no basis for a forecast."
+#: The most methods whose figures fit side by side in a summary's width.
+_MAX_METHODS_ACROSS = 4
 
 
 def summarise(
@@ -69,6 +76,7 @@ def summarise(
     # The held-out note must come first: the table of methods refers to it as [1].
     footnotes = [
         *_held_out_note(comparison),
+        *_no_vote_notes(comparison),
         *_sign_note(comparison, ranked_columns),
         *clusters.about_choices_between_copies(comparison),
         *clusters.about_shared_effects(comparison.pls),
@@ -77,7 +85,7 @@ def summarise(
 
     if not standalone:
         page_tables = [method_table]
-        if comparison.votes().any():
+        if comparison.times_listed().any():
             page_tables += selection_tables
         return Summary("The methods compared", [], page_tables, footnotes)
 
@@ -97,6 +105,7 @@ def summarise(
             sentences += class_sentences
         else:
             sentences.append(_no_method_predicts_sentence(comparison))
+        sentences += about_shortfall_of_drivers(comparison)
         sentences += about_held_out_error(best)
         sentences += notes.about_lags(best)
         summary_tables += confusion_tables
@@ -105,9 +114,10 @@ def summarise(
 
 
 def plot_selection(comparison: Comparison, ax: Axes | None) -> Axes:
-    """Draw which terms each method selected."""
-    titles = [run.title for run in comparison.runs.values()]
-    selection = comparison.selection().set_axis(titles, axis=1)
+    """Draw which terms each voting method selected."""
+    runs = comparison.listed_runs
+    titles = [run.title for run in runs.values()]
+    selection = comparison.selection()[list(runs)].set_axis(titles, axis=1)
     ranked_terms = selection.index[comparison.ranked_terms()]
     return variable_plots.plot_selections(comparison.pls.dataset.axis, selection, ranked_terms, ax)
 
@@ -115,11 +125,29 @@ def plot_selection(comparison: Comparison, ax: Axes | None) -> Axes:
 # The sentences.
 
 
+def about_shortfall_of_drivers(comparison: Comparison) -> list[str]:
+    """Say that the drivers miss something, if their model predicts clearly worse than another."""
+    shortfall = comparison.shortfall_of_drivers()
+    if shortfall is None:
+        return []
+    drivers_run, rival = shortfall
+    drivers_rmse = words.number(drivers_run.performance["rmse"], 3)
+    rival_rmse = words.number(rival.performance["rmse"], 3)
+    return [
+        f"The drivers miss something: their model, {drivers_run.title}, has a held-out error "
+        f"(RMSE) of {drivers_rmse}, where {rival.title} has {rival_rmse}."
+    ]
+
+
 def _no_method_predicts_sentence(comparison: Comparison) -> str:
     """Warn that even the best method does not clearly beat the baseline."""
     clearly_better = single.better_than_baseline(comparison.pls.dataset)
     sentence = f"No method predicts held-out rows {clearly_better}"
-    if any(run.selected for run in comparison.runs.values()):
+    drivers = comparison.drivers
+    # Past the size limit there was no search, and asking for its results raises.
+    if not drivers.size_limit_message and drivers.findings:
+        return f"{sentence}. {DRIVERS_ARE_LEADS}"
+    if comparison.times_listed().any():
         sentence += ", so their selections below may be chance"
     return f"{sentence}."
 
@@ -193,7 +221,11 @@ def _method_table(comparison: Comparison, methods: Sequence[Description]) -> Tex
             for metric in wording_of(response).metrics:
                 cells[f"Held-out {metric.title}"] = metric.write(results[metric.name])
         cells_by_method[method.run.title] = cells
-    return TextTable(pd.DataFrame(cells_by_method))
+    frame = pd.DataFrame(cells_by_method)
+    # Classes have too many measures of error for those to go across instead.
+    if len(methods) > _MAX_METHODS_ACROSS and not response.family.has_classes:
+        frame = frame.T
+    return TextTable(frame)
 
 
 def _band_table(comparison: Comparison, max_rows: int | None) -> list[TextTable]:
@@ -202,14 +234,15 @@ def _band_table(comparison: Comparison, max_rows: int | None) -> list[TextTable]
     Our own rule keeps the table short: a term needs the votes of half of the methods, and at least
     two. If no term has that many, those with the most votes are shown.
     """
-    term_votes = comparison.selection().sum(axis=1).to_numpy()
-    votes_for_agreement = max(math.ceil(len(comparison.runs) / 2), 2)
+    runs = comparison.listed_runs
+    term_votes = comparison.selection()[list(runs)].sum(axis=1).to_numpy()
+    votes_for_agreement = max(math.ceil(len(runs) / 2), 2)
     min_votes = int(np.clip(term_votes.max(), 1, votes_for_agreement))
     # Bands are ranked by their sum of squared votes, so agreement counts for more than width.
-    importance = comparison.votes().to_numpy() ** 2.0
+    importance = comparison.times_listed() ** 2.0
     ranked_bands = bands.rank_bands(comparison.pls.dataset, term_votes >= min_votes, importance)
 
-    runs_by_title = {run.title: run for run in comparison.runs.values()}
+    runs_by_title = {run.title: run for run in runs.values()}
     vip = comparison.pls.fit.vip if comparison.pls.ncomp else None
     title_ending = f" with {min_votes}+ votes" if min_votes > 1 else ""
     return bands.band_table(runs_by_title, ranked_bands, vip, max_rows, title_ending)
@@ -222,19 +255,21 @@ def _coefficient_table(comparison: Comparison, shown: Ints) -> TextTable:
     variance inflation factor.
     """
     dataset = comparison.pls.dataset
-    votes = comparison.votes().to_numpy()
+    votes = comparison.times_listed()
     title = wording_of(dataset.response).coefficients_title
     cells = {}
     if comparison.has_leading_class:
         cells["Class"] = _class_cells(comparison, shown)
-    cells["Votes"] = [f"{count}/{len(comparison.runs)}" for count in votes[shown]]
+    n_voters = len(comparison.voters)
+    if n_voters:
+        cells["Votes"] = [f"{count}/{n_voters}" for count in votes[shown]]
     if comparison.pls.ncomp:
         cells["VIP"] = [f"{value:.2f}" for value in comparison.pls.fit.vip[shown]]
     vifs = single.variance_inflation_factors(dataset)
     if vifs is not None:
         cells["VIF"] = [words.fixed(value, 1) for value in vifs.iloc[shown]]
     std_coefs = comparison.std_coefs()
-    for name, run in comparison.runs.items():
+    for name, run in comparison.listed_runs.items():
         cells[run.title] = tables.coefficient_cells(run, std_coefs[name].to_numpy(), shown)
 
     footer = tables.hidden_variables_footer(
@@ -271,12 +306,23 @@ def _held_out_note(comparison: Comparison) -> list[str]:
     ]
 
 
+def _no_vote_notes(comparison: Comparison) -> list[str]:
+    """Explain why a method that was compared is missing from the votes."""
+    if not comparison.voters:
+        return []
+    return [
+        f"{run.title} is the drivers' own model, and casts no vote."
+        for run in comparison.runs.values()
+        if not run.casts_vote
+    ]
+
+
 def _sign_note(comparison: Comparison, ranked_columns: Ints) -> list[str]:
     """Name the variables whose coefficient is positive in one method and negative in another."""
     dataset = comparison.pls.dataset
     if dataset.response.has_several_columns or dataset.reports_bands:
         return []
-    std_coefs = comparison.std_coefs().to_numpy()
+    std_coefs = comparison.std_coefs()[list(comparison.listed_runs)].to_numpy()
     has_both_signs = (std_coefs.min(axis=1) < 0) & (std_coefs.max(axis=1) > 0)
     # Stepwise measures a factor's levels from the first, so their signs mean something else.
     terms = dataset.matrices.terms
@@ -310,8 +356,10 @@ def _method_notes(comparison: Comparison, methods: Sequence[Description]) -> lis
     footnotes += pls.describe(full_pls).notes
 
     # The search for drivers leaves out outlying rows, which a reader might assume of the methods.
-    if not comparison.drivers.size_limit_message and len(comparison.drivers.set_aside):
-        footnotes.append("The methods compared use every row, also those that were set aside.")
+    drivers = comparison.drivers
+    if comparison.voters and not drivers.size_limit_message and len(drivers.set_aside):
+        which = "compared" if len(comparison.voters) == len(comparison.runs) else "that vote"
+        footnotes.append(f"The methods {which} use every row, also those that were set aside.")
     for method in methods:
         footnotes += [f"{method.run.title}: {note}" for note in method.comparison_notes]
     return footnotes

@@ -72,8 +72,10 @@ def stability_table(
 ) -> list[TextTable]:
     """Tabulate the highest selection frequencies. If nothing was selected there is no table.
 
-    `stability` has a row for each term, and a column of frequencies under the name of each run.
+    `stability` has a row for each term, and a column of frequencies under the name of each run
+    that was resampled.
     """
+    runs = [run for run in runs if run.name in stability]
     if not any(run.selected for run in runs):
         return []
     frequencies = stability[[run.name for run in runs]]

@@ -161,9 +161,11 @@ class Page:
         """Return the boxes "How well can it be predicted?" and "What could overturn this?"."""
         test_results, test_problems = _judge_on_test_set(run, test)
         all_reading_notes = [*self._dataset.reading_notes, *reading_notes]
+        shortfall = comparison.about_shortfall_of_drivers(self.compared) if self.compared else []
+        cautions = opening.cautions(run, self.drivers, all_reading_notes, test_problems, shortfall)
         return {
             "prediction": opening.prediction(run, has_drivers) + test_results,
-            "cautions": opening.cautions(run, self.drivers, all_reading_notes, test_problems),
+            "cautions": cautions,
         }
 
     def _driver_and_prediction_plots(

@@ -30,7 +30,7 @@ from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
 from plsformula.report.drivers import findings, labels
 from plsformula.report.drivers.effects import EffectDescription
-from plsformula.report.methods import single
+from plsformula.report.methods import comparison, single
 from plsformula.report.parts import classes, notes
 from plsformula.report.parts.structure import about_groups, about_held_out_error
 from plsformula.report.parts.wording import wording_of
@@ -132,7 +132,7 @@ def prediction(run: AnyRun, has_drivers: bool) -> list[str]:
             f"{single.better_than_baseline(dataset)}."
         ]
         if has_drivers:
-            paragraphs.append("So the drivers are leads to follow up, and no basis for a forecast.")
+            paragraphs.append(comparison.DRIVERS_ARE_LEADS)
         return paragraphs + about_held_out_error(run)
 
     wording = wording_of(dataset.response)
@@ -150,7 +150,11 @@ def prediction(run: AnyRun, has_drivers: bool) -> list[str]:
 
 
 def cautions(
-    run: AnyRun, drivers: Drivers, reading_notes: Sequence[str], test_problems: Sequence[str]
+    run: AnyRun,
+    drivers: Drivers,
+    reading_notes: Sequence[str],
+    test_problems: Sequence[str],
+    shortfall: Sequence[str],
 ) -> list[Caution]:
     """List what could overturn the answer.
 
@@ -163,6 +167,8 @@ def cautions(
         What was left out or changed when the data were read.
     test_problems : sequence of str
         What was wrong with the predictions of a test set, if there was one.
+    shortfall : sequence of str
+        The sentence that the drivers' model predicts clearly worse than another, if it does.
     """
     dataset = run.dataset
     about_outliers = []
@@ -176,6 +182,7 @@ def cautions(
 
     sentences_by_heading = {
         "The test": test_problems,
+        "Not the whole story": shortfall,
         "Check the data": dataset.formula_warnings,
         "Left out or changed": [*notes.about_unused_rows(dataset), *reading_notes],
         "Columns not used": notes.about_excluded_columns(dataset),

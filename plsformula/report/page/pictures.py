@@ -121,7 +121,7 @@ def _method_plots(
     """List the plots of the methods that have something to show."""
     run = featured.run
     plots = []
-    if comparison is not None and any(each.selected for each in comparison.runs.values()):
+    if comparison is not None and any(each.selected for each in comparison.listed_runs.values()):
         draw = partial(plot_selection, comparison)
         plots.append(Plot(draw, "Which method chose what.", by_variable=True))
     plots += featured.plots

@@ -103,7 +103,7 @@ def about_choices_between_copies(comparison: Comparison) -> list[str]:
     if dataset.reports_bands:
         return []
     # A row for each method, and a column for each candidate column.
-    is_selected = np.array([run.is_column_selected for run in comparison.runs.values()])
+    is_selected = np.array([run.is_column_selected for run in comparison.listed_runs.values()])
     n_methods = len(is_selected)
 
     priority_by_note: dict[str, float] = {}
