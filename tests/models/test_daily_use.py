@@ -175,7 +175,7 @@ def test_the_spreadsheets_formula_gives_the_predictions(name):
         "NOT": np.logical_not,
     }
     functions |= {"IF": np.where, "AND": lambda *x: all(x), "OR": lambda *x: any(x)}
-    functions |= {"EXACT": str.__eq__, "TRIM": str.strip, "MAX": max}
+    functions |= {"EXACT": str.__eq__, "TRIM": str.strip, "MAX": max, "MIN": min}
     code = res.equation(TRAIN.columns).splitlines()[0][1:].replace("^", "**").replace("=", "==")
     for i, expected in enumerate(pd.DataFrame(res.predict(TRAIN)).iloc[:10, 0]):
         cells = {

@@ -239,7 +239,7 @@ def _band_table(comparison: Comparison, max_rows: int | None) -> list[TextTable]
     votes_for_agreement = max(math.ceil(len(runs) / 2), 2)
     min_votes = int(np.clip(term_votes.max(), 1, votes_for_agreement))
     # Bands are ranked by their sum of squared votes, so agreement counts for more than width.
-    importance = comparison.times_listed() ** 2.0
+    importance = np.square(comparison.times_listed(), dtype=np.float64)
     ranked_bands = bands.rank_bands(comparison.pls.dataset, term_votes >= min_votes, importance)
 
     runs_by_title = {run.title: run for run in runs.values()}
