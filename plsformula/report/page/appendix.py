@@ -72,8 +72,10 @@ def stability_table(
 ) -> list[TextTable]:
     """Tabulate the highest selection frequencies. If nothing was selected there is no table.
 
-    `stability` has a row for each term, and a column of frequencies under the name of each run.
+    `stability` has a row for each term, and a column of frequencies under the name of each run
+    that was resampled.
     """
+    runs = [run for run in runs if run.name in stability]
     if not any(run.selected for run in runs):
         return []
     frequencies = stability[[run.name for run in runs]]
@@ -158,6 +160,9 @@ def outlying_rows(full_pls: PLSRun) -> OutlierSection:
 def model_equation(run: AnyRun) -> EquationSection:
     """Write a model's equation, with a sentence that says how to read it."""
     n_coefficients = int(np.count_nonzero(run.fit.linear.coef))
+    expansion = run.fit.linear.expansion
+    if expansion is not None:
+        n_coefficients += int(np.count_nonzero(expansion.coef))
     return EquationSection(
         text=_about_equation(run, n_coefficients),
         lines=equation(run.predictor, None, _EQUATION_DIGITS),
