@@ -15,6 +15,8 @@ import numpy as np
 
 from plsformula.drivers import rivals
 from plsformula.drivers.findings import Finding
+from plsformula.drivers.posterior import Posterior
+from plsformula.drivers.projection import unpredicted
 from plsformula.numerics.types import Floats
 
 #: A relation is almost exact if it leaves less than this share of the response's variance.
@@ -27,6 +29,8 @@ _ROWS_PER_TERM = 10
 _N_STRETCHES = 20
 #: The t statistic of that test must exceed this, which chance does in 1 table of 8,000.
 _LEAD_T = 4.5
+#: A trend is worth a mention if it has over this share of the response's variance.
+_MIN_TREND_SHARE = 0.4
 
 
 class ExactRelation(NamedTuple):
@@ -67,7 +71,8 @@ def _variance_inflation(values: Floats) -> Floats:
     """Return 1 / (1 - R^2) for each variable, on all the others."""
     if not np.ptp(values, axis=1).all():
         return np.ones(len(values))
-    return np.linalg.inv(np.corrcoef(values) + 1e-12 * np.eye(len(values))).diagonal()
+    correlations = np.corrcoef(values) + 1e-12 * np.eye(len(values))
+    return np.asarray(np.linalg.inv(correlations).diagonal(), dtype=np.float64)
 
 
 def follows_the_response(finding: Finding) -> bool:
@@ -93,6 +98,18 @@ def follows_the_response(finding: Finding) -> bool:
     sums = np.array([stretch.sum() for stretch in np.array_split(areas, _N_STRETCHES)])
     is_leading = sums.mean() > _LEAD_T * sums.std(ddof=1) / math.sqrt(_N_STRETCHES)
     return bool(is_leading and sums.sum() > _EXACT * abs(x @ y))
+
+
+def unexplained_trend(posterior: Posterior) -> float:
+    """Return how far a series' response moves in a steady trend that no column explains, or 0."""
+    table = posterior.table
+    if not table.layout.serial:
+        return 0.0
+    time = table.layout.unit_of_row[posterior.kept].astype(float)
+    time -= time.mean()
+    trend = (unpredicted(posterior)[posterior.kept] @ time) / (time @ time or 1.0) * time
+    is_large = trend.var() > _MIN_TREND_SHARE * table.y[posterior.kept].var()
+    return float(trend[-1] - trend[0]) if is_large else 0.0
 
 
 def only_counts_time(finding: Finding) -> bool:

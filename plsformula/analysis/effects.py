@@ -22,6 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plsformula.analysis.cautions import follows_the_response
 from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.outline import Outline, outline_of
 from plsformula.analysis.profiles import curve_along, levels_of, profile_of
@@ -38,7 +39,7 @@ _STRETCH_SHARES = np.linspace(0.005, 0.995, 199)
 #: and begins where the curve has moved by this share of its range.
 _ONSET = 0.02
 #: A kind of shape is described if it is in this share of the draws that have the finding.
-_LIKELY = 0.75
+_LIKELY = 0.6
 #: A tank is described if it delays the effect by this many rows on average.
 _MIN_DELAY = 1.0
 #: Findings whose probabilities agree to this many decimals are ordered by the size of the effect.
@@ -149,7 +150,7 @@ class Effect:
 
     @property
     def partial_residuals(self) -> Floats:
-        """The response with everything else in the model taken out: the curve plus the residuals."""
+        """The response with the rest of the model taken out: the curve plus the residuals."""
         posterior = self._posterior
         y = posterior.table.y[posterior.kept]
         residuals = y - posterior.fitted[posterior.kept]
@@ -270,7 +271,7 @@ class Effect:
         probability = self.finding.curve.probability_of(
             lambda shape: isinstance(shape, Smooth) and shape.two_sided
         )
-        return probability >= _LIKELY
+        return probability >= _LIKELY and not follows_the_response(self.finding)
 
     # What a realistic change does.
 

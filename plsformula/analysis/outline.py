@@ -11,18 +11,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from plsformula.drivers.curves import Curve
-from plsformula.drivers.features import Knotted
+from plsformula.drivers.features import Knotted, Step
 from plsformula.drivers.findings import Estimate
 from plsformula.numerics.types import Floats, evenly_spaced
 
 #: The curve is evaluated at this many of the driver's values at most, evenly spaced in rank.
 _MAX_POINTS = 400
-#: A peak is located on a grid of this many values.
+#: A peak is located between these quantiles, since a few far rows hardly show that a curve turns,
+_PEAK_RANGE = (0.02, 0.98)
+#: on a grid of this many values.
 _PEAK_GRID = 1001
 #: A curve is straight if a line leaves less than this share of its variance,
-_STRAIGHT = 0.02
+_STRAIGHT = 0.03
 #: or if fewer than this share of the draws bend as their mean does. A peak needs as many too.
-_AGREEMENT = 0.9
+_AGREEMENT = 0.8
 #: A peak falls on both sides by at least this share of the curve's whole range.
 _MIN_FALL = 0.08
 #: Knots are tried at these quantiles, and at those of the model's own shapes.
@@ -58,18 +60,24 @@ def outline_of(curve: Curve) -> Outline:
     settings = curve.settings_at(x)
     mean = curve.mean_at(settings)
     mean -= mean.mean()
-    bend = mean - _projection(x[None], mean) @ (x[None] - x.mean())
+    # The line is that through the middle. A fitted one would pass through a few far rows as well.
+    low, high = curve.middle
+    bend = mean - np.diff(curve.mean_at(curve.settings_at(np.array([low, high])))) / (
+        high - low
+    ) * (x - x.mean())
     if bend @ bend <= _STRAIGHT * (mean @ mean):
         return Outline("straight")
     draws = curve.draws_at(settings)
-    if np.mean(draws[curve.is_in] @ bend > 1e-6 * (bend @ bend)) < _AGREEMENT:
+    bends = (draws - curve.slopes[:, None] * x)[curve.is_in]
+    if np.mean(bends @ bend > 1e-6 * (bend @ bend)) < _AGREEMENT:
         return Outline("straight")
     return _extreme(curve) or _broken_line(curve, x, mean, draws)
 
 
 def _extreme(curve: Curve) -> Outline | None:
     """Return the curve's peak or trough, if it clearly turns there."""
-    grid = np.linspace(curve.ascending[0], curve.ascending[-1], _PEAK_GRID)
+    low, high = np.quantile(curve.ascending, _PEAK_RANGE)
+    grid = np.linspace(low, high, _PEAK_GRID)
     mean = curve.mean_at(curve.settings_at(grid))
     best = None
     best_fall = _MIN_FALL * np.ptp(mean)
@@ -93,10 +101,13 @@ def _broken_line(curve: Curve, x: Floats, mean: Floats, draws: Floats) -> Outlin
         if isinstance(shape, Knotted) and shape.column == curve.lead:
             knots.append(shape.knot)
 
+    # Between a few levels a step fits as well as a hinge, so it must be in the model to be tried.
+    may_step = curve.probability_of(lambda shape: isinstance(shape, Step)) > 0.5
     figures = []
     for knot in np.unique(knots).tolist():
         if x[0] < knot < x[-1]:
             figures.append(("hinge", knot, np.array([np.minimum(x, knot), np.maximum(x, knot)])))
+        if x[0] < knot < x[-1] and may_step:
             figures.append(("step", knot, np.array([x, x > knot])))
     if not figures:
         return Outline("uneven")

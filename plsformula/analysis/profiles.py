@@ -19,7 +19,7 @@ from plsformula.numerics.types import Floats, evenly_spaced
 
 #: A profile has this many evenly spaced values, unless its variable has only a few.
 _N_POINTS = 101
-#: A curve's average is taken over at most this many of its variable's values, evenly spaced in rank.
+#: A curve is averaged over at most this many of its variable's values, evenly spaced in rank.
 _MAX_ROWS_FOR_AVERAGE = 2000
 
 
@@ -63,7 +63,7 @@ def curve_along(dataset: Dataset, posterior: Posterior, term: int) -> Curve | No
 
 
 def profile_of(curve: Curve, values: Floats) -> Floats:
-    """Return the mean response at the curve's `values`, and the ends of its 95% band: (3, points)."""
+    """Return the mean response at some `values`, and the ends of its 95% band: (3, points)."""
     posterior = curve.posterior
     usual = curve.ascending[evenly_spaced(len(curve.ascending), _MAX_ROWS_FOR_AVERAGE)]
     design = curve.design(curve.settings_at(values))

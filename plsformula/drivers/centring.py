@@ -31,7 +31,7 @@ class Centring(NamedTuple):
 
 
 def centre_products(x: Floats, terms: Terms) -> list[Centring]:
-    """Centre the products and powers in `x` (p, n), in place, and return what was done, in order."""
+    """Centre the products and powers in `x` (p, n), in place. Return what was done, in order."""
     child_and_parent = np.vstack([terms.marginal_pairs, terms.transform_pairs])
     children, parent_counts = np.unique(child_and_parent[:, 0], return_counts=True)
     centrings = []

@@ -144,7 +144,7 @@ def _best_variance(problem: Problem, prior: Prior, start: Ints) -> int:
     columns = problem.columns[problem.column_starts[start]]
     x = problem.x[columns]
     coef = np.linalg.solve(x @ x.T + 1e-8 * np.eye(len(x)), problem.xty[columns])
-    rss = max(1 - coef @ problem.xty[columns], JITTER)
+    rss = max(1 - float(coef @ problem.xty[columns]), JITTER)
     g = coef @ coef / max(len(x), 1) / (rss / problem.n)
     return min(int(np.searchsorted(prior.variances.g, g)), len(prior.variances) - 1)
 

@@ -22,7 +22,7 @@ from plsformula.numerics.types import Bools, Floats
 #: is the least allowed, as in SuSiE (Wang, Sarkar, Carbonetto and Stephens, 2020).
 MIN_PURITY = 0.5
 #: No finding is less likely than this. Otherwise a few sure findings would pay for an idle one.
-LEAST_PROBABILITY = 0.8
+LEAST_PROBABILITY = 0.75
 #: The most variables in a set.
 _MAX_SET_SIZE = 40
 #: Sets are grown from this many of the likeliest variables, and from any other above this share.
@@ -36,7 +36,7 @@ _PRICES = np.append(0, np.geomspace(0.03, 30, 31))
 
 def least_probability(fdr: float) -> float:
     """Return the least probability of a finding. It is lower if the user allows more errors."""
-    return min(LEAST_PROBABILITY, max(1 - 2 * fdr, 0.5))
+    return min(LEAST_PROBABILITY, max(1 - 2.5 * fdr, 0.5))
 
 
 def grow_sets(is_in: Bools, correlations: Floats) -> tuple[list[list[int]], Floats]:

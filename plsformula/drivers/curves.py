@@ -172,7 +172,7 @@ class Curve:
         return np.vstack(blocks)
 
     def draws_at(self, settings: Settings) -> Floats:
-        """Return draws (draws, points) of the effect at the `settings`, up to a constant in each."""
+        """Return draws (draws, points) of the effect at the `settings`, each up to a constant."""
         return np.asarray(self.coefficients @ self.design(settings))
 
     def mean_at(self, settings: Settings) -> Floats:

@@ -19,6 +19,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -69,6 +70,8 @@ _MAX_SHAPES = 30
 _MAX_PAIRS = 12
 #: Pairs are screened among this many columns and all the others, so the work is linear in p.
 _MAX_ANCHORS = 60
+#: With at most this many columns in the model, all their squares and products are shown too.
+_MAX_SECOND_ORDER_COLUMNS = 6
 #: A shape in the model is also offered for this many of the columns most correlated with its own,
 _N_RELATIVES = 3
 #: if they have at least this absolute correlation.
@@ -106,6 +109,17 @@ class Dictionary:
         # Lags in the formula take the place of smoothing, and may skip the rows between.
         self._has_dynamics = table.layout.serial and bool((terms.lags < 0).all())
         self._relatives: dict[int, list[int]] = {}
+
+    @property
+    def odds(self) -> float:
+        """About the sum of exp(-cost) over the shapes of an average variable, with one pair."""
+        bends = (
+            math.exp(-_SQUARE_COST)
+            + math.exp(-_THRESHOLD_COST) * 2 * len(_KNOT_SHARES)
+            + math.exp(-_STEP_COST) * len(_KNOT_SHARES)
+            + math.exp(-_RAMP_COST) * len(_RAMPS)
+        )
+        return math.exp(-_PAIR_COST) + bends * self._is_bendable.sum() / len(self._table.terms)
 
     def always_offered(self) -> list[Feature]:
         """Return the shapes that take doubtful cells at face value. They are few."""
@@ -148,7 +162,22 @@ class Dictionary:
                     ranked.append((gains[i], make(i, int(scores[i].argmax()))))
         ranked.sort(key=lambda pair: -pair[0])
         shapes = [shape for _, shape in ranked[:_MAX_SHAPES]]
-        return shapes + self._screen_pairs(vectors, entry_cost) + self._rare_shapes(in_model)
+        shapes += self._screen_pairs(vectors, entry_cost)
+        return shapes + self._rare_shapes(in_model) + self._second_order_model(in_model)
+
+    def _second_order_model(self, in_model: Ints) -> list[Feature]:
+        """Return every square and product of a few columns in the model.
+
+        In a small table these may each seem weak, because the others are still in the residuals.
+        """
+        columns = in_model[self._is_pairable[in_model]].tolist()
+        if len(columns) > _MAX_SECOND_ORDER_COLUMNS:
+            return []
+        offered = [pair for both in combinations(columns, 2) for pair in self._pairs(*both)]
+        for column in columns:
+            if self._is_bendable[column]:
+                offered.append(kinds.Power(column, 2, False, cost=_SQUARE_COST))
+        return offered
 
     def _blocks(self, columns: Ints) -> list[Ints]:
         n_blocks = math.ceil(len(columns) * max(self._table.n, 1000) / _BLOCK_CELLS)
@@ -238,6 +267,8 @@ class Dictionary:
             lambda i, variant: kinds.Smooth(columns[i], *variants[variant], cost=_SMOOTH_COST),
         )
 
+        if not self._table.layout.is_dated:  # A table's order may only reflect how it was compiled.
+            return
         starts = (np.arange(_N_STRETCHES + 1) * n // _N_STRETCHES).tolist()
         stretches = [slice(*starts[k : k + 2]) for k in range(1, _N_STRETCHES)]
         by_stretch = np.stack([z[:, rows] @ vectors[:, rows].T for rows in stretches], axis=1)
@@ -301,7 +332,7 @@ class Dictionary:
         return np.sort(columns[order[:_MAX_ANCHORS]])
 
     def _pairs(self, first: int, second: int) -> list[Feature]:
-        """Return the product of two columns, also of their logarithms, unless the formula has it."""
+        """Return the product of two columns, and of their logarithms, unless the formula has it."""
         terms = self._table.terms
         first_term, second_term = terms.term_of_column[[first, second]]
         products, parents = terms.marginal_pairs.T
@@ -417,7 +448,7 @@ def _log_power(column: int, degree: int) -> Feature:
 
 
 def _scores(products: Floats) -> Floats:
-    """Return z^2 (columns, variants) from the shapes' inner products with the 1 + probes vectors."""
+    """Return z^2 (columns, variants) from the shapes' inner products with F'r and the probes."""
     variances = np.vecdot(products[..., 1:], products[..., 1:]) / N_PROBES
     # A shape that is constant, or already in the model, has only rounding error left.
     return np.asarray(products[..., 0] ** 2 / (variances + 1e-10 * variances.max() + 1e-300))

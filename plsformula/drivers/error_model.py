@@ -25,14 +25,22 @@ from typing import Any
 import numpy as np
 
 from plsformula.drivers.time_series import fit_autoregression
-from plsformula.numerics.arrays.grouping import first_rows, is_paired_design, renumbered, run_codes
+from plsformula.numerics.arrays.grouping import (
+    first_rows,
+    is_paired_design,
+    renumbered,
+    run_codes,
+    within_group_deviations,
+)
 from plsformula.numerics.kernels import kalman
 from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
-from plsformula.structure.result import Structure
+from plsformula.structure.result import Source, Structure
 
 #: If this share of the response's steps within units go one way, the rows were sorted by the
 #: response, and their order says nothing about time.
 _SORTED_SHARE = 0.85
+#: Rows are not taken for replicates if over this share of the response's variance is within them.
+_MAX_WITHIN_SHARE = 0.25
 #: A drift within units is estimated only if they have this many observations on average.
 _MIN_UNIT_SIZE_FOR_DRIFT = 5
 #: A random intercept with this variance, over that of the white noise, acts as a fixed effect.
@@ -64,6 +72,8 @@ class Layout:
         Whether the observations of a unit may be in time order.
     paired : bool
         Whether the units' mean responses were fixed by design, as with before and after.
+    is_dated : bool
+        Whether the order in time is known, from dates or from the user, and not just inferred.
     """
 
     samples: Ints | None
@@ -72,10 +82,19 @@ class Layout:
     serial: bool = False
     ordered_within: bool = False
     paired: bool = False
+    is_dated: bool = False
 
     @classmethod
     def of(cls, structure: Structure, rows: Ints, y: Floats) -> "Layout":
         """Lay out the `rows` of a table, whose responses are `y`."""
+        layout = cls._undated(structure, rows, y)
+        order = structure.ordered_by
+        return replace(
+            layout, is_dated=order is not None and order.source is not Source.TABLE_ORDER
+        )
+
+    @classmethod
+    def _undated(cls, structure: Structure, rows: Ints, y: Floats) -> "Layout":
         units = renumbered(structure.unit_sort_key)[rows]
         codes = run_codes(units)
         if codes[-1] + 1 == len(rows):
@@ -85,7 +104,8 @@ class Layout:
 
         steps_within = np.diff(y)[np.diff(units) == 0]
         n_steps = np.count_nonzero(steps_within)
-        if structure.groups_are_replicates or n_steps == 0:
+        differs_within = within_group_deviations(y[None], codes).var() > _MAX_WITHIN_SHARE * y.var()
+        if (structure.groups_are_replicates and not differs_within) or n_steps == 0:
             inferred = structure.groups_are_inferred
             return cls(codes, np.unique(units), inferred, serial=structure.is_time_series)
         if structure.samples is not None:
@@ -162,6 +182,11 @@ class ErrorModel:
         """The number of observations, less one for each unit but the first in a paired design."""
         n_fixed_effects = self.layout.n_units - 1 if self.layout.paired else 0
         return int(self.present.sum()) - n_fixed_effects
+
+    @property
+    def log_determinant(self) -> float:
+        """The logarithm of the determinant of the errors' covariance, but for the `weights`."""
+        return self._gains_at(self.parameters)[1]
 
     def means(self, z: Floats) -> Floats:
         """Return the value (k, m) in each observation of the variables `z` (k, n)."""

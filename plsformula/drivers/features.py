@@ -27,7 +27,9 @@ Settings = Mapping[int, Floats]
 #: The shares of a column below the knots of the hinges that stand in for a smooth curve.
 _SPLINE_SHARES = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 #: A parabola's range is the column's, widened by this share at each end.
-_RANGE_MARGIN = 0.01
+_RANGE_MARGIN = 0.02
+#: In a saved model, a knot or a centre may be rounded by this share of its column's deviation.
+_PRECISION = 0.01
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,7 @@ class Threshold(Knotted):
 
     def basis(self, table: TrainingTable) -> list[basis.ScalarFunction]:
         """Return the hinge. One that faces down differs from it by a line."""
-        return [basis.Hinge(basis.Column(self.column), self.knot)]
+        return [_hinge(table, self.column, self.knot)]
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,8 @@ class Step(Knotted):
 
     def basis(self, table: TrainingTable) -> list[basis.ScalarFunction]:
         """Return the step."""
-        return [basis.Above(basis.Column(self.column), self.knot)]
+        values = table.recorded[self.column] if self.as_recorded else table.x[self.column]
+        return [_step(self.column, values, self.knot)]
 
 
 @dataclass(frozen=True)
@@ -169,7 +172,7 @@ class Ramp(Bend):
 
     def basis(self, table: TrainingTable) -> list[basis.ScalarFunction]:
         """Return a hinge at each end."""
-        return [basis.Hinge(basis.Column(self.column), end) for end in (self.low, self.high)]
+        return [_hinge(table, self.column, end) for end in (self.low, self.high)]
 
 
 @dataclass(frozen=True)
@@ -185,15 +188,16 @@ class Power(Bend):
 
     def basis(self, table: TrainingTable) -> list[basis.ScalarFunction]:
         """Return a parabola, with a linear spline for any other curve."""
-        column = basis.Column(self.column)
         low, high = table.ascending[self.column, [0, -1]].tolist()
         margin = _RANGE_MARGIN * (high - low)
+        low = _rounded(low - margin, margin / 2)
+        high = _rounded(high + margin, margin / 2)
         functions: list[basis.ScalarFunction] = [
-            basis.Parabola(column, low - margin, high + margin)
+            basis.Parabola(basis.Column(self.column), low, high)
         ]
         if self.logged or self.degree != 2:
             knots = table.quantiles(_SPLINE_SHARES)[self.column].tolist()
-            functions += [basis.Hinge(column, knot) for knot in knots]
+            functions += [_hinge(table, self.column, knot) for knot in knots]
         return functions
 
 
@@ -212,9 +216,8 @@ class Levels(Bend):
 
     def basis(self, table: TrainingTable) -> list[basis.ScalarFunction]:
         """Return a step between each level and the next."""
-        return [
-            basis.Above(basis.Column(self.column), edge) for edge in self._edges(table).tolist()
-        ]
+        edges = self._edges(table).tolist()
+        return [_step(self.column, table.x[self.column], edge) for edge in edges]
 
 
 @dataclass(frozen=True)
@@ -251,7 +254,9 @@ class Pair(Feature):
         for column in self.columns:
             factor: basis.ScalarFunction = basis.Column(column)
             if table.ascending[column, [0, -1]].tolist() != [0, 1] or table.n_distinct[column] > 2:
-                factor = basis.Centred(factor, float(table.mean[column]))
+                factor = basis.Centred(
+                    factor, _rounded(table.mean[column], _PRECISION * table.sd[column])
+                )
             factors.append(factor)
         return [basis.Product(*factors)]
 
@@ -361,6 +366,24 @@ def as_modelled(table: TrainingTable, column: int, x: Floats) -> Floats:
     return np.where(table.is_ordinary(column, x), x, table.mean[column])
 
 
+def _hinge(table: TrainingTable, column: int, knot: float) -> basis.Hinge:
+    return basis.Hinge(basis.Column(column), _rounded(knot, _PRECISION * table.sd[column]))
+
+
+def _step(column: int, values: Floats, knot: float) -> basis.Above:
+    """Return a step at a round number, well inside the gap between the `values` around `knot`."""
+    below = values[values <= knot].max(initial=values.min())
+    above = values[values > knot].min(initial=values.max())
+    return basis.Above(basis.Column(column), _rounded((below + above) / 2, (above - below) / 4))
+
+
+def _rounded(value: float, tolerance: float) -> float:
+    """Round a number by at most the `tolerance`, so that an equation is short to read."""
+    if tolerance <= 0:
+        return float(value)
+    return round(float(value), -math.floor(math.log10(2 * tolerance)))
+
+
 def _centred(table: TrainingTable, column: int, x: Floats, logged: bool) -> Floats:
     """Centre values of a column, after taking logarithms if `logged` and the column is skewed."""
     origin = table.log_origins[column]
@@ -376,7 +399,7 @@ def _sign_of_correlation(table: TrainingTable, first: int, second: int) -> int:
 
 
 def _matching_value(table: TrainingTable, source: int, target: int, value: float) -> float:
-    """Return the value of column `target` that cuts off as many rows as `value` does of `source`."""
+    """Return the value that cuts off as many rows of column `target` as `value` of `source`."""
     rank = int(np.searchsorted(table.ascending[source], value, side="right"))
     if _sign_of_correlation(table, source, target) < 0:
         rank = table.n - rank

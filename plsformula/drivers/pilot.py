@@ -7,7 +7,8 @@ errors. So the two are estimated in turn, as in feasible generalised least squar
 2. screens the dictionary for shapes that the last model lacks (`dictionary`);
 3. searches greedily among the terms, those shapes and the rivals (`search`, `rivals`).
 
-The first round takes the response itself for noise, since a spurious fit would hide its drift.
+In a time series this can settle in two ways. A spurious fit can hide the response's drift, and a
+drift can absorb a real effect. So both starts are tried, and the better penalised likelihood wins.
 
 A far response may be a fault, or the most telling row in the table. In the first rounds it is only
 pulled in to a limit, so that it cannot distort the fit but any candidate can still explain it. It
@@ -31,8 +32,10 @@ from plsformula.numerics.types import Floats, Ints, evenly_spaced
 from plsformula.outliers.variance_function import robust_sd
 
 #: The most rounds, and how many of them keep the far responses.
-_MAX_ROUNDS = 5
+_MAX_ROUNDS = 4
 _ROUNDS_WITH_FAULTS = 2
+#: What each parameter of the errors' drift costs, in nats.
+_PARAMETER_COST = 1.5
 #: The most times in a round that the knots of the model's shapes are moved.
 _MAX_REFINEMENTS = 4
 #: A feature is offered to the sampler if adding it, or exchanging it for a member of the pilot
@@ -43,7 +46,6 @@ _HIGH_LEVERAGE = 0.25
 _LARGE_RESIDUAL = 3.5
 #: The most observations that are offered as outliers.
 _MAX_OUTLIER_RIVALS = 10
-_TEMPERING = 1.0
 #: The variance inflation of a time series is averaged over at most this many columns, for speed.
 _INFLATION_COLUMNS = 100
 
@@ -62,15 +64,15 @@ class Pilot:
         Those of the pilot model.
     n : int
         The effective number of observations.
-    has_shapes : bool
-        Whether the dictionary of shapes was searched.
+    shape_odds : float
+        The total prior odds of an average variable's shapes, or 0 if none were sought.
     """
 
     candidates: Candidates
     offered: Ints
     members: list[int]
     n: int
-    has_shapes: bool
+    shape_odds: float
 
 
 def fit_pilot(table: TrainingTable, shapes: bool, screen: bool) -> Pilot:
@@ -85,18 +87,14 @@ def fit_pilot(table: TrainingTable, shapes: bool, screen: bool) -> Pilot:
         Whether faults are looked for.
     """
     rounds = _Rounds(table, shapes, screen)
-    state = None
+    previous_choice = None
     for number in range(_MAX_ROUNDS):
-        keeps_faults = number < _ROUNDS_WITH_FAULTS and rounds.is_fault.any()
+        keeps_faults = number < _ROUNDS_WITH_FAULTS and bool(rounds.is_fault.any())
         model = rounds.fit(keeps_faults)
-        previous_state = state
-        state = (set(rounds.terms), set(rounds.features), rounds.is_fault.tobytes())
-        if (
-            state == previous_state
-            and not keeps_faults
-            and np.array_equal(rounds.errors.kept, ~rounds.is_fault)
-        ):
+        choice = (set(rounds.terms), set(rounds.features))
+        if choice == previous_choice and np.array_equal(rounds.errors.kept, ~rounds.is_fault):
             break
+        previous_choice = choice
     return rounds.finish(model)
 
 
@@ -122,6 +120,28 @@ class _Rounds:
         self.is_fault, self._pulled_in = self._robustness.faults(
             self._fitted, ~table.far_responses, self._n_coefficients
         )
+        if table.layout.serial:
+            self._choose_start()
+
+    def _choose_start(self) -> None:
+        """Start from a series' errors as the response shows them, or as a plain regression does."""
+        table = self._table
+        y = self._pulled_in
+        independent = self.errors
+        plain = Search(Candidates(table, independent, y)).run([])
+        best = plain
+        best_score = plain.score
+        for fitted, members in ((self._fitted, []), (plain.fitted, plain.members)):
+            errors = independent.estimate(y, fitted, independent.kept, len(members))
+            model = Search(Candidates(table, errors, y)).run(members)
+            n_parameters = 2 + len(errors.ar)
+            score = model.score - errors.log_determinant / 2 - n_parameters * _PARAMETER_COST
+            if score > best_score:
+                best = model
+                best_score = score
+                self.errors = errors
+        self.terms = best.members
+        self._fitted = best.fitted
 
     def _first_fit(self) -> Floats:
         """Fit only the covariates and any lags of the response, whose place a drift would take."""
@@ -155,8 +175,7 @@ class _Rounds:
         self.features = model.features
         self._in_model = candidates.table_columns(model.members)
         self._n_coefficients = model.rank + len(candidates.fixed_basis) - 1
-        contribution = candidates.contribution(model.members, model.coef)
-        self._fitted = contribution + candidates.fit_fixed_part(contribution)[0]
+        self._fitted = model.fitted
         if keeps_faults:
             self._fitted = self._refit_with_faults(model)
         self.is_fault, self._pulled_in = self._robustness.faults(
@@ -221,7 +240,8 @@ class _Rounds:
         # A shape cannot be offered if its variable is constant in the rows that were kept.
         is_offered &= np.append(is_offered, True)[candidates.variables].all(axis=1)
         offered = np.flatnonzero(is_offered)
-        return Pilot(candidates, offered, model.members, self._effective_n(model), self._shapes)
+        shape_odds = self._dictionary.odds if self._shapes else 0.0
+        return Pilot(candidates, offered, model.members, self._effective_n(model), shape_odds)
 
     def _possible_outliers(self, model: Model) -> list[Feature]:
         """Return an indicator for each observation on which a finding could rest by itself."""
@@ -237,8 +257,7 @@ class _Rounds:
         """Return n, which a time series divides by the variance inflation that whitening left."""
         candidates = self._candidates
         layout = self._table.layout
-        n = candidates.n * _TEMPERING
         if not layout.serial:
-            return max(round(n), 2)
+            return candidates.n
         x = candidates.x[evenly_spaced(len(self._table.x), _INFLATION_COLUMNS), : layout.m]
-        return max(round(n / sandwich_inflation(x, model.residuals[: layout.m])), 2)
+        return max(round(candidates.n / sandwich_inflation(x, model.residuals[: layout.m])), 2)

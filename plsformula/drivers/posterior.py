@@ -159,7 +159,7 @@ def sample_posterior(pilot: Pilot, seed: int, target_error: float) -> Posterior:
         return _summarise(pilot, empty, padding, np.zeros(n_terms), 0.0, (0.0, 0.0))
 
     problem = make_problem(pilot)
-    prior, kappa = make_prior(problem.forest, len(node_terms), pilot.has_shapes)
+    prior, kappa = make_prior(problem.forest, len(node_terms), pilot.shape_odds)
     copy_groups = _exact_copies(problem)
     rng = np.random.default_rng(seed)
     start = np.flatnonzero(np.isin(pilot.offered, pilot.members))

@@ -31,8 +31,8 @@ With t = 0, each coefficient has variance g sigma^2, and linked ones have correl
 t = 1 the slab *tapers*: a neighbour that is out counts as a coefficient of 0, so the coefficients
 shrink towards the ends of a run of included terms, as they do across a spectral peak.
 
-**Hyperparameters.** (pi, kappa), rho, a, g and (phi, t) have discrete priors on the grids below. The
-grids and their weights are our own choice. docs/spikeslab.md reports how they perform.
+**Hyperparameters.** (pi, kappa), rho, a, g and (phi, t) have discrete priors on the grids below.
+The grids and their weights are our own choice. docs/spikeslab.md reports how they perform.
 """
 
 from itertools import product
@@ -52,7 +52,7 @@ _HIGHEST_FIRST_PI = 0.25
 #: The end of the grid of pi.
 _HIGHEST_PI = 0.6
 #: The prior weight of pi is proportional to this power of it, which mildly favours sparse models.
-_PI_POWER = -0.25
+_PI_POWER = -0.5
 
 #: Each value of kappa, with its prior weight.
 _KAPPA_WEIGHTS = {0.0: 0.45, 0.3: 0.05, 0.5: 0.1, 0.7: 0.15, 0.8: 0.15, 0.9: 0.1}
@@ -62,12 +62,10 @@ _WHOLE_TREE_KAPPA = 0.999
 _WHOLE_TREE_WEIGHT = 0.5
 
 #: Each value of rho, with its prior weight.
-_RHO_WEIGHTS = {0.1: 0.5, 1.5: 0.5}
-#: About the sum of exp(-cost) over the shapes of one variable.
-_TOTAL_SHAPE_ODDS = 0.5
+_RHO_WEIGHTS = {0.05: 0.55, 1.5: 0.3, 6.0: 0.15}
 
 #: Each value of a, with its prior weight.
-_SHARING_WEIGHTS = {0.3: 0.5, 0.97: 0.5}
+_SHARING_WEIGHTS = {0.05: 0.7, 0.995: 0.3}
 #: The share of proposals in which an entering node is given the shared slab.
 _PROPOSED_SHARING = 0.6
 
@@ -87,10 +85,13 @@ _PHI_WEIGHTS = {
 }
 
 
-def make_prior(forest: ChowLiuForest, n_variables: int, has_shapes: bool) -> tuple[Prior, Floats]:
-    """Tabulate the prior for the sampler. Also return kappa for each row of its first grid."""
+def make_prior(forest: ChowLiuForest, n_variables: int, shape_odds: float) -> tuple[Prior, Floats]:
+    """Tabulate the prior for the sampler. Also return kappa for each row of its first grid.
+
+    `shape_odds` is about the sum of exp(-cost) over the shapes of an average variable.
+    """
     variable_grid, kappa = _variable_grid(forest, n_variables)
-    grids = [variable_grid, _shape_grid(has_shapes), _sharing_grid()]
+    grids = [variable_grid, _shape_grid(shape_odds), _sharing_grid()]
     # The empty model has no variables and no links, so its log prior is the constant alone.
     empty_probability = np.exp(variable_grid[:, counts.CONSTANT]).sum()
     inclusion = InclusionPrior(
@@ -117,16 +118,16 @@ def propose_precisions(rng: np.random.Generator, shape: tuple[int, ...]) -> Floa
     return np.append(SHARED, 1 / _G_GRID)[np.searchsorted(cumulative[:-1], rng.random(shape))]
 
 
-def _shape_grid(has_shapes: bool) -> Floats:
+def _shape_grid(shape_odds: float) -> Floats:
     """Return a row of `InclusionPrior.coefficients` for each value of rho."""
     rho, weight = np.array(list(_RHO_WEIGHTS.items())).T
     grid = np.zeros((len(rho), counts.N_COUNTS))
     grid[:, counts.CONSTANT] = np.log(weight)
     grid[:, counts.COSTS] = -1.0
-    if has_shapes:
+    if shape_odds:
         grid[:, counts.SHAPES] = np.log(rho)
         # The total odds of all the ways in which a variable can be in, by its line or its shapes.
-        grid[:, counts.VARIABLES] = -np.log(2 * np.exp(rho * _TOTAL_SHAPE_ODDS) - 1)
+        grid[:, counts.VARIABLES] = -np.log(2 * np.exp(rho * shape_odds) - 1)
     return grid
 
 

@@ -22,12 +22,13 @@ from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
 
 #: A shape's functions are tried if it is in at least this share of the draws.
 _MIN_PROBABILITY = 0.01
-#: A function is added if it takes this many error variances off the sum of squared differences
-#: between the equation and the fit, and at least this share of an error variance in each row.
-_MIN_GAIN = 0.5
-_MIN_GAIN_PER_ROW = 0.002
+#: A function is added if it brings the equation closer to the fit by this share of the errors'
+#: variance, in mean square.
+_MIN_GAIN = 0.002
 #: One that needs a term which was not selected must gain this many times as much.
-_NEW_TERM_FACTOR = 8.0
+_NEW_TERM_FACTOR = 4.0
+#: The correction for the residuals is judged on this many stretches of the rows.
+_N_STRETCHES = 8
 #: The most functions that are added.
 _MAX_FUNCTIONS = 60
 #: The ridge penalty takes the coefficients to be up to this many times the size of what they fit.
@@ -58,7 +59,7 @@ def project(
     ridge = min(
         1 / len(remainder), noise_variance / (_RIDGE_SCALE**2 * remainder @ remainder + 1e-300)
     )
-    least_gain = noise_variance * max(_MIN_GAIN, _MIN_GAIN_PER_ROW * len(remainder))
+    least_gain = _MIN_GAIN * noise_variance * len(remainder)
     choice = _Choice(x, remainder, ridge, terms.term_of_column, support)
     if table.covariates is not None:
         choice.always_in = table.covariates[:, kept]
@@ -66,7 +67,7 @@ def project(
 
     columns = terms.columns(choice.support)
     derived = _values(functions, x)
-    coef = choice.solve(np.vstack([x[columns], derived]))
+    coef = choice.solve(np.vstack([x[columns], derived]), unpredicted(posterior)[kept])
     slopes[columns] += coef[: len(columns)]
     derived_coef, covariate_coef = np.split(coef[len(columns) :], [len(functions)])
 
@@ -115,6 +116,40 @@ def _predictable_fit(posterior: Posterior) -> Floats:
     return np.asarray(posterior.slopes[: len(table.x)] @ table.x + posterior.contribution(features))
 
 
+def unpredicted(posterior: Posterior) -> Floats:
+    """Return the response (n,) less all of the fit that the equation imitates."""
+    table = posterior.table
+    residuals = table.y - _predictable_fit(posterior)
+    if table.covariates is not None:
+        residuals -= posterior.covariate_slopes @ table.covariates
+    return residuals
+
+
+def _transferable_share(z: Floats, residuals: Floats) -> float:
+    """Return the share of a regression of the `residuals` on `z` (k, n) that holds on other rows.
+
+    If the model is right, that is none. But the model learns mostly from the changes between
+    neighbouring rows, and from the quieter rows, while a prediction is wanted for any row. Each
+    stretch of the rows is predicted from the others, and the share is the slope on those
+    predictions: a shrinkage factor by cross-validation (van Houwelingen and le Cessie, 1990,
+    Statistics in Medicine 9).
+    """
+    k, n = z.shape
+    if not 0 < k < n / 2 or n < 2 * _N_STRETCHES:
+        return 0.0
+    z = np.vstack([z, np.full(n, n**-0.5)])
+    gram = z @ z.T + np.eye(k + 1) / n
+    with_residuals = z @ residuals
+    predicted = np.empty(n)
+    for rows in np.array_split(np.arange(n), _N_STRETCHES):
+        stretch = z[:, rows[0] : rows[-1] + 1]
+        coef = np.linalg.solve(
+            gram - stretch @ stretch.T, with_residuals - stretch @ residuals[rows]
+        )
+        predicted[rows] = coef[:-1] @ stretch[:-1]
+    return float(np.clip(predicted @ residuals / (predicted @ predicted or 1.0), 0, 1))
+
+
 def _functions_to_try(posterior: Posterior) -> list[ScalarFunction]:
     functions = [
         function
@@ -152,12 +187,17 @@ class _Choice:
         self.support = support.copy()
         self.always_in = x[:0]
 
-    def solve(self, values: Floats) -> Floats:
-        """Return the ridge regression's coefficients for `values`, and then for `always_in`."""
+    def solve(self, values: Floats, residuals: Floats) -> Floats:
+        """Return the ridge regression's coefficients for `values`, and then for `always_in`.
+
+        They also fit as much of the posterior's `residuals` as carries over to rows held out.
+        """
         z, scale = _unit_length(np.vstack([values, self.always_in]))
+        residuals = residuals - residuals.mean()
+        target = self._remainder + _transferable_share(z, residuals) * residuals
         u, singular_values, vt = np.linalg.svd(z, full_matrices=False)
         factors = singular_values / (singular_values**2 + self._ridge)
-        return np.asarray(u @ (factors * (vt @ self._remainder)) * scale)
+        return np.asarray(u @ (factors * (vt @ target)) * scale)
 
     def add_functions(
         self, functions: list[ScalarFunction], least_gain: float, may_add_terms: bool

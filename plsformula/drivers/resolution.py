@@ -83,7 +83,7 @@ def _is_in(posterior: Posterior, term_of: Ints, quantity_of: Ints) -> Bools:
 
 
 def _quantities(posterior: Posterior, columns: Ints, z: Floats) -> Ints:
-    """Number the quantities from 0, and return that of each column. `z` has the columns."""
+    """Return the number of each column's quantity, from 0. `z` has the columns' values."""
     terms = posterior.table.terms
     term_of = terms.term_of_column[columns]
     labels = term_of.copy()

@@ -18,7 +18,7 @@ from plsformula.numerics.arrays.grouping import first_rows, group_means, renumbe
 from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced, reciprocal
 
 #: The cost in nats of each kind of rival. An outlier costs the logarithm of n more.
-_FACTOR_COST = 2.0
+_FACTOR_COST = 1.0
 _STATES_COST = 1.0
 _TIME_COST = 1.0
 _OUTLIER_COST = 0.0
@@ -33,6 +33,9 @@ _MIN_COLUMNS_FOR_FACTORS = 10
 _EIGENVALUE_GAP = 1.6
 #: The least share of a column's variance that is taken to be its own.
 _MIN_UNIQUENESS = 0.05
+#: Factors are tested on this many columns, and are real if their mean F ratio is above this.
+_MAX_TESTED_COLUMNS = 40
+_PERVASIVE_F = 2.0
 #: The rounds of EM that fit the factor model.
 _EM_ITERATIONS = 12
 #: The rounds of subspace iteration that find the principal components.
@@ -96,7 +99,9 @@ def cycles(table: TrainingTable, residuals: Floats, kept: Bools) -> list[Rival]:
     for period in find_cycles(series, counts > 0):
         angles = 2 * np.pi * times / period
         waves = np.array([np.sin(angles), np.cos(angles)])
-        rivals.append(Rival("cycle", period, waves, cost=_TIME_COST))
+        # The period was the best of all the Fourier frequencies.
+        cost = _TIME_COST + math.log(len(series) / 2)
+        rivals.append(Rival("cycle", period, waves, cost=cost))
     return rivals
 
 
@@ -155,7 +160,10 @@ def _factors(z: Floats, rows: Ints) -> list[Rival]:
     count = 1 + int(np.flatnonzero(stands_out)[-1])
 
     loadings = vectors[:count] * np.sqrt(np.maximum(eigenvalues[:count, None], 0))
-    scores = _factor_score_weights(z[:, rows], loadings) @ z
+    weights = _factor_score_weights(z[:, rows], loadings)
+    if not _are_pervasive(z[:, rows], weights):
+        return []
+    scores = weights @ z
     cost = _FACTOR_COST + math.log(count)
     rivals = [Rival("factor", k + 1, scores[[k]], cost=cost) for k in range(count)]
     if count > 1:
@@ -181,6 +189,27 @@ def _factor_score_weights(z: Floats, loadings: Floats) -> Floats:
         loadings = np.linalg.solve(uncertainty + with_columns @ weights.T, with_columns)
         explained = (loadings * with_columns).sum(axis=0)
     return np.asarray(weights)
+
+
+def _are_pervasive(z: Floats, weights: Floats) -> bool:
+    """Tell whether factors say more about a column than its two closest relatives do.
+
+    Columns that are only linked in a chain, like the trays of a tower, also have large principal
+    components. But given its neighbours, such a column is independent of all the others.
+    """
+    n = z.shape[1]
+    tested = evenly_spaced(len(z), _MAX_TESTED_COLUMNS)
+    strengths = np.abs(z[tested] @ z.T)
+    strengths[np.arange(len(tested)), tested] = -1.0
+    relatives = np.argpartition(-strengths, 1, axis=1)[:, :2]
+    # A column must have no part in the scores that are to explain it.
+    scores = weights @ z - weights.T[tested, :, None] * z[tested, None]
+    variables = np.concatenate([z[relatives], scores, z[tested, None]], axis=1)
+    covariances = variables @ variables.transpose(0, 2, 1) / n + 1e-8 * np.eye(len(weights) + 3)
+    # The last row of a Cholesky factor splits the column's variance among the other variables.
+    parts = np.linalg.cholesky(covariances)[:, -1] ** 2
+    f_ratios = parts[:, 2:-1].mean(axis=1) / parts[:, -1] * (n - len(weights) - 3)
+    return bool(f_ratios.mean() > _PERVASIVE_F)
 
 
 def _states(table: TrainingTable, z: Floats, rows: Ints) -> list[Rival]:

@@ -23,6 +23,8 @@ from plsformula.outliers.variance_function import VarianceFunction, local_volati
 _HUBER_THRESHOLD = 3.0
 #: The probability that some row of a table without faults is taken for one.
 _FAULT_ALPHA = 0.01
+#: Real errors have heavier tails than normal ones, so the limit is widened by this factor.
+_HEAVY_TAILS = 1.4
 #: A response with more than this share of its values tied, as classes, counts and capped readings
 #: have, is not continuous. Its residuals are then no guide to the size of the errors.
 _MAX_TIED_SHARE = 0.15
@@ -77,7 +79,7 @@ class Robustness:
         variance_function = VarianceFunction.learn(fitted[trusted], residuals[trusted], n)
         limit = variance_function.outlier_limit(fitted, _FAULT_ALPHA)
         # Selection makes residuals too small, so each coefficient costs two degrees of freedom.
-        limit *= np.sqrt(n / max(n - 2 * n_coefficients, 1))
+        limit *= _HEAVY_TAILS * np.sqrt(n / max(n - 2 * n_coefficients, 1))
         is_fault = (np.abs(residuals) > np.maximum(limit, _ROUNDING * fitted.std())) & (limit > 0)
 
         if is_fault.any():

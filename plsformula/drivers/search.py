@@ -2,7 +2,7 @@
 
 It adds, drops or exchanges one candidate at a time, as long as that raises
 
-    -(n - 1) / 2 log(RSS) - 2.5 K n / (n - K) - log C(p, V) - the costs of the features.
+    -(n - 1) / 2 log(RSS) - 2 K n / (n - K) - log C(p, V) - the costs of the features.
 
 K is the model's degrees of freedom and V its number of variables, of p. This approximates the log
 posterior. The second term stands for the slab's Occam factor, and grows in a small table as that
@@ -16,13 +16,14 @@ from functools import cached_property
 import numpy as np
 
 from plsformula.drivers.candidates import Candidates
+from plsformula.drivers.features import Feature
 from plsformula.numerics.types import Floats, Ints
 from plsformula.progress import raise_if_cancelled
 
 #: The most columns that a model may hold at once.
 MAX_MODEL_COLUMNS = 400
 #: What each degree of freedom costs, in nats.
-_OCCAM_COST = 2.5
+_OCCAM_COST = 2.0
 #: Added to the diagonal of X'X, since a factor's indicators are linearly dependent.
 _RIDGE = 1e-9
 #: A column cannot enter if the model leaves less than this share of its sum of squares.
@@ -143,7 +144,22 @@ class Model:
         return float(np.sqrt((self.rss + self._least_rss) / degrees_of_freedom))
 
     @property
-    def features(self) -> list:
+    def score(self) -> float:
+        """The criterion of the module's docstring."""
+        fit = -(self._candidates.n - 1) / 2 * np.log(self.rss + self._least_rss)
+        costs = (
+            self._search.size_cost(np.array(self.rank)) + self._candidates.costs[self.members].sum()
+        )
+        return float(fit - costs - self._search.variable_costs[self._n_variables])
+
+    @cached_property
+    def fitted(self) -> Floats:
+        """The fit (n,) of the rows as they were before whitening."""
+        contribution = self._candidates.contribution(self.members, self.coef)
+        return np.asarray(contribution + self._candidates.fit_fixed_part(contribution)[0])
+
+    @property
+    def features(self) -> list[Feature]:
         """The members that are features, and not the formula's terms."""
         return [feature for c in self.members if (feature := self._candidates.feature(c))]
 
@@ -238,7 +254,7 @@ class Model:
         ratio = (np.maximum(rss, 0) + self._least_rss) / (self.rss + self._least_rss)
         gains = -(self._candidates.n - 1) / 2 * np.log(ratio)
         # A model that has become too large is left at any price.
-        gains += min(search.size_cost(np.array(self.rank)), 1e9) - search.size_cost(rank)
+        gains += np.minimum(search.size_cost(np.array(self.rank)), 1e9) - search.size_cost(rank)
         costs = search.variable_costs
         return np.asarray(
             gains + costs[self._n_variables] - costs[self._n_variables + n_new_variables]

@@ -31,7 +31,7 @@ from plsformula.structure.correlation import (
 from plsformula.structure.observations import Observations, block_subsample
 from plsformula.structure.regressions import pls_residuals, smooth_basis
 from plsformula.structure.result import Outcome, Source, Verdict
-from plsformula.structure.sorting import are_monotone, split_by_sort_keys
+from plsformula.structure.sorting import are_monotone, follows_the_order, split_by_sort_keys
 
 #: Up to this many series that alternate row by row are found without a column that labels them.
 _MAX_ALTERNATING_SERIES = 12
@@ -176,6 +176,9 @@ def _serial_evidence(
         response_key = _first_monotone_column(raw_y, is_successive)
         if len(response_key):
             response_is_testable = False
+        elif not table.categorical and follows_the_order(raw_y):
+            # The table may be sorted by something close to the response, such as a total score.
+            response_key = np.arange(float(len(rows)))[None]
         predictor_key = _first_monotone_column(table.raw_x(rows), is_successive)
         outside_model = np.reshape([key[rows] for key in candidates.sort_keys], (-1, len(rows)))
         outside_key = _first_monotone_column(outside_model, is_successive)

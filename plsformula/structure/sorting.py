@@ -69,6 +69,18 @@ def _have_equal_lengths(runs: Ints) -> bool:
     return bool(n_runs_of_length[2:].max(initial=0) >= NEARLY_ALL * n_runs)
 
 
+def follows_the_order(values: Floats) -> bool:
+    """Tell whether the rank of some column of `values` (k, n) nearly follows the rows' order."""
+    n = values.shape[1]
+    # Sorting the reversed rows as well gives tied values their mean rank.
+    ranks = np.argsort(np.argsort(values, kind="stable"), kind="stable")
+    ranks += np.argsort(np.argsort(values[:, ::-1], kind="stable"), kind="stable")[:, ::-1]
+    ranks = ranks - ranks.mean(axis=1, keepdims=True)
+    order = np.arange(n) - (n - 1) / 2
+    lengths = np.linalg.norm(ranks, axis=1) * np.linalg.norm(order)
+    return bool((np.abs(ranks @ order) > NEARLY_ALL * lengths).any())
+
+
 def are_monotone(values: Floats, is_successive: Bools | bool = True) -> Bools:
     """Tell which columns are monotone: nearly all their changes are rises, or nearly all are falls.
 

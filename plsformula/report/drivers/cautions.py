@@ -9,6 +9,8 @@
 explanation that competes with the variables in the drivers' model (see `plsformula.drivers`).
 """
 
+import math
+
 import numpy as np
 
 from plsformula import words
@@ -24,6 +26,8 @@ from plsformula.report.parts import bands
 
 #: A rival is mentioned only if it accounts for at least this share of the response's variance.
 _MIN_SHARE = 0.02
+#: The most sentences of advice on predicting.
+_MAX_ADVICE = 2
 
 
 def caution_on(effect: Effect) -> str:
@@ -68,6 +72,20 @@ def about_findings(drivers: Drivers) -> list[str]:
     return list(dict.fromkeys(sentences))
 
 
+def about_prediction(drivers: Drivers) -> list[str]:
+    """Say which effects in time no equation has, since it predicts a row from that row alone."""
+    sentences = []
+    for column, finding in drivers.findings:
+        effect = Effect(drivers, column, finding)
+        name = bands.variable_name(drivers.dataset, finding.terms[0]).strip()
+        if effect.slope_change is not None:
+            sentences.append(f"To predict, fit only the rows since the effect of {name} changed.")
+        elif effect.time_constant is not None:
+            lags = f"lags({words.in_formula(name)}, {math.ceil(3 * effect.time_constant)})"
+            sentences.append(f"To predict with the delay of {name}, add {lags} to the formula.")
+    return list(dict.fromkeys(sentences))[:_MAX_ADVICE]
+
+
 def about_rivals(drivers: Drivers) -> list[str]:
     """Say what the model found to act on the response besides the candidates."""
     sentences = []
@@ -81,7 +99,7 @@ def _about_rivals_of(dataset: Dataset, posterior: Posterior, response: str) -> l
     least_variance = _MIN_SHARE * posterior.table.y[posterior.kept].var()
     rivals = {
         kind: of_kind
-        for kind in ("states", "factor", "trend", "cycle")
+        for kind in ("states", "factor", "cycle")
         if (of_kind := posterior.rivals(kind))
         if posterior.contribution(of_kind).var() >= least_variance
     }
@@ -96,9 +114,8 @@ def _about_rivals_of(dataset: Dataset, posterior: Posterior, response: str) -> l
             f"Part of {response} follows a pattern that many columns share. That may be a cause "
             "which was not measured, so no column is named for it."
         )
-    if "trend" in rivals:
-        trend = posterior.contribution(rivals["trend"])
-        change = trend[-1] - trend[0]
+    change = checks.unexplained_trend(posterior)
+    if change:
         sentence = (
             f"{response} also {'rises' if change > 0 else 'falls'} by about "
             f"{values.write_number(abs(change), 2)} from the first row to the last"
@@ -107,6 +124,8 @@ def _about_rivals_of(dataset: Dataset, posterior: Posterior, response: str) -> l
             name for name, why in dataset.excluded_columns.items() if why == COUNTS_THE_ROWS
         ]:
             sentence += f", and {words.listing(counters)} cannot be told from time itself"
+        else:
+            sentence += ", which no driver explains"
         sentences.append(f"{sentence}.")
     if "cycle" in rivals:
         strongest = max(rivals["cycle"], key=lambda cycle: posterior.contribution([cycle]).var())

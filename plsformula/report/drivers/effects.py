@@ -76,7 +76,8 @@ class EffectDescription:
         if self.effect.kind == "size":
             return False
         if self.effect.is_straight and self.effect.kind == "change":
-            return labels.has_direction(self.effect.finding)
+            finding = self.effect.finding
+            return labels.has_direction(finding) or finding.slope.excludes_zero
         return True
 
     @cached_property

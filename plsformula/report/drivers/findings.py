@@ -65,6 +65,7 @@ def opening_of_summary(drivers: Drivers, max_rows: int | None) -> tuple[list[str
     if drivers.scheme.structure.is_time_series:
         sentences.append("The rows are a time series, so drift alone does not count.")
     sentences += cautions.about_rivals(drivers)
+    sentences += cautions.about_prediction(drivers)
     sentences += about_outliers(drivers)
     sentences += about_monte_carlo_error(drivers)
     return sentences, tabulate_findings(drivers, max_rows)

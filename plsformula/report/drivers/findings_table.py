@@ -73,7 +73,7 @@ def _effect_with_interval(finding: Finding) -> str:
 
 def _slope(dataset: Dataset, finding: Finding) -> str:
     """Write the effect in the data's own units: ``1.24 per unit``."""
-    if not labels.has_direction(finding):
+    if not (labels.has_direction(finding) or finding.slope.excludes_zero):
         return "no one direction"
     return f"{words.number(finding.slope.mean, digits=3)} per {_slope_unit(dataset, finding)}"
 

@@ -124,6 +124,8 @@ class ShapeWords:
     def _levels(self) -> str:
         effect = self.effect
         start, end = self.write(effect.realistic_range)
+        if not effect.levels:  # A code is no amount, and has no thousands.
+            start, end = start.replace(",", ""), end.replace(",", "")
         change = effect.change[0]
         size = values.write_number(abs(change), 1 + _DIGITS)
         if len(effect.level_means[0]) > 2:
@@ -136,7 +138,7 @@ class ShapeWords:
         assert effect.curve is not None
         if outline.kind == "straight":
             slope = Estimate.of(effect.curve.slopes, effect.curve)
-            if effect.curve is effect.finding.curve and not labels.has_direction(effect.finding):
+            if not (slope.excludes_zero or labels.has_direction(effect.finding)):
                 return "no one direction"
             return f"{_signed(slope.mean)} {self._per_unit}"
         if outline.kind == "uneven":
@@ -163,12 +165,10 @@ class ShapeWords:
         """Write one value of the variable, as finely as the spread of its values calls for."""
         assert self.effect.curve is not None
         low, high = self.effect.curve.middle
-        if (
-            self._dataset.outer_function_of(self.effect.varied_term)
-            in labels.PREPROCESSING_FUNCTIONS
-        ):
-            if self._dataset.log_base_of(self.effect.varied_term) is None:
-                return values.write_apart(np.array([setting, setting + high - low]))[0]
+        term = self.effect.varied_term
+        is_preprocessed = self._dataset.outer_function_of(term) in labels.PREPROCESSING_FUNCTIONS
+        if is_preprocessed and self._dataset.log_base_of(term) is None:
+            return values.write_apart(np.array([setting, setting + high - low]))[0]
         return self.write([setting, setting + 3 * (high - low)])[0]
 
     @property

@@ -68,8 +68,8 @@ def write_number(value: float, digits: int) -> str:
     # Two more digits put off scientific notation until a number is a hundred times larger.
     is_large = abs(value) >= 10**digits
     text = words.number(value, digits + 2 if is_large else digits)
-    if "e" in text:  # It is in scientific notation all the same.
-        return text
+    if "e" in text:  # It is in scientific notation all the same, which costs a digit.
+        return text if is_large else words.number(value, digits + 1)
     if abs(value) >= 10 ** (digits - 1):  # The whole part has enough digits.
         return f"{round(value):,}"
     return text

@@ -173,14 +173,15 @@ def cautions(
     """
     dataset = run.dataset
     about_outliers = []
-    about_longest_lag = []
+    about_delays = []
     about_causes = []
     about_rivals = []
     has_findings = False
     # Past the size limit there was no search, and asking for its results raises.
     if not drivers.size_limit_message:
         about_outliers = findings.about_outliers(drivers)
-        about_longest_lag = findings.about_longest_lag(drivers)
+        about_delays = findings.about_longest_lag(drivers)
+        about_delays += driver_cautions.about_prediction(drivers)
         about_causes = driver_cautions.about_exact_relations(drivers)
         about_causes += driver_cautions.about_findings(drivers)
         about_rivals = driver_cautions.about_rivals(drivers)
@@ -199,7 +200,7 @@ def cautions(
         "Filled gaps": _about_imputation(drivers),
         "Drift": _about_drift(drivers),
         "Groups": about_groups(dataset),
-        "Late effects": [*notes.about_lags(run), *about_longest_lag],
+        "Late effects": [*notes.about_lags(run), *about_delays],
         "Few rows": _about_sample_size(drivers),
     }
     applicable = [
