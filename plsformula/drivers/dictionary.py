@@ -43,7 +43,9 @@ _MIN_ROWS_BEYOND_KNOT = 4
 _MAX_LEVELS = 12
 #: The time constants, in rows, of a tank and of the smoothing of a noisy sensor.
 _TIME_CONSTANTS = {False: (1.5, 4.0, 10.0, 25.0, 60.0), True: (1.0, 3.0, 9.0)}
-#: A series must be this many time constants long.
+#: A series must have this many rows, the usual minimum for identifying any dynamics,
+_MIN_ROWS_FOR_DYNAMICS = 50
+#: and be this many time constants long.
 _ROWS_PER_TIME_CONSTANT = 8
 #: A slope may change between any two of this many stretches of a series.
 _N_STRETCHES = 8
@@ -107,7 +109,8 @@ class Dictionary:
         is_plain = (terms.sizes[term_of] == 1) & (table.n_distinct > 1)
         self._is_pairable = is_free[term_of] & (is_plain | is_indicator) & ~is_redundant
         # Lags in the formula take the place of smoothing, and may skip the rows between.
-        self._has_dynamics = table.layout.serial and bool((terms.lags < 0).all())
+        is_long_series = table.layout.serial and table.layout.m >= _MIN_ROWS_FOR_DYNAMICS
+        self._has_dynamics = is_long_series and bool((terms.lags < 0).all())
         self._relatives: dict[int, list[int]] = {}
 
     @property
@@ -392,14 +395,31 @@ class Dictionary:
             kinds.Step(feature.column, feature.knot, cost=_STEP_COST + _REFINEMENT_COST),
         ]
 
+    def best_step(self, column: int, residuals: Floats) -> Feature:
+        """Return the step in a column that takes most from the `residuals` F'r, at any knot."""
+        table = self._table
+        ascending = table.ascending[column]
+        sums_below = residuals[np.argsort(table.x[column], kind="stable")].cumsum()[:-1]
+        n_below = np.arange(1, table.n)
+        scores = sums_below**2 / (n_below * (table.n - n_below))
+        scores *= np.minimum(n_below, table.n - n_below) >= self._margin
+        scores *= np.diff(ascending) > 0
+        last_below = int(scores.argmax())
+        knot = float(ascending[last_below : last_below + 2].mean())
+        return kinds.Step(column, knot, cost=_STEP_COST + 2 * _REFINEMENT_COST)
+
+    @property
+    def _margin(self) -> int:
+        """The fewest rows on either side of a knot. Replicates count as one."""
+        return _MIN_ROWS_BEYOND_KNOT * self._table.n // self._table.layout.m
+
     def _near(self, rank: int, least_distance: int) -> list[int]:
         """Return ranks on both sides of one, at distances that treble up to a tenth of the rows."""
         n = self._table.n
-        margin = _MIN_ROWS_BEYOND_KNOT * n // self._table.layout.m
         n_distances = 1 + int(math.log(max(n / 10 / least_distance, 1), 3))
         distances = least_distance * 3 ** np.arange(n_distances)
         ranks = np.append(rank - distances, rank + distances)
-        return list(ranks[(ranks >= margin) & (ranks <= n - margin)].tolist())
+        return list(ranks[(ranks >= self._margin) & (ranks <= n - self._margin)].tolist())
 
     def alternatives(self, in_model: Iterable[Feature]) -> list[Feature]:
         """Return what else could do the work of the shapes in the model.

@@ -45,6 +45,8 @@ _MAX_WITHIN_SHARE = 0.25
 _MIN_UNIT_SIZE_FOR_DRIFT = 5
 #: A random intercept with this variance, over that of the white noise, acts as a fixed effect.
 _FIXED_EFFECT_VARIANCE = 1e8
+#: What each parameter of a series' drift costs, in nats.
+PARAMETER_COST = 1.5
 #: The limits of the parameters that are optimised. See `ErrorModel.parameters`.
 _LOWEST = np.array([-9.0, 0.0, -9.0, 0.0])
 _HIGHEST = np.array([16.0, 5.0, 9.0, 3.0])
@@ -170,7 +172,8 @@ class ErrorModel:
     def sizes(self) -> Floats:
         """The number of kept rows in each observation, (m,)."""
         samples = self.layout.samples
-        return self.kept * 1.0 if samples is None else np.bincount(samples, self.kept)
+        counts = self.kept if samples is None else np.bincount(samples, self.kept)
+        return counts.astype(np.float64)
 
     @cached_property
     def present(self) -> Bools:
@@ -245,6 +248,8 @@ class ErrorModel:
         parameters = model._maximise_likelihood(variables, self.parameters)
         if layout.has_groups:
             parameters[0] += _allowance_for_few_units(layout.n_units, n_coefficients)
+        elif model._gain_over_white_noise(variables, parameters) < 2 * PARAMETER_COST:
+            parameters = model.parameters
         model = replace(model, parameters=parameters)
         if layout.serial and not layout.has_groups:
             constant, residuals = model.whiten(np.array([regressors[0], y - fitted]))[:, : layout.m]
@@ -277,6 +282,11 @@ class ErrorModel:
             if best is previous:
                 step /= 2
         return best.copy()
+
+    def _gain_over_white_noise(self, variables: Floats, parameters: Floats) -> float:
+        """Return the gain in log-likelihood from a drift, which must pay for its two parameters."""
+        white = self._deviance(variables, np.array([-np.inf, 0.0, -np.inf, 0.0]))
+        return (white - self._deviance(variables, parameters)) / 2
 
     def _deviance(self, variables: Floats, parameters: Floats) -> float:
         """Return -2 log of the restricted likelihood of the last variable, given the others."""

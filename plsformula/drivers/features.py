@@ -146,7 +146,7 @@ class Step(Knotted):
 
     def at(self, table: TrainingTable, x: Floats) -> Floats:
         """Return the indicator."""
-        return 1.0 * (x > self.knot)[None]
+        return (x > self.knot)[None].astype(np.float64)
 
     def basis(self, table: TrainingTable) -> list[basis.ScalarFunction]:
         """Return the step."""

@@ -16,14 +16,15 @@ is set aside if none does.
 """
 
 from dataclasses import dataclass, replace
+from typing import TypeGuard
 
 import numpy as np
 
 from plsformula.drivers import rivals
 from plsformula.drivers.candidates import Candidates
 from plsformula.drivers.dictionary import N_PROBES, Dictionary
-from plsformula.drivers.error_model import ErrorModel
-from plsformula.drivers.features import Feature, Rival, Smooth
+from plsformula.drivers.error_model import PARAMETER_COST, ErrorModel
+from plsformula.drivers.features import Feature, Knotted, Rival, Smooth
 from plsformula.drivers.robustness import Robustness, robust_fit
 from plsformula.drivers.search import Model, Search
 from plsformula.drivers.table import TrainingTable
@@ -34,8 +35,6 @@ from plsformula.outliers.variance_function import robust_sd
 #: The most rounds, and how many of them keep the far responses.
 _MAX_ROUNDS = 4
 _ROUNDS_WITH_FAULTS = 2
-#: What each parameter of the errors' drift costs, in nats.
-_PARAMETER_COST = 1.5
 #: The most times in a round that the knots of the model's shapes are moved.
 _MAX_REFINEMENTS = 4
 #: A feature is offered to the sampler if adding it, or exchanging it for a member of the pilot
@@ -98,6 +97,11 @@ def fit_pilot(table: TrainingTable, shapes: bool, screen: bool) -> Pilot:
     return rounds.finish(model)
 
 
+def _has_knot(feature: Feature | None) -> TypeGuard[Knotted]:
+    """Tell whether a feature is a hinge or a step among a column's ordinary values."""
+    return isinstance(feature, Knotted) and not feature.as_recorded
+
+
 class _Rounds:
     """The state that one round hands to the next."""
 
@@ -135,7 +139,7 @@ class _Rounds:
             errors = independent.estimate(y, fitted, independent.kept, len(members))
             model = Search(Candidates(table, errors, y)).run(members)
             n_parameters = 2 + len(errors.ar)
-            score = model.score - errors.log_determinant / 2 - n_parameters * _PARAMETER_COST
+            score = model.score - errors.log_determinant / 2 - n_parameters * PARAMETER_COST
             if score > best_score:
                 best = model
                 best_score = score
@@ -202,6 +206,27 @@ class _Rounds:
                 break
             candidates.offer(offers)
             model = self._search.run(model.members)
+        return self._with_steps(model)
+
+    def _with_steps(self, model: Model) -> Model:
+        """Try one exactly placed step instead of all the knots of each column.
+
+        Two close hinges imitate a step, and no change of one at a time leads away from them.
+        """
+        candidates = self._candidates
+        for column in sorted({each.column for each in model.features if _has_knot(each)}):
+            others = [
+                member
+                for member in model.members
+                if not (
+                    _has_knot(feature := candidates.feature(member)) and feature.column == column
+                )
+            ]
+            residuals = self.errors.whiten_transposed(Model(self._search, others).residuals[None])
+            step = candidates.offer([self._dictionary.best_step(column, residuals[0])])
+            with_step = Model(self._search, others + step)
+            if with_step.score > model.score:
+                model = self._search.run(others + step)
         return model
 
     def _screening_vectors(self, model: Model) -> Floats:

@@ -7,6 +7,7 @@ periods of cycles. `features` defines the terms.
 """
 
 import math
+from itertools import combinations
 
 import numpy as np
 
@@ -53,6 +54,9 @@ _N_BINS = 14
 _VALLEY_DEPTH = 0.15
 #: and the square roots of the two counts, whose standard errors are 1/2, differ by this much.
 _VALLEY_SIGNIFICANCE = 2.4
+#: The centres of two states are at least this many deviations apart, along the line that joins
+#: them. The two halves of one normal cloud are 2.65 apart.
+_MIN_SEPARATION = 3.3
 #: States must explain half the variance of this many columns. One alone is just its own cause.
 _MIN_SHIFTED_COLUMNS = 2
 #: A column with at most this many values names the states if it is constant within nearly all.
@@ -93,7 +97,7 @@ def cycles(table: TrainingTable, residuals: Floats, kept: Bools) -> list[Rival]:
     if not table.layout.serial:
         return []
     times = table.layout.unit_of_row - table.layout.units[0]
-    counts = np.bincount(times, kept)
+    counts = np.bincount(times[kept], minlength=times[-1] + 1).astype(np.float64)
     series = np.bincount(times, residuals * kept) * reciprocal(counts)
     rivals = []
     for period in find_cycles(series, counts > 0):
@@ -124,7 +128,8 @@ def _trend(table: TrainingTable) -> list[Rival]:
     """Return a straight line in time, unless a column is one. That column then gets a caution."""
     if not table.layout.serial or counts_time(table, np.arange(len(table.x))).any():
         return []
-    return [Rival("trend", 0, 1.0 * table.layout.unit_of_row[None], cost=_TIME_COST)]
+    times = table.layout.unit_of_row.astype(np.float64)
+    return [Rival("trend", 0, times[None], cost=_TIME_COST)]
 
 
 def _principal_components(z: Floats, count: int) -> tuple[Floats, Floats]:
@@ -219,18 +224,32 @@ def _states(table: TrainingTable, z: Floats, rows: Ints) -> list[Rival]:
     if not labels.any():
         return []
     centres = group_means(thinned, labels)
-    within = ((thinned - centres[:, labels]) ** 2).mean(axis=1)
+    within = np.maximum(((thinned - centres[:, labels]) ** 2).mean(axis=1), 1e-6)
     if np.count_nonzero(within < thinned.var(axis=1) / 2) < _MIN_SHIFTED_COLUMNS:
         return []
 
     # Every row goes to the nearest centre, in units of the spread within the states.
-    weighted_centres = centres / np.maximum(within, 1e-6)[:, None]
+    weighted_centres = centres / within[:, None]
     closeness = weighted_centres.T @ z - np.vecdot(weighted_centres.T, centres.T)[:, None] / 2
-    states = renumbered(closeness.argmax(axis=0))
+    states = _merge_unseparated(z / np.sqrt(within)[:, None], closeness.argmax(axis=0))
     if not states.any() or _are_named(table, states):
         return []
     indicators = 1.0 * (states == np.arange(states.max() + 1)[:, None])
     return [Rival("states", len(indicators), indicators, cost=_STATES_COST)]
+
+
+def _merge_unseparated(z: Floats, labels: Ints) -> Ints:
+    """Merge clusters that are parts of one cloud, as a cut just beside a valley leaves them."""
+    labels = renumbered(labels)
+    centres = group_means(z, labels)
+    merged = np.arange(labels.max() + 1)
+    for first, second in combinations(range(len(merged)), 2):
+        direction = centres[:, first] - centres[:, second]
+        rows = np.flatnonzero(np.isin(labels, [first, second]))
+        deviations = direction @ (z[:, rows] - centres[:, labels[rows]])
+        if direction @ direction < _MIN_SEPARATION * deviations.std():
+            merged[merged == merged[second]] = merged[first]
+    return renumbered(merged[labels])
 
 
 def _divide(z: Floats) -> Ints:

@@ -124,7 +124,7 @@ class Robustness:
         weights /= variance.typical_error(level)
         for column in in_model.tolist():
             if column in table.imputed:
-                is_imputed = errors.means(1.0 * table.imputed[column][None])[0] > 0.5
+                is_imputed = errors.means(table.imputed[column][None].astype(np.float64))[0] > 0.5
                 weights[is_imputed] /= _excess_size(residuals * weights, is_imputed, present)
         if table.layout.serial:
             weights /= local_volatility(residuals * weights, present)

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from plsformula.drivers.whitening import whiten
 from scipy.special import logsumexp, softmax
 
 import plsformula as pf
 from plsformula.drivers import posterior as spikeslab
 from plsformula.drivers.chow_liu import grow_forest
 from plsformula.drivers.prior import make_prior
-from plsformula.drivers.whitening import whiten
 from plsformula.methods.sample import Sample
 from plsformula.numerics.kernels.sweep import JITTER
 from plsformula.simulation import confusion, make_data
