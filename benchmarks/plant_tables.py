@@ -36,51 +36,51 @@ def _with_feed(rng: Generator, effect: np.ndarray, **columns: np.ndarray) -> pd.
 
 
 def optimum(rng: Generator) -> pd.DataFrame:
-    """temp, with a peak at 180, and feed at 0.25 per unit."""
+    """Make a table in which temp peaks at 180, and feed acts at 0.25 per unit."""
     temp = rng.normal(180, 5, 500)
     return _with_feed(rng, -0.1 * (temp - 180) ** 2, temp=temp)
 
 
 def overshoot(rng: Generator) -> pd.DataFrame:
-    """temp, with a peak at 183, and feed."""
+    """Make a table in which temp peaks at 183, and feed acts."""
     temp = rng.normal(180, 5, 500)
     return _with_feed(rng, -0.05 * (temp - 183) ** 2, temp=temp)
 
 
 def threshold(rng: Generator) -> pd.DataFrame:
-    """moisture, which does nothing up to 12.5 and then costs 8 per unit, and feed."""
+    """Let moisture do nothing up to 12.5 and then cost 8 per unit, beside feed."""
     moisture = rng.normal(11.2, 1, 500)
     return _with_feed(rng, -8 * (moisture - 12.5).clip(0), moisture=moisture)
 
 
 def cliff(rng: Generator) -> pd.DataFrame:
-    """moisture, which costs 10 in the 4% of rows above 13, and feed. Those rows are no faults."""
+    """Let moisture cost 10 in the 4% of rows above 13, beside feed. Those rows are no faults."""
     moisture = rng.normal(11.2, 1, 500)
     return _with_feed(rng, -10.0 * (moisture > 13), moisture=moisture)
 
 
 def upset(rng: Generator) -> pd.DataFrame:
-    """sulphur, whose twelve spikes cause the twelve bad days, and feed."""
+    """Let twelve spikes of sulphur cause twelve bad days, beside feed."""
     sulphur = rng.normal(2, 0.3, 700)
     sulphur[rng.choice(700, 12, replace=False)] = rng.normal(40, 4, 12)
     return _with_feed(rng, -0.4 * (sulphur - 5).clip(0), sulphur=sulphur)
 
 
 def interaction(rng: Generator) -> pd.DataFrame:
-    """Temp and press, which act only together, and feed."""
+    """Let temp and press act only together, beside feed."""
     temp, press = rng.normal(180, 5, 500), rng.normal(10, 1, 500)
     return _with_feed(rng, 0.4 * (temp - 180) * (press - 10), temp=temp, press=press)
 
 
 def slope_by_grade(rng: Generator) -> pd.DataFrame:
-    """grade, and temp at +1 per unit in A and -1 in B."""
+    """Let grade act, and temp at +1 per unit in grade A and -1 in B."""
     is_b, temp = rng.integers(0, 2, 600), rng.normal(180, 2, 600)
     y = 50 + 5 * is_b + (1 - 2 * is_b) * (temp - 180) + rng.normal(0, 0.5, 600)
     return table(rng, grade=np.where(is_b, "B", "A"), temp=temp, y=y)
 
 
 def coded_grades(rng: Generator) -> pd.DataFrame:
-    """grade, whose numbers are product codes, and temp at -0.5 per unit. speed does nothing.
+    """Let grade act, whose numbers are product codes, and temp at -0.5 per unit, but not speed.
 
     Without the column `grade`, the slope of temp is still -0.5, and the three states are mentioned.
     """
@@ -97,21 +97,21 @@ def coded_grades(rng: Generator) -> pd.DataFrame:
 
 
 def noisy_sensor(rng: Generator) -> pd.DataFrame:
-    """temp, at 2 per unit. It moves slowly, and its transmitter adds noise."""
+    """Let temp act at 2 per unit. It moves slowly, and its transmitter adds noise."""
     true = slow(rng, 1500, 0.99)
     y = 90 + 2 * true + 0.5 * slow(rng, 1500, 0.95)
     return table(rng, 0.9, "min", temp=180 + true + rng.normal(0, 0.3, 1500), y=y)
 
 
 def tank(rng: Generator) -> pd.DataFrame:
-    """temp, through a tank with a time constant of 15 rows. A lasting change gives 2 per unit."""
+    """Let temp act at 2 per unit in the end, through a tank with a time constant of 15 rows."""
     temp, kept = slow(rng, 1500, 0.995), np.exp(-1 / 15)
     y = 90 + 2 * lfilter([1 - kept], [1, -kept], temp) + rng.normal(0, 0.05, 1500)
     return table(rng, 0.9, "min", temp=180 + temp, y=y)
 
 
 def ageing(rng: Generator) -> pd.DataFrame:
-    """Temp at 0.3 per unit. y also falls by 6 over the run, and age cannot be told from time itself."""
+    """Let temp act at 0.3 per unit. y also falls by 6, and age cannot be told from time itself."""
     age, temp = np.arange(700.0), slow(rng, 700, 0.7)
     return table(
         rng,
@@ -124,14 +124,14 @@ def ageing(rng: Generator) -> pd.DataFrame:
 
 
 def turnaround(rng: Generator) -> pd.DataFrame:
-    """Feed at 0.5 per unit, and temp, whose slope turns from +1 to -1 at row 400."""
+    """Let feed act at 0.5 per unit, and the slope of temp turn from +1 to -1 at row 400."""
     temp, feed = slow(rng, 800, 0.7), slow(rng, 800, 0.7)
     y = 90 + np.where(np.arange(800) < 400, 1, -1) * temp + 0.5 * feed + rng.normal(0, 0.4, 800)
     return table(rng, 0.7, "4h", temp=180 + temp, feed=50 + feed, y=y)
 
 
 def computed(rng: Generator) -> pd.DataFrame:
-    """Temp and catalyst. tonnes is computed from y and feed, and feed does nothing.
+    """Let temp and catalyst act. tonnes is computed from y and feed, and feed does nothing.
 
     No data can show which column was computed. So the answer opens by saying that y follows almost
     exactly from tonnes and feed, and gives the formula without tonnes.
@@ -144,7 +144,7 @@ def computed(rng: Generator) -> pd.DataFrame:
 
 
 def controlled(rng: Generator) -> pd.DataFrame:
-    """A controller opens valve when y is high, and that lowers y. valve is marked as reacting to y."""
+    """Let a controller open valve when y is high, which lowers y. valve reacts to y."""
     upsets, valve, y = slow(rng, 1500, 0.9), np.zeros(1500), np.zeros(1500)
     for t in range(1, 1500):
         y[t] = upsets[t] - valve[t - 1] + rng.normal(0, 0.2)

@@ -321,12 +321,14 @@ class SpikeSlabSelector(_Selector):
         fdr: float | None = None,
         *,
         mc_error: float = DEFAULT_MC_ERROR,
+        shapes: bool = True,
         cv: Any = None,
         random_state: Any = 0,
         adjust: Sequence[str] = (),
     ) -> None:
         self.fdr = fdr
         self.mc_error = mc_error
+        self.shapes = shapes
         self.cv = cv
         self.random_state = random_state
         self.adjust = adjust

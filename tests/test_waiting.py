@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import plsformula as pf
 from plsformula import parallel, progress
-from plsformula.drivers import posterior
+from plsformula.drivers import chain
 from plsformula.numerics import first_use
 from plsformula.numerics.kernels.columns import gather_centred
 from plsformula.numerics.solvers import lars
@@ -145,8 +145,9 @@ def test_ctrl_c_inside_compiled_code_ends_a_lasso_path_early(monkeypatch):
 def test_a_chain_that_pauses_at_every_stage_draws_the_same(monkeypatch):
     model = pf.SpikeSlab.from_formula("y ~ .", make_data(n=60, p=12, n_relevant=3)[0])
     expected = model.fit(mc_error=1).run.fit.posterior
-    monkeypatch.setattr(posterior, "MULTIPLICATIONS_PER_CALL", 0)
-    assert np.array_equal(model.fit(mc_error=1).run.fit.posterior.coef, expected.coef)
+    monkeypatch.setattr(chain, "MULTIPLICATIONS_PER_CALL", 0)
+    paused = model.fit(mc_error=1).run.fit.posterior
+    assert np.array_equal(paused.drawn_slopes, expected.drawn_slopes)
 
 
 @pytest.mark.parametrize("terminal", [True, False])

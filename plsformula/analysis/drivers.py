@@ -8,8 +8,8 @@ Each column of the response is analysed separately, in three steps. The modules 
 
 1. The posterior of the drivers' model is sampled (`procedure`).
 2. Credible sets are chosen at the requested false discovery rate (`findings`).
-3. If the response has two values, for which the model's normal errors are only an approximation,
-   the sets are checked by logistic regression (`confirmation`).
+3. If the response is not continuous, the model's normal errors are only an approximation, and the
+   sets are tested again without them (`confirmation`).
 """
 
 from dataclasses import dataclass, replace
@@ -112,10 +112,10 @@ class Drivers:
         unconfirmed = find_drivers(posterior, candidates, self.fdr)
         # The smoothed lags come after the formula's own terms, and are not reported.
         inclusion = posterior.inclusion[: candidates.n_formula_terms]
-        if len(np.unique(posterior.table.y)) > 2:
+        if posterior.table.is_continuous:
             return ResponseDrivers(posterior, unconfirmed, inclusion, posterior.empty_probability)
 
-        check = Confirmation(posterior.table)
+        check = Confirmation.of(posterior)
         findings = check.confirmed(unconfirmed, self.fdr)
         inclusion = _capped_inclusion(inclusion, findings, check)
         empty_probability = posterior.empty_probability

@@ -19,6 +19,7 @@ from plsformula.errors import OptionError, suggest_closest
 from plsformula.models.base import BaseResults
 from plsformula.models.comparison import VariableSelection
 from plsformula.models.table import METHODS, default_methods
+from plsformula.report.drivers.findings import described_frame
 
 #: Words that --set reads as Python's constants, in any letter case.
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
@@ -153,7 +154,7 @@ def variable_table(result: Any) -> pd.DataFrame:
 
 def driver_table(result: BaseResults) -> pd.DataFrame:
     """Return the table of --drivers, with the terms of each credible set joined into one cell."""
-    frame = result.search.frame()  # The search for drivers, which any result can run.
+    frame = described_frame(result.search)  # The search for drivers, which any result can run.
     dataset = result.model.dataset
     display_names = dict(zip(dataset.terms, dataset.display_terms, strict=True))
     joined_terms = [

@@ -1,11 +1,14 @@
-"""Upper limits on the probabilities of credible sets, for a response with two values.
+"""Upper limits on the probabilities of credible sets, for a response that is not continuous.
 
-The posterior takes such a response for a number with normal errors, which misleads in two cases.
-With a rare class, one row that is extreme in a predictor passes for a trend. And a straight line
-credits the curvature of a real effect to a merely correlated column.
+The posterior takes classes, counts and a response that is mostly 0 for numbers with normal errors,
+and cannot weigh their rows by the residuals. That misleads in two cases. Where few responses differ
+from the rest, one row that is extreme in a predictor passes for a trend. And with two classes, a
+straight line credits the curvature of a real effect to a merely correlated column.
 
-So each credible set is tested again, given the others, by the likelihood ratio of logistic
-regression. If that is clearly weaker than least squares, the set's posterior log odds are capped at
+So each credible set is tested again, given the others. With two values the test is the likelihood
+ratio of logistic regression, and otherwise the Chernoff statistic of
+`plsformula.methods.heavy_tails`. If it is clearly weaker than least squares, the set's posterior
+log odds are capped at
 
     z^2 / 2 - log(p / (1 + k)) - 1.5,
 
@@ -15,6 +18,7 @@ the expected false discovery rate is within its limit again.
 """
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +26,7 @@ from scipy.special import expit, ndtri_exp
 
 from plsformula.drivers.credible_sets import least_probability
 from plsformula.drivers.findings import Finding
-from plsformula.drivers.table import TrainingTable
+from plsformula.drivers.posterior import Posterior
 from plsformula.methods import heavy_tails
 from plsformula.numerics.arrays.adjustment import orthonormal_basis
 from plsformula.numerics.families.categorical import BINOMIAL
@@ -39,14 +43,21 @@ _COST = 1.5
 _ALTERNATIVES = 3
 
 
-class Confirmation:
-    """Ceilings on the probability that terms matter, from the `table` that findings came from."""
+class Confirmation(ABC):
+    """Ceilings on the probability that terms matter, from the rows that a `posterior` kept."""
 
-    def __init__(self, table: TrainingTable) -> None:
-        self._table = table
+    def __init__(self, posterior: Posterior) -> None:
+        table = posterior.table
+        rows = slice(None) if posterior.kept.all() else posterior.kept
         self._terms = table.terms
-        self._y = (table.y > table.y.min()) * 1.0
-        self._fits: dict[frozenset[int], tuple[float, float, int]] = {}
+        self._x = table.x[:, rows]
+        self._y = table.y[rows]
+        self._covariates = None if table.covariates is None else table.covariates[:, rows]
+
+    @staticmethod
+    def of(posterior: Posterior) -> "Confirmation":
+        """Choose the test that suits the response."""
+        return (_ByLikelihood if posterior.table.has_two_values else _ByShuffling)(posterior)
 
     def confirmed(self, findings: list[Finding], fdr: float) -> list[Finding]:
         """Lower the overrated probabilities, and drop the weakest findings until the rest hold."""
@@ -66,17 +77,44 @@ class Confirmation:
         others = frozenset(other.terms[0] for other in findings if other.terms != terms)
         return self._ceiling(terms[:_ALTERNATIVES], others)
 
+    @abstractmethod
+    def _ceiling(self, terms: list[int], others: frozenset[int]) -> float:
+        """Return the ceiling for the best of some `terms`, given the `others`."""
+
     def _columns(self, terms: frozenset[int]) -> Floats:
         """Return those of the covariates and of some terms."""
-        columns = self._table.x[np.isin(self._terms.term_of_column, [*terms])]
-        covariates = self._table.covariates
-        return columns if covariates is None else np.vstack([covariates, columns])
+        columns = self._x[np.isin(self._terms.term_of_column, [*terms])]
+        return columns if self._covariates is None else np.vstack([self._covariates, columns])
 
     def _log_odds(self, ratio: float, df: float, before: int) -> float:
         """Weigh a term's likelihood ratio against the search for it, after so many `before` it."""
         log_p = log_p_values(np.array(max(ratio, 0.0)), np.array(max(df, 1)))
         z = float(ndtri_exp(log_p - math.log(2)))
         return z**2 / 2 - math.log(len(self._terms) / (1 + before)) - _COST
+
+
+class _ByShuffling(Confirmation):
+    """For a number, by how often shuffled residuals would fit a long-tailed term as well."""
+
+    def _ceiling(self, terms: list[int], others: frozenset[int]) -> float:
+        given = self._columns(others)
+        log_odds = []
+        for term in terms:
+            columns = self._x[self._terms.term_of_column == term]
+            ratio = heavy_tails.robust_chi_squared(columns, self._y, given)
+            if ratio is None:
+                return 1.0
+            log_odds.append(self._log_odds(ratio, len(columns), len(others)))
+        return float(expit(max(log_odds)))
+
+
+class _ByLikelihood(Confirmation):
+    """For two values, by logistic regression."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        super().__init__(posterior)
+        self._y = (self._y > self._y.min()) * 1.0
+        self._fits: dict[frozenset[int], tuple[float, float, int]] = {}
 
     def _ceiling(self, terms: list[int], others: frozenset[int]) -> float:
         if self._separate(others):

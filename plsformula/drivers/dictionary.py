@@ -67,8 +67,10 @@ _REFINEMENT_COST = 1.0
 
 #: A shape is shown to the search only if its rough z^2 exceeds this,
 _MIN_SCORE = 5.0
+#: it is among this many best of its kind in its column,
+_N_VARIANTS = 3
 #: and it is among this many best of the shapes of single columns, or of the pairs.
-_MAX_SHAPES = 30
+_MAX_SHAPES = 45
 _MAX_PAIRS = 12
 #: Pairs are screened among this many columns and all the others, so the work is linear in p.
 _MAX_ANCHORS = 60
@@ -122,7 +124,9 @@ class Dictionary:
             + math.exp(-_STEP_COST) * len(_KNOT_SHARES)
             + math.exp(-_RAMP_COST) * len(_RAMPS)
         )
-        return math.exp(-_PAIR_COST) + bends * self._is_bendable.sum() / len(self._table.terms)
+        table = self._table
+        n_variables = np.count_nonzero(table.terms.sum(table.n_distinct > 1))
+        return math.exp(-_PAIR_COST) + bends * self._is_bendable.sum() / max(n_variables, 1)
 
     def always_offered(self) -> list[Feature]:
         """Return the shapes that take doubtful cells at face value. They are few."""
@@ -133,7 +137,7 @@ class Dictionary:
             far_values = recorded[~table.is_ordinary(column, recorded)]
             for side, edge in ((-1, table.ascending[column, 0]), (1, table.ascending[column, -1])):
                 gaps = side * (far_values - edge)
-                if (gaps > 0).any():
+                if np.count_nonzero(gaps > 0) >= _MIN_ROWS_BEYOND_KNOT:
                     middle = float(edge + side * gaps[gaps > 0].min() / 2)
                     cost = _RECORDED_COST + _REFINEMENT_COST
                     offered.append(kinds.Step(column, middle, as_recorded=True, cost=cost))
@@ -159,10 +163,12 @@ class Dictionary:
         for block in self._blocks(np.flatnonzero(self._is_bendable)):
             raise_if_cancelled()
             for scores, cost, make in self._score_shapes(block, vectors):
-                best_scores = scores.max(axis=1)
-                gains = best_scores / 2 - cost - entry_cost[block]
-                for i in _best(gains, best_scores > _MIN_SCORE, _MAX_SHAPES):
-                    ranked.append((gains[i], make(i, int(scores[i].argmax()))))
+                variants = np.argsort(-scores, axis=1, kind="stable")[:, :_N_VARIANTS]
+                best_scores = np.take_along_axis(scores, variants, axis=1)
+                gains = (best_scores / 2 - cost - entry_cost[block, None]).ravel()
+                for position in _best(gains, best_scores.ravel() > _MIN_SCORE, _MAX_SHAPES):
+                    i, rank = divmod(position, variants.shape[1])
+                    ranked.append((gains[position], make(i, int(variants[i, rank]))))
         ranked.sort(key=lambda pair: -pair[0])
         shapes = [shape for _, shape in ranked[:_MAX_SHAPES]]
         shapes += self._screen_pairs(vectors, entry_cost)

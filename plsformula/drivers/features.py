@@ -385,10 +385,10 @@ def _rounded(value: float, tolerance: float) -> float:
 
 
 def _centred(table: TrainingTable, column: int, x: Floats, logged: bool) -> Floats:
-    """Centre values of a column, after taking logarithms if `logged` and the column is skewed."""
+    """Standardise values of a column or, if `logged` and it is skewed, centre their logarithms."""
     origin = table.log_origins[column]
     if not logged or np.isnan(origin):
-        return np.asarray(x - table.mean[column])
+        return np.asarray((x - table.mean[column]) / (table.sd[column] or 1.0))
     x = np.clip(x, *table.ascending[column, [0, -1]])
     median = table.ascending[column, table.n // 2]
     return np.asarray(np.log((x - origin) / (median - origin)))

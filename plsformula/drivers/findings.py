@@ -122,6 +122,8 @@ def describe_set(
         slope = Estimate.of(curve.slopes, curve)
         standardised = curve.slopes * curve.values[kept].std(ddof=1) / y_sd
         is_directed = bool(np.abs(standardised).sum() > effects.sum() / 2)
+        # The effects of a column's lags may cancel, and their lasting effect is then truly 0.
+        is_directed |= bool(codes) and curve.probability_of(lambda _: True) < 0.5
         effects = standardised if is_directed else effects
 
     falling = terms.term_of_column[curve.columns[curve.gains < 0]].tolist()

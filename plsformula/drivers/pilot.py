@@ -16,7 +16,6 @@ is set aside if none does.
 """
 
 from dataclasses import dataclass, replace
-from typing import TypeGuard
 
 import numpy as np
 
@@ -95,11 +94,6 @@ def fit_pilot(table: TrainingTable, shapes: bool, screen: bool) -> Pilot:
             break
         previous_choice = choice
     return rounds.finish(model)
-
-
-def _has_knot(feature: Feature | None) -> TypeGuard[Knotted]:
-    """Tell whether a feature is a hinge or a step among a column's ordinary values."""
-    return isinstance(feature, Knotted) and not feature.as_recorded
 
 
 class _Rounds:
@@ -214,19 +208,18 @@ class _Rounds:
         Two close hinges imitate a step, and no change of one at a time leads away from them.
         """
         candidates = self._candidates
-        for column in sorted({each.column for each in model.features if _has_knot(each)}):
-            others = [
-                member
-                for member in model.members
-                if not (
-                    _has_knot(feature := candidates.feature(member)) and feature.column == column
-                )
-            ]
+        knotted = [
+            feature
+            for feature in model.features
+            if isinstance(feature, Knotted) and not feature.as_recorded
+        ]
+        for column in sorted({feature.column for feature in knotted}):
+            own = candidates.offer(feature for feature in knotted if feature.column == column)
+            others = [member for member in model.members if member not in own]
             residuals = self.errors.whiten_transposed(Model(self._search, others).residuals[None])
-            step = candidates.offer([self._dictionary.best_step(column, residuals[0])])
-            with_step = Model(self._search, others + step)
-            if with_step.score > model.score:
-                model = self._search.run(others + step)
+            (step,) = candidates.offer([self._dictionary.best_step(column, residuals[0])])
+            if step not in others and Model(self._search, [*others, step]).score > model.score:
+                model = self._search.run([*others, step])
         return model
 
     def _screening_vectors(self, model: Model) -> Floats:
@@ -250,7 +243,8 @@ class _Rounds:
         candidates = self._candidates
         if self._shapes:
             candidates.offer(self._dictionary.alternatives(model.features))
-        candidates.offer(self._possible_outliers(model))
+        if self._table.is_continuous:  # Otherwise large residuals are to be expected.
+            candidates.offer(self._possible_outliers(model))
         model = self._search.run(model.members)
 
         gains = model.gains_of_adding()

@@ -29,6 +29,8 @@ _MIN_GAIN = 0.002
 _NEW_TERM_FACTOR = 4.0
 #: The correction for the residuals is judged on this many stretches of the rows.
 _N_STRETCHES = 8
+#: Far cells are real if they widen the range of a column's effect by more than this factor.
+_FAR_EFFECT = 1.5
 #: The most functions that are added.
 _MAX_FUNCTIONS = 60
 #: The ridge penalty takes the coefficients to be up to this many times the size of what they fit.
@@ -101,12 +103,17 @@ def _predictors(posterior: Posterior) -> Floats:
 
 def follows_recorded_values(posterior: Posterior, column: int) -> bool:
     """Tell whether the response probably follows a column's doubtful cells, which are then real."""
-    shapes = [
-        columns
-        for feature, columns in posterior.features.items()
-        if isinstance(feature, Bend) and feature.as_recorded and feature.column == column
+    table = posterior.table
+    bends = [
+        each for each in posterior.features if isinstance(each, Bend) and each.column == column
     ]
-    return bool(shapes and posterior.draws(np.concatenate(shapes)).any(axis=1).mean() > 0.5)
+    as_recorded = [posterior.features[bend] for bend in bends if bend.as_recorded]
+    if not as_recorded or posterior.draws(np.concatenate(as_recorded)).any(axis=1).mean() <= 0.5:
+        return False
+    # Within its ordinary range, a fit to far cells may only be making up for their imputation.
+    effect = posterior.slopes[column] * table.x[column] + posterior.contribution(bends)
+    is_ordinary = table.is_ordinary(column, table.recorded[column])
+    return bool(is_ordinary.all() or np.ptp(effect) > _FAR_EFFECT * np.ptp(effect[is_ordinary]))
 
 
 def _predictable_fit(posterior: Posterior) -> Floats:
@@ -169,9 +176,12 @@ def _unit_length(values: Floats) -> tuple[Floats, Floats]:
     """Return variables (k, n) centred and scaled to unit length, and 1 over their lengths."""
     centred = values - values[:, :1]
     centred -= centred.mean(axis=1, keepdims=True)
-    scale = reciprocal(np.linalg.norm(centred, axis=1))
+    # The square of a product of two columns could overflow.
+    rough_scale = reciprocal(np.maximum(centred.max(axis=1), -centred.min(axis=1)))
+    centred *= rough_scale[:, None]
+    scale = reciprocal(np.sqrt(np.vecdot(centred, centred)))
     centred *= scale[:, None]
-    return centred, scale
+    return centred, rough_scale * scale
 
 
 class _Choice:

@@ -34,9 +34,13 @@ _MIN_COLUMNS_FOR_FACTORS = 10
 _EIGENVALUE_GAP = 1.6
 #: The least share of a column's variance that is taken to be its own.
 _MIN_UNIQUENESS = 0.05
-#: Factors are tested on this many columns, and are real if their mean F ratio is above this.
+#: Factors are tested on this many columns, each given this many of its closest relatives.
 _MAX_TESTED_COLUMNS = 40
+_N_RELATIVES = 3
+#: They are real if their mean F ratio is above this,
 _PERVASIVE_F = 2.0
+#: and no more than this share of those columns have a near-copy.
+_SHARE_OF_NEAR_COPIES = 0.4
 #: The rounds of EM that fit the factor model.
 _EM_ITERATIONS = 12
 #: The rounds of subspace iteration that find the principal components.
@@ -197,23 +201,29 @@ def _factor_score_weights(z: Floats, loadings: Floats) -> Floats:
 
 
 def _are_pervasive(z: Floats, weights: Floats) -> bool:
-    """Tell whether factors say more about a column than its two closest relatives do.
+    """Tell whether factors say more about a column than its few closest relatives do.
 
     Columns that are only linked in a chain, like the trays of a tower, also have large principal
     components. But given its neighbours, such a column is independent of all the others.
+
+    The channels of a spectrum are near-copies, with next to no variance of their own. They measure
+    the factors and are no rivals of them, so the answer is then no as well.
     """
     n = z.shape[1]
     tested = evenly_spaced(len(z), _MAX_TESTED_COLUMNS)
     strengths = np.abs(z[tested] @ z.T)
     strengths[np.arange(len(tested)), tested] = -1.0
-    relatives = np.argpartition(-strengths, 1, axis=1)[:, :2]
+    if are_near_copies(strengths.max(axis=1) / n).mean() > _SHARE_OF_NEAR_COPIES:
+        return False
+    relatives = np.argpartition(-strengths, _N_RELATIVES, axis=1)[:, :_N_RELATIVES]
     # A column must have no part in the scores that are to explain it.
     scores = weights @ z - weights.T[tested, :, None] * z[tested, None]
     variables = np.concatenate([z[relatives], scores, z[tested, None]], axis=1)
-    covariances = variables @ variables.transpose(0, 2, 1) / n + 1e-8 * np.eye(len(weights) + 3)
+    n_variables = variables.shape[1]
+    covariances = variables @ variables.transpose(0, 2, 1) / n + 1e-8 * np.eye(n_variables)
     # The last row of a Cholesky factor splits the column's variance among the other variables.
     parts = np.linalg.cholesky(covariances)[:, -1] ** 2
-    f_ratios = parts[:, 2:-1].mean(axis=1) / parts[:, -1] * (n - len(weights) - 3)
+    f_ratios = parts[:, _N_RELATIVES:-1].mean(axis=1) / parts[:, -1] * (n - n_variables)
     return bool(f_ratios.mean() > _PERVASIVE_F)
 
 

@@ -25,9 +25,6 @@ _HUBER_THRESHOLD = 3.0
 _FAULT_ALPHA = 0.01
 #: Real errors have heavier tails than normal ones, so the limit is widened by this factor.
 _HEAVY_TAILS = 1.4
-#: A response with more than this share of its values tied, as classes, counts and capped readings
-#: have, is not continuous. Its residuals are then no guide to the size of the errors.
-_MAX_TIED_SHARE = 0.15
 #: A table is taken for a designed experiment if no column has more than this many levels.
 _MAX_DESIGN_LEVELS = 5
 #: A residual below this share of the response's standard deviation is rounding error.
@@ -44,14 +41,6 @@ class Robustness:
     def __init__(self, table: TrainingTable, screen: bool) -> None:
         self._table = table
         self._screen = screen
-
-    @cached_property
-    def _is_continuous(self) -> bool:
-        """Whether no value of the response is shared by many observations. Three may share one."""
-        table = self._table
-        y = table.y[~table.far_responses]
-        largest_tie = np.unique(y, return_counts=True)[1].max()
-        return bool(largest_tie <= max(_MAX_TIED_SHARE * len(y), 3 * table.n / table.layout.m))
 
     @cached_property
     def _design_points(self) -> Ints | None:
@@ -90,7 +79,7 @@ class Robustness:
     def _confirmed(self, is_fault: Bools, residuals: Floats, limit: Floats) -> Bools:
         """Clear the large residuals that the kind of table explains."""
         table = self._table
-        if not self._is_continuous:  # A large residual alone is then not enough.
+        if not table.is_continuous:  # A large residual alone is then not enough.
             is_fault = is_fault & (gap_ratios(table.y[None])[0] > 0)
         if table.layout.serial:
             # A series may wander far. A run of faults counts only if it has a jump in or beside it.
@@ -112,7 +101,7 @@ class Robustness:
         m = table.layout.m
         present = errors.present
         weights = np.ones(m)
-        if not self._is_continuous or self._design_points is not None:
+        if not table.is_continuous or self._design_points is not None:
             return weights
         constant, residuals = errors.whiten(np.array([np.ones(table.n), y - fitted]))[:, :m]
         residuals -= constant * (constant @ residuals) / (constant @ constant)

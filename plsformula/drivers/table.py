@@ -20,6 +20,7 @@ from plsformula.drivers.error_model import Layout
 from plsformula.methods.sample import Sample
 from plsformula.numerics.arrays.grouping import run_codes
 from plsformula.numerics.arrays.imputation import Imputer
+from plsformula.numerics.arrays.scaling import CONSTANT
 from plsformula.numerics.arrays.terms import Terms
 from plsformula.numerics.types import Bools, Floats, Ints
 from plsformula.outliers import screening
@@ -29,6 +30,9 @@ from plsformula.structure.result import Structure
 _MIN_FROZEN_ROWS = 15
 #: although elsewhere it repeats its last value in under this share of the rows.
 _MAX_SHARE_OF_REPEATS = 0.2
+#: A response with more than this share of its values tied, as classes, counts and capped readings
+#: have, is not continuous. Its residuals are then no guide to the size of the errors.
+_MAX_TIED_SHARE = 0.15
 #: A column is skewed if one of its 5% and 95% points is this many times as far from the median as
 #: the other is.
 _SKEWED = 1.6
@@ -106,6 +110,7 @@ class TrainingTable:
             incomplete = np.flatnonzero(np.isnan(x).any(axis=1)).tolist()
             imputed = {column: np.isnan(x[column]) for column in incomplete}
             x = Imputer.learn(x, np.arange(len(rows)), data.imputation == "impute").fill(x)
+        _remove_rounding_noise(x)
         centring = centre_products(x, data.terms)
 
         y = data.y[response, rows]
@@ -127,6 +132,19 @@ class TrainingTable:
     def n(self) -> int:
         """The number of rows."""
         return len(self.y)
+
+    @cached_property
+    def is_continuous(self) -> bool:
+        """Whether no value of the response is shared by many observations. Three may share one."""
+        y = self.y[~self.far_responses]
+        largest_tie = np.unique(y, return_counts=True)[1].max()
+        most_tied = max(_MAX_TIED_SHARE * len(y), 3 * self.n / self.layout.m)
+        return bool(largest_tie <= most_tied) and not self.has_two_values
+
+    @cached_property
+    def has_two_values(self) -> bool:
+        """Whether the response has no more than two values, as two classes have."""
+        return len(np.unique(self.y)) <= 2
 
     @cached_property
     def mean(self) -> Floats:
@@ -184,6 +202,12 @@ class TrainingTable:
         z -= z.mean(axis=1, keepdims=True)
         sd = z.std(axis=1, keepdims=True)
         return np.asarray(z / np.where(sd > 0, sd, 1))
+
+
+def _remove_rounding_noise(x: Floats) -> None:
+    """Make the columns (p, n) that vary by rounding alone constant, in place."""
+    is_constant = np.ptp(x, axis=1) <= CONSTANT * np.abs(x[:, 0])
+    x[is_constant] = x[is_constant, :1]
 
 
 def _doubtful_cells(x: Floats, covariates: Floats | None, structure: Structure) -> dict[int, Bools]:

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from plsformula.analysis.drivers import Drivers
-from plsformula.analysis.effects import Effect, effects_of
+from plsformula.analysis.effects import effects_of
 from plsformula.analysis.profiles import profile_table
-from plsformula.report.drivers import cautions, findings
+from plsformula.report.drivers import findings
 from plsformula.report.drivers.effects import EffectDescription
-from plsformula.report.drivers.shapes import ShapeWords
 from plsformula.report.render.axes import Axes
 
 if TYPE_CHECKING:
@@ -53,13 +52,7 @@ class DriversMixin:
         delay before the response reacts. That lies between `lag_lower` and `lag_upper`. `terms`
         then has every lag in that range, and `effect` is that of a lasting change.
         """
-        drivers = self._drivers
-        effects = [Effect(drivers, column, finding) for column, finding in drivers.findings]
-        texts = {
-            "shape": [ShapeWords(effect).text for effect in effects],
-            "caution": [cautions.caution_on(effect) for effect in effects],
-        }
-        return drivers.frame().join(pd.DataFrame(texts, dtype=object))
+        return findings.described_frame(self._drivers)
 
     def profile(self, name: str, response: Hashable = None) -> pd.DataFrame:
         """Return the expected response along one variable, with the others held at their means.

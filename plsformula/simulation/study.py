@@ -52,6 +52,8 @@ from plsformula.simulation.results import Study
 _PAPER_METHODS = ("vip", "lasso", "stepwise")
 #: By method, the options that make it tune as in the paper, where the package's defaults differ.
 PAPER_TUNING: dict[str, Any] = {"lasso": {"tune": "fraction"}, "stepwise": {"alpha": PAPER_LEVELS}}
+#: The study is about selecting among straight lines, so no method may look for other shapes.
+_STRAIGHT_LINES: dict[str, Any] = {"spikeslab": {"shapes": False}}
 #: The arguments of `make_data` that must be whole numbers.
 _INTEGER_ARGUMENTS = ("p", "n", "n_relevant")
 
@@ -201,7 +203,7 @@ def replicate(
     measures = {}
 
     # Table 2.
-    options = PAPER_TUNING if tuning == "paper" else {}
+    options = _STRAIGHT_LINES | (PAPER_TUNING if tuning == "paper" else {})
     fits = {}
     for name in methods:
         procedure = METHODS[name].build(options.get(name, {}), seed=seed)

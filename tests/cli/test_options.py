@@ -145,6 +145,8 @@ def test_a_setting_for_one_method_overrides_one_for_all_in_either_order(plant, r
 def test_the_drivers_are_written_whatever_the_method(method, plant, run):
     run("fit", "in.csv", "yield ~ .", "--drivers", "out.csv", *method)
     expected = pf.VariableSelection.from_formula("yield ~ .", plant).fit().drivers
-    pd.testing.assert_frame_equal(
-        pd.read_csv("out.csv"), expected.assign(terms=expected["terms"].str.join("; ").tolist())
-    )
+    expected["terms"] = expected["terms"].str.join("; ")
+    written = pd.read_csv("out.csv", keep_default_na=False)
+    # An apostrophe keeps a spreadsheet from reading "+3.0 per unit" as a formula.
+    written["shape"] = written["shape"].str.removeprefix("'")
+    pd.testing.assert_frame_equal(written, expected, check_dtype=False)

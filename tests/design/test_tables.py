@@ -179,7 +179,9 @@ def test_predictions_keep_gaps_order_and_index():
 def test_predicting_new_rows(method):
     data = with_factors()
     res = fit(method, data, "y ~ . + poly(x2, 2) + center(x1):h")
-    expected = res.params.iloc[0] + res.model.exog[:, 1:] @ res.params[1:]
+    expected = res.fittedvalues.to_numpy()
+    if list(res.params.index) == res.model.exog_names:  # Otherwise it has derived columns too.
+        assert_allclose(res.model.exog @ res.params, expected)
     assert_allclose(res.predict(data[data.columns[::-1]].drop(columns="y")), expected)
     for one in (data[4:5], data.iloc[4], data.iloc[4].to_dict()):
         assert_allclose(res.predict(one), expected[4:5])

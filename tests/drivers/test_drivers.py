@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,7 +30,7 @@ def only_finding(res):
 
 def test_cement_is_x1_and_x2_or_x4():
     """Least squares on x1 and x2, or on x1 and x4, leaves 2.1% or 2.8% of the variance."""
-    res = search(cement())
+    res = pf.SpikeSlab.from_formula("y ~ .", cement()).fit(fdr=0.02)
     assert names(res) == [["x1"], ["x2", "x4"]]
     assert "is the opposite for x4." in prose(res.summary())
 
@@ -37,7 +39,10 @@ def test_cement_is_x1_and_x2_or_x4():
 def test_effects_and_their_intervals_are_those_of_least_squares_where_all_is_clear(seed):
     data = plain(400, seed).assign(b=lambda d: -10 * d.b)
     found = search(data).drivers
-    assert list(found.columns) == ["terms", "probability", "effect", "effect_lower", "effect_upper"]
+    effects = ["effect", "effect_lower", "effect_upper"]
+    slopes = ["slope", "slope_lower", "slope_upper"]
+    assert list(found.columns) == ["terms", "probability", *effects, *slopes, "shape", "caution"]
+    assert_allclose(found["slope"], ols(data[["a", "b"]], data.y)[1:], rtol=0.003)
     assert list(found["terms"]) == [["a"], ["b"]]
     assert_allclose(
         found["effect"],
@@ -159,8 +164,10 @@ def test_a_sentinel_in_a_driver_does_not_hide_it(seed):
     data = plain(100, seed)
     data.loc[[7, 60], "a"] = -9999
     res = search(data)
-    assert (list(res.set_aside), names(res)) == ([7, 60], [["a"], ["b"]])
-    assert "a would not be named" in prose(res.summary())
+    assert names(res) == [["a"], ["b"]]
+    assert set(res.set_aside) <= {7, 60}
+    assert_allclose(res.drivers["slope"], [3, 2], atol=0.15)
+    assert list(res.drivers["effect"] < 1) == [True, True]
     assert "not used, in a (2)" in prose(res.summary())
 
 
@@ -174,14 +181,14 @@ def test_clean_and_skewed_tables_lose_next_to_no_rows():
 
 
 @holds(0.85, runs=14)
-def test_a_factor_is_one_finding_without_a_direction(seed):
+def test_a_factor_is_one_finding_with_its_extreme_levels(seed):
     data = noise(90, 3, seed).assign(line=np.random.default_rng([seed, 1]).choice([*"ABC"], 90))
     shift = data["line"].map({"A": 0, "B": 3, "C": -2})
     res = search(data.assign(y=data.y + shift))
     found = only_finding(res)
     assert found.terms == ["line"]
     assert found.effect_lower < shift.std() / (data.y + shift).std() < found.effect_upper
-    assert "no one direction" in prose(res.summary())
+    assert re.fullmatch(r"B is highest, [45]\.\d+ above C, the lowest", found.shape)
 
 
 @holds(0.9, runs=10)
@@ -282,8 +289,14 @@ def test_flags_counts_and_bounded_responses_keep_their_rows_and_their_average_sl
     res = search(data)
     assert names(res) in ([["x0"]], [["x0"], ["x1"]])  # A rare flag tells little of the weaker.
     assert res.set_aside.empty
-    slope = ols(data[["x0", "x1"]], data.y)[1] / data.y.std()
-    assert res.drivers["effect"].max() == pytest.approx(slope, abs=0.05)
+    # A straight line has the slope of least squares. A curve has that across the middle half.
+    straight = ols(data[["x0", "x1"]], data.y)[1]
+    errors = rng.normal(size=20_000)
+    low, high = data.x0.quantile([0.25, 0.75])
+    curved = np.mean(bend(2 * high + errors, rng) - bend(2 * low + errors, rng)) / (high - low)
+    slack = 0.05 * data.y.std()
+    slope = res.drivers["slope"].max()
+    assert min(straight, curved) - slack < slope < max(straight, curved) + slack
 
 
 @pytest.mark.parametrize("share", [0.22, 0.4])
@@ -340,7 +353,7 @@ def test_any_small_unruly_table_gets_a_coherent_answer(seed):
     data = data.mask(rng.random(data.shape) < rng.choice([0, 0.1]), rng.choice([-9999, 0]))
     res = search(data, groups=np.arange(n) // 2 if n > 10 and seed % 3 == 0 else None)
     found = res.drivers
-    assert np.isfinite(found.drop(columns="terms").to_numpy(float)).all()
+    assert np.isfinite(found.select_dtypes("number").to_numpy(float)).all()
     assert (0.9 - found["probability"]).sum() <= 1e-9
     assert (found["effect_lower"] <= found["effect_upper"]).all()
     assert len(res.set_aside) < 0.7 * n

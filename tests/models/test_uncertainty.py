@@ -157,7 +157,9 @@ def test_a_faulty_response_is_an_outlier_in_a_wide_table_and_a_faulty_predictor_
     data = plain(60)
     data.loc[17, "a"] = 500
     assert "in row 17." in prose(pf.Lasso(data.y, data[["a", "b"]]).fit().summary())
-    assert "Row 17 is far" in prose(pf.VariableSelection(data.y, data[["a", "b"]]).fit().summary())
+    res = pf.VariableSelection(data.y, data[["a", "b"]]).fit()
+    assert "not used, in a (1)" in prose(res.summary())
+    assert list(res.drivers["shape"]) == ["+3.0 per unit", "+2.0 per unit"]
 
 
 @pytest.mark.parametrize("shape", [lambda s: 0.1 + 0.4 * (s - s.min()), lambda s: np.exp(s / 2)])

@@ -142,7 +142,9 @@ def test_a_series_a_spectrum_and_a_bend_get_their_pictures(tmp_path):
     )
     bent = plain(100).assign(y=lambda d: d.a**2 + 0.1 * d.c)
     does = Page(fit("pls", bent, "y ~ bs(a, df=4) + b"), tmp_path).drivers["does"]
-    assert does.iloc[0].startswith("bs(a, df=4) moves y by about")
+    assert float(re.search(r"is lowest at (-?[\d.]*\d)", does.iloc[0])[1]) == pytest.approx(
+        0, abs=0.1
+    )
 
 
 def test_a_bend_an_interaction_and_an_opposite_twin_are_told_in_their_variables(tmp_path):

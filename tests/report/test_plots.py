@@ -86,7 +86,8 @@ def test_every_plot_draws_on_the_axes_it_is_given(table, monkeypatch):
     monkeypatch.setattr(plt, "show", pytest.fail)
     res = pf.VariableSelection.from_formula("y ~ .", TABLES[table]).fit(outer_cv=2)
     every = [plot for result in (res, res["beta"], res["lasso"]) for plot in plots(result)]
-    every = [plot for plot in every if plot.__name__ != "plot_roc"]  # It is for classes.
+    # The first is for classes, and the second makes a whole figure.
+    every = [plot for plot in every if plot.__name__ not in ("plot_roc", "plot_profiles")]
     assert len(every) >= 13
     for plot in every:
         ax = Figure().add_subplot()

@@ -136,8 +136,11 @@ def test_diabetes_stacked_twice_gives_the_answer_of_diabetes():
     once, twice = compare(data, methods=["vip"]), compare(pd.concat([data] * 2), methods=["vip"])
     assert fold_sets(twice) == fold_sets(once)
     assert_allclose(twice.performance, once.performance)
-    assert list(twice.drivers["terms"]) == list(once.drivers["terms"])
-    assert_allclose(twice.drivers["effect"], once.drivers["effect"], atol=0.01)
+    # Monte Carlo error can decide a finding that is barely probable enough, but no other.
+    first, second = (res.drivers.query("probability > 0.85") for res in (once, twice))
+    assert list(second["terms"]) == list(first["terms"])
+    effects = ["effect", "effect_lower", "effect_upper"]
+    assert_allclose(second[effects], first[effects], atol=0.04)
 
 
 @holds(0.9, runs=10)

@@ -167,9 +167,17 @@ def test_sorting_a_dated_log_changes_nothing(seed, key):
 def test_a_sort_by_a_column_outside_the_formula_is_no_series(seed):
     rng = random(seed)
     x, fat = structure.respond(rng, structure.correlated(rng, 200, 20, 0.95), 0.2)
-    data = frame(x, fat, {"water": np.exp(0.1 * rng.normal(size=200) - fat / fat.std())})
+    data = frame(x, fat, {"water": np.exp(0.7 * rng.normal(size=200) - fat / fat.std())})
     assert structure_of(data.sort_values("water"), "y ~ . - water").order is None
     assert structure_of(data.sort_values("water").drop(columns="water")).order is not None
+
+
+@holds()
+def test_a_sort_by_a_lost_near_copy_of_the_response_is_no_series(seed):
+    rng = random(seed)
+    x, maths = structure.respond(rng, structure.correlated(rng, 200, 20, 0.95), 0.2)
+    total_score = maths / maths.std() + 0.1 * rng.normal(size=200)
+    assert structure_of(frame(x, maths).iloc[np.argsort(total_score)]).order is None
 
 
 @holds()

@@ -23,7 +23,7 @@ from plsformula.numerics.kernels.columns import scale_to_unit_length
 from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
 
 #: A column whose standard deviation is below this share of its size varies by rounding alone.
-_CONSTANT = 1e-14
+CONSTANT = 1e-14
 #: A response that comes back from centring this close to a whole number was that number.
 _WHOLE = 1e-8
 
@@ -67,7 +67,7 @@ class ScaledData:
         root = block.root
         variables, covariates = np.split(root, [n_variables])
         mean, covariate_mean = np.split(block.mean + data.origin, [n_variables])
-        least_length = _CONSTANT * math.sqrt(block.n) * (np.abs(block.mean) + np.abs(data.origin))
+        least_length = CONSTANT * math.sqrt(block.n) * (np.abs(block.mean) + np.abs(data.origin))
         length = np.empty(len(root))
 
         adjustment = None

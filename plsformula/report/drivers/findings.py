@@ -23,6 +23,7 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.analysis.drivers import Drivers
+from plsformula.analysis.effects import Effect
 from plsformula.design.dataset import Dataset
 from plsformula.design.matrix.neighbours import SpectralAxis
 from plsformula.drivers.findings import Finding
@@ -30,6 +31,7 @@ from plsformula.drivers.projection import follows_recorded_values
 from plsformula.errors import check_count
 from plsformula.report.drivers import cautions, labels
 from plsformula.report.drivers.findings_table import tabulate_findings
+from plsformula.report.drivers.shapes import ShapeWords
 from plsformula.report.parts import bands
 from plsformula.report.render import axes
 from plsformula.report.render.axes import BLUE, COLOURS, MAX_BARS, Axes
@@ -50,6 +52,16 @@ _EFFECT_LABEL = "Standardized effect"
 def report_title(dataset: Dataset) -> str:
     """Return the title of a summary or a page: ``What drives yield?``."""
     return f"What drives {words.listing(dataset.response.variables)}?"
+
+
+def described_frame(drivers: Drivers) -> pd.DataFrame:
+    """Return the table of the findings, with each one's shape and caution in words."""
+    effects = [Effect(drivers, column, finding) for column, finding in drivers.findings]
+    texts = {
+        "shape": [ShapeWords(effect).text for effect in effects],
+        "caution": [cautions.caution_on(effect) for effect in effects],
+    }
+    return drivers.frame().join(pd.DataFrame(texts, dtype=object))
 
 
 def opening_of_summary(drivers: Drivers, max_rows: int | None) -> tuple[list[str], list[TextTable]]:
