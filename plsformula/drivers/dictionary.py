@@ -27,7 +27,7 @@ from plsformula.drivers import features as kinds
 from plsformula.drivers.features import Feature
 from plsformula.drivers.table import TrainingTable
 from plsformula.numerics.kernels.bins import add_sums_by_bin
-from plsformula.numerics.types import Floats, Ints, evenly_spaced, reciprocal
+from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced, reciprocal
 from plsformula.progress import raise_if_cancelled
 
 #: The number of probes. The denominator of a score has a relative error of sqrt(2 / this).
@@ -67,6 +67,8 @@ _REFINEMENT_COST = 1.0
 
 #: A shape is shown to the search only if its rough z^2 exceeds this,
 _MIN_SCORE = 5.0
+#: z^2 / 2 less its costs exceeds this,
+_MIN_GAIN = -3.0
 #: it is among this many best of its kind in its column,
 _N_VARIANTS = 3
 #: and it is among this many best of the shapes of single columns, or of the pairs.
@@ -166,7 +168,8 @@ class Dictionary:
                 variants = np.argsort(-scores, axis=1, kind="stable")[:, :_N_VARIANTS]
                 best_scores = np.take_along_axis(scores, variants, axis=1)
                 gains = (best_scores / 2 - cost - entry_cost[block, None]).ravel()
-                for position in _best(gains, best_scores.ravel() > _MIN_SCORE, _MAX_SHAPES):
+                is_promising = _are_promising(best_scores.ravel(), gains)
+                for position in _best(gains, is_promising, _MAX_SHAPES):
                     i, rank = divmod(position, variants.shape[1])
                     ranked.append((gains[position], make(i, int(variants[i, rank]))))
         ranked.sort(key=lambda pair: -pair[0])
@@ -312,9 +315,10 @@ class Dictionary:
             # scores the median of a chi-squared variable, which most of them should have.
             scores /= min(np.median(scores) / 0.455, 1.0) or 1.0
             scores[term_of[anchors, None] == term_of[block]] = 0.0
-            gains = (scores / 2 - entry_cost[anchors, None] - entry_cost[block]).ravel()
+            costs = _PAIR_COST + entry_cost[anchors, None] + entry_cost[block]
+            gains = (scores / 2 - costs).ravel()
             # A pair of two anchors is found twice.
-            for position in _best(gains, scores.ravel() > _MIN_SCORE, 2 * _MAX_PAIRS):
+            for position in _best(gains, _are_promising(scores.ravel(), gains), 2 * _MAX_PAIRS):
                 i, j = divmod(position, len(block))
                 ranked.append((gains[position], frozenset([int(anchors[i]), int(block[j])])))
         ranked.sort(key=lambda pair: -pair[0])
@@ -480,7 +484,11 @@ def _scores(products: Floats) -> Floats:
     return np.asarray(products[..., 0] ** 2 / (variances + 1e-10 * variances.max() + 1e-300))
 
 
-def _best(gains: Floats, is_eligible: np.ndarray, count: int) -> list[int]:
+def _are_promising(scores: Floats, gains: Floats) -> Bools:
+    return (scores > _MIN_SCORE) & (gains > _MIN_GAIN)
+
+
+def _best(gains: Floats, is_eligible: Bools, count: int) -> list[int]:
     """Return the positions of at most `count` of the highest eligible `gains`, the best first."""
     eligible = np.flatnonzero(is_eligible)
     return list(eligible[np.argsort(-gains[eligible], kind="stable")[:count]].tolist())

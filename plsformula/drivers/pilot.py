@@ -32,8 +32,8 @@ from plsformula.numerics.types import Floats, Ints, evenly_spaced
 from plsformula.outliers.variance_function import robust_sd
 
 #: The most rounds, and how many of them keep the far responses.
-_MAX_ROUNDS = 4
-_ROUNDS_WITH_FAULTS = 2
+_MAX_ROUNDS = 5
+_ROUNDS_WITH_FAULTS = 3
 #: The most times in a round that the knots of the model's shapes are moved.
 _MAX_REFINEMENTS = 4
 #: A feature is offered to the sampler if adding it, or exchanging it for a member of the pilot
@@ -88,7 +88,8 @@ def fit_pilot(table: TrainingTable, shapes: bool, screen: bool) -> Pilot:
     previous_choice = None
     for number in range(_MAX_ROUNDS):
         keeps_faults = number < _ROUNDS_WITH_FAULTS and bool(rounds.is_fault.any())
-        model = rounds.fit(keeps_faults)
+        # The first weights are rough, so shapes can wait unless they have faults to explain.
+        model = rounds.fit(keeps_faults, seeks_shapes=shapes and (number > 0 or keeps_faults))
         choice = (set(rounds.terms), set(rounds.features))
         if choice == previous_choice and np.array_equal(rounds.errors.kept, ~rounds.is_fault):
             break
@@ -153,7 +154,7 @@ class _Rounds:
             return median
         return robust_fit(always_in, table.y, median, scale)
 
-    def fit(self, keeps_faults: bool) -> Model:
+    def fit(self, keeps_faults: bool, seeks_shapes: bool) -> Model:
         """Run one round, and return its model."""
         table = self._table
         y = self._pulled_in if keeps_faults else table.y
@@ -166,7 +167,7 @@ class _Rounds:
         self._search = Search(candidates)
         candidates.offer(self._standing_offers + rivals.cycles(table, y - self._fitted, kept))
         model = self._search.run(self.terms + candidates.offer(self.features))
-        if self._shapes:
+        if seeks_shapes:
             model = self._with_shapes(model)
 
         self.terms = [member for member in model.members if member < candidates.n_terms]

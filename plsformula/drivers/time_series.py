@@ -15,6 +15,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import dct
 
 from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
@@ -95,20 +96,19 @@ def fit_autoregression(series: Floats, present: Bools) -> Floats:
     Return the coefficients of lags 1, 2 and so on. There are none if white noise is best.
     """
     max_order = min(max(len(series) // _POINTS_PER_ORDER, 1), _MAX_ORDER)
-    # Row t holds a time and the times before it. Every order uses the same rows, where complete.
-    times = np.arange(max_order, len(series))[:, None] - np.arange(max_order + 1)
-    n = len(times)
-    best_coef = np.zeros(0)
+    # Column t holds a time and the times before it. Every order uses the same complete columns.
+    windows = sliding_window_view(series, max_order + 1)[:, ::-1].T
+    windows = windows[:, sliding_window_view(present, max_order + 1).all(axis=1)]
+    n = windows.shape[1]
+    products = windows @ windows.T
+    best_coef: Floats = np.zeros(0)
     best_gain = 0.0
     for order in range(1, max_order + 1):
-        is_complete = present[times[:, : order + 1]].all(axis=1)
-        window = series[times[is_complete, : order + 1]]
-        current = window[:, 0]
-        past = window[:, 1:]
-        if len(current) < 2 * order + 4 or not current.any():
+        if n < 2 * order + 4 or products[0, 0] == 0:
             break
-        coef = np.linalg.lstsq(past, current)[0]
-        unexplained = np.sum((current - past @ coef) ** 2) / (current @ current)
+        lags = slice(1, order + 1)
+        coef = np.asarray(np.linalg.lstsq(products[lags, lags], products[0, lags])[0])
+        unexplained = 1 - coef @ products[0, lags] / products[0, 0]
         bic_gain = -n * math.log(max(unexplained, 1e-12)) - order * math.log(n)
         if bic_gain > best_gain:
             best_gain = bic_gain
