@@ -7,7 +7,7 @@ observation t has three parts,
     e_t = a_t + b_t + v_t.
 
 - a is shared by a unit: a random intercept. If the units are in time order it drifts from one to
-  the next, as a first-order autoregression.
+  the next, as a first-order autoregression that starts afresh in each series.
 - b drifts within a unit whose observations are in order, and starts afresh in the next unit.
 - v is white noise.
 
@@ -76,6 +76,8 @@ class Layout:
         Whether the units' mean responses were fixed by design, as with before and after.
     is_dated : bool
         Whether the order in time is known, from dates or from the user, and not just inferred.
+    first_units : tuple of int
+        If the table holds several series, such as one for each machine, the unit that starts each.
     """
 
     samples: Ints | None
@@ -85,15 +87,19 @@ class Layout:
     ordered_within: bool = False
     paired: bool = False
     is_dated: bool = False
+    first_units: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, structure: Structure, rows: Ints, y: Floats) -> "Layout":
         """Lay out the `rows` of a table, whose responses are `y`."""
         layout = cls._undated(structure, rows, y)
         order = structure.ordered_by
-        return replace(
-            layout, is_dated=order is not None and order.source is not Source.TABLE_ORDER
-        )
+        is_dated = order is not None and order.source is not Source.TABLE_ORDER
+        first_units = ()
+        if structure.series_at_position is not None:
+            series = structure.series_at_position[structure.units[rows]]
+            first_units = tuple(layout.unit_of_row[first_rows(series)].tolist())
+        return replace(layout, is_dated=is_dated, first_units=first_units)
 
     @classmethod
     def _undated(cls, structure: Structure, rows: Ints, y: Floats) -> "Layout":
@@ -323,10 +329,13 @@ class ErrorModel:
         return int(self.present.sum())
 
     @cached_property
-    def _steps(self) -> tuple[Ints, Ints]:
+    def _steps(self) -> tuple[Floats, Ints]:
         """The distinct steps from one observation's unit to the next, and which each one took."""
         units = self.layout.units
-        return np.unique(np.diff(units, prepend=units[0] - 1), return_inverse=True)
+        steps = np.diff(units, prepend=units[0] - 1).astype(np.float64)
+        # Nothing carries over from one series to the next.
+        steps[np.searchsorted(units, self.layout.first_units)] = np.inf
+        return np.unique(steps, return_inverse=True)
 
     @cached_property
     def _gains(self) -> Floats:

@@ -187,7 +187,7 @@ class _Rounds:
         candidates = self._candidates
         in_model = candidates.table_columns(model.members)
         candidates.offer(self._dictionary.screen(self._screening_vectors(model), in_model))
-        model = self._search.run(model.members)
+        model = self._without_factors(self._search.run(model.members))
 
         refined: set[Feature] = set()
         for _ in range(_MAX_REFINEMENTS):
@@ -202,6 +202,21 @@ class _Rounds:
             candidates.offer(offers)
             model = self._search.run(model.members)
         return self._with_steps(model)
+
+    def _without_factors(self, model: Model) -> Model:
+        """Search afresh without any hidden factors, and return the better model.
+
+        A factor is a sum of columns, and so can hide the shapes of the few that really act.
+        """
+        candidates = self._candidates
+        factors = [each for each in model.features if isinstance(each, Rival) and each.predicts]
+        if not factors:
+            return model
+        others = Model(self._search, sorted(set(model.members) - set(candidates.offer(factors))))
+        in_model = candidates.table_columns(others.members)
+        candidates.offer(self._dictionary.screen(self._screening_vectors(others), in_model))
+        trials = [self._search.run(members) for members in (model.members, [])]
+        return max(trials, key=lambda trial: trial.score)
 
     def _with_steps(self, model: Model) -> Model:
         """Try one exactly placed step instead of all the knots of each column.
