@@ -166,7 +166,7 @@ class _Rounds:
         self._candidates = candidates = Candidates(table, self.errors, y)
         self._search = Search(candidates)
         candidates.offer(self._standing_offers + rivals.cycles(table, y - self._fitted, kept))
-        model = self._search.run(self.terms + candidates.offer(self.features))
+        model = self._search.run_from_both_ends(self.terms + candidates.offer(self.features))
         if seeks_shapes:
             model = self._with_shapes(model)
 

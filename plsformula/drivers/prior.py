@@ -64,8 +64,8 @@ _WHOLE_TREE_WEIGHT = 0.5
 #: Each value of rho, with its prior weight.
 _RHO_WEIGHTS = {0.05: 0.55, 1.5: 0.3, 6.0: 0.15}
 
-#: Each value of a, with its prior weight.
-_SHARING_WEIGHTS = {0.05: 0.7, 0.995: 0.3}
+#: Each value of a, with its prior weight. The middle ones let a chain cross between the others.
+_SHARING_WEIGHTS = {0.05: 0.55, 0.4: 0.07, 0.8: 0.08, 0.995: 0.3}
 #: The share of proposals in which an entering node is given the shared slab.
 _PROPOSED_SHARING = 0.6
 

@@ -85,6 +85,22 @@ class Search:
                 model = Model(self, members)
         return model
 
+    def run_from_both_ends(self, start: Sequence[int]) -> "Model":
+        """Also start from the terms that matter in the fit of all, and return the better model.
+
+        Two terms may act only by their difference, and then neither would enter alone.
+        """
+        candidates = self.candidates
+        model = self.run(start)
+        terms = np.flatnonzero(candidates.ranks[: candidates.n_terms])
+        n_columns = candidates.starts[candidates.n_terms]
+        if not len(terms) or n_columns > min(candidates.n, MAX_MODEL_COLUMNS) / 2:
+            return model
+        needed = terms[Model(self, terms.tolist()).gains_of_dropping() < 0].tolist()
+        if set(needed) <= set(model.members):
+            return model
+        return max(model, self.run(model.members + needed), key=lambda each: each.score)
+
 
 class Model:
     """The least-squares fit of some candidates, the `members`, and the scores of its neighbours.
@@ -166,7 +182,7 @@ class Model:
     def best_neighbour(self) -> list[int] | None:
         """Return the members after the best step, or None if no step gains anything."""
         members = self.members
-        if members and (dropping := self._gains_of_dropping()).max() > _LEAST_GAIN:
+        if members and (dropping := self.gains_of_dropping()).max() > _LEAST_GAIN:
             return [c for c in members if c != members[dropping.argmax()]]
         if (adding := self.gains_of_adding()).max() > _LEAST_GAIN:
             return [*members, int(adding.argmax())]
@@ -199,7 +215,7 @@ class Model:
         with_residuals = self._with_residuals[columns]
         return float(with_residuals @ np.linalg.solve(unexplained, with_residuals))
 
-    def _gains_of_dropping(self) -> Floats:
+    def gains_of_dropping(self) -> Floats:
         """Return the gain in score (members,) from dropping each member."""
         candidates = self._candidates
         covariance = self._to_basis.T @ self._to_basis
