@@ -76,7 +76,8 @@ _MAX_SHAPES = 45
 _MAX_PAIRS = 12
 #: Pairs are screened among this many columns and all the others, so the work is linear in p.
 _MAX_ANCHORS = 60
-#: With at most this many columns in the model, all their squares and products are shown too.
+#: With at most this many columns in the table, or in the model, all their squares and products
+#: are shown too.
 _MAX_SECOND_ORDER_COLUMNS = 6
 #: A shape in the model is also offered for this many of the columns most correlated with its own,
 _N_RELATIVES = 3
@@ -175,14 +176,16 @@ class Dictionary:
         ranked.sort(key=lambda pair: -pair[0])
         shapes = [shape for _, shape in ranked[:_MAX_SHAPES]]
         shapes += self._screen_pairs(vectors, entry_cost)
-        return shapes + self._rare_shapes(in_model) + self._second_order_model(in_model)
+        return shapes + self._rare_shapes(in_model)
 
-    def _second_order_model(self, in_model: Ints) -> list[Feature]:
-        """Return every square and product of a few columns in the model.
+    def second_order_model(self, in_model: Ints) -> list[Feature]:
+        """Return every square and product of a few columns: all, or else those in the model.
 
         In a small table these may each seem weak, because the others are still in the residuals.
         """
-        columns = in_model[self._is_pairable[in_model]].tolist()
+        columns = np.flatnonzero(self._is_pairable).tolist()
+        if len(columns) > _MAX_SECOND_ORDER_COLUMNS:
+            columns = in_model[self._is_pairable[in_model]].tolist()
         if len(columns) > _MAX_SECOND_ORDER_COLUMNS:
             return []
         offered = [pair for both in combinations(columns, 2) for pair in self._pairs(*both)]

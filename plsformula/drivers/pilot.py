@@ -166,7 +166,8 @@ class _Rounds:
         self._candidates = candidates = Candidates(table, self.errors, y)
         self._search = Search(candidates)
         candidates.offer(self._standing_offers + rivals.cycles(table, y - self._fitted, kept))
-        model = self._search.run_from_both_ends(self.terms + candidates.offer(self.features))
+        start = self.terms + candidates.offer(self.features)
+        model = self._search.run_from_both_ends(start, range(candidates.n_terms))
         if seeks_shapes:
             model = self._with_shapes(model)
 
@@ -187,7 +188,10 @@ class _Rounds:
         candidates = self._candidates
         in_model = candidates.table_columns(model.members)
         candidates.offer(self._dictionary.screen(self._screening_vectors(model), in_model))
-        model = self._without_factors(self._search.run(model.members))
+        second_order = candidates.offer(self._dictionary.second_order_model(in_model))
+        lines = np.setdiff1d(candidates.variables[second_order], -1).tolist()
+        model = self._search.run_from_both_ends(model.members, lines + second_order)
+        model = self._without_factors(model)
 
         refined: set[Feature] = set()
         for _ in range(_MAX_REFINEMENTS):

@@ -85,18 +85,17 @@ class Search:
                 model = Model(self, members)
         return model
 
-    def run_from_both_ends(self, start: Sequence[int]) -> "Model":
-        """Also start from the terms that matter in the fit of all, and return the better model.
+    def run_from_both_ends(self, start: Sequence[int], full: Sequence[int]) -> "Model":
+        """Also start from what matters in the `full` model, and return the better of the two.
 
-        Two terms may act only by their difference, and then neither would enter alone.
+        Some candidates help only together, as two terms do that act by their difference.
         """
         candidates = self.candidates
         model = self.run(start)
-        terms = np.flatnonzero(candidates.ranks[: candidates.n_terms])
-        n_columns = candidates.starts[candidates.n_terms]
-        if not len(terms) or n_columns > min(candidates.n, MAX_MODEL_COLUMNS) / 2:
+        full = [c for c in dict.fromkeys([*model.members, *full]) if candidates.ranks[c]]
+        if not 0 < len(candidates.columns_of(full)) <= min(candidates.n, MAX_MODEL_COLUMNS) / 2:
             return model
-        needed = terms[Model(self, terms.tolist()).gains_of_dropping() < 0].tolist()
+        needed = np.compress(Model(self, full).gains_of_dropping() < 0, full).tolist()
         if set(needed) <= set(model.members):
             return model
         return max(model, self.run(model.members + needed), key=lambda each: each.score)

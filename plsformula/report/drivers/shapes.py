@@ -28,7 +28,7 @@ from plsformula.report.drivers import labels, values
 
 #: The significant digits of a slope or a step.
 _DIGITS = 2
-#: Beside another slope, one that is under this share of it is "nothing".
+#: Beside another slope, one that does under this share as much is "nothing".
 _NEGLIGIBLE = 0.1
 #: The most levels of a partner at which a slope is quoted. With more, the extremes are.
 _MAX_LEVELS_QUOTED = 3
@@ -156,9 +156,12 @@ class ShapeWords:
             if before.excludes_zero:
                 text += f", on top of {_signed(before.mean)} {self._per_unit}"
             return text
-        if _is_negligible(before, after):
+        lowest, highest = effect.curve.ascending[[0, -1]]
+        # A gentle slope may still add up to much, if it holds over most of the range.
+        spans = (outline.at - lowest) / (highest - outline.at)
+        if _is_negligible(before, after, spans):
             return f"nothing up to {at}, then {_signed(after.mean)} {self._per_unit}"
-        then = "nothing more" if _is_negligible(after, before) else _signed(after.mean)
+        then = "nothing more" if _is_negligible(after, before, 1 / spans) else _signed(after.mean)
         return f"{_signed(before.mean)} {self._per_unit} up to {at}, then {then}"
 
     def _write_one(self, setting: float) -> str:
@@ -218,9 +221,12 @@ class ShapeWords:
         return f"at {time}"
 
 
-def _is_negligible(slope: Estimate, other: Estimate) -> bool:
-    """Tell whether a slope is small beside another, or is smaller and may well be 0."""
-    ratio = abs(slope.mean) / (abs(other.mean) or 1.0)
+def _is_negligible(slope: Estimate, other: Estimate, spans: float = 1.0) -> bool:
+    """Tell whether a slope adds up to little beside another, or to less and may well be 0.
+
+    `spans` is the length of the stretch on which it holds, over that of the other's.
+    """
+    ratio = spans * abs(slope.mean) / (abs(other.mean) or 1.0)
     return ratio < _NEGLIGIBLE or (ratio < 0.5 and not slope.excludes_zero)
 
 
