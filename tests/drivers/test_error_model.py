@@ -19,12 +19,14 @@ KINDS = st.sampled_from(["white", "series", "groups", "drifting groups", "both d
 
 
 def random_model(seed, kind, replicates=None):
-    """Return a model with gaps in time, units and samples of unequal size, and rows not kept."""
+    """Return a model with gaps, several series, unequal units and samples, and rows not kept."""
     rng = np.random.default_rng(seed)
     m = rng.integers(2, 25)
     steps = [1, 1, 1, 2, 5] if kind in ("white", "series") else [0, 0, 0, 0, 1, 1, 3]
     samples = np.arange(m).repeat(rng.integers(1, 4, m)) if replicates else None
-    layout = Layout(samples, rng.choice(steps, m).cumsum(), replicates == "inferred")
+    units = rng.choice(steps, m).cumsum()
+    first_units = np.unique(rng.choice(units, rng.integers(3))).tolist()
+    layout = Layout(samples, units, replicates == "inferred", first_units=tuple(first_units))
     kept = rng.random(len(samples) if replicates else m) < 0.8
     kept[rng.integers(len(kept))] = True
 
@@ -44,7 +46,8 @@ def covariance_of(model):
     a_variance, b_variance = np.exp(model.parameters[::2])
     a_correlation, b_correlation = np.tanh(model.parameters[1::2])
     units_apart = np.abs(units[:, None] - units)
-    a = a_variance * a_correlation**units_apart
+    series = np.searchsorted(model.layout.first_units, units, side="right")
+    a = a_variance * a_correlation**units_apart * (series[:, None] == series)
     b = b_variance * toeplitz(b_correlation ** np.arange(len(units))) * (units_apart == 0)
     return a + b + np.eye(len(units))
 

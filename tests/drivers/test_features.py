@@ -65,7 +65,7 @@ def test_a_two_sided_smooth_is_a_weighted_mean_even_at_the_ends(seed, constant):
     table = mixed_table(seed, origin=50)
     x = table.x[PLAIN]
     weights = toeplitz(np.exp(-np.arange(N) / constant))
-    expected = weights @ x / weights.sum(axis=1) - x.mean()
+    expected = (weights @ x / weights.sum(axis=1) - x.mean()) / x.std()
     assert_allclose(
         kinds.Smooth(PLAIN, constant, True, cost=0).values(table), [expected], atol=1e-9
     )

@@ -85,8 +85,8 @@ def every_kind_of_node(seed):
     pair = first * last
     nodes = [
         *terms(first, 100 + 5 * z[0], last / 1000, factor),
-        Node(25 * square[None], (1,), Power(1, 2, False, cost=1.0)),
-        Node(pair[None] / 1000, (0, 2), Pair(0, 2, False, cost=0.5)),
+        Node(square[None], (1,), Power(1, 2, False, cost=1.0)),
+        Node(pair[None], (0, 2), Pair(0, 2, False, cost=0.5)),
         Node(rival, (), Rival("trend", 0, rival, cost=0.7)),
     ]
     y = 0.3 * first - 0.3 * last + 0.25 * square + 0.9 * factor[0] + z[4]
