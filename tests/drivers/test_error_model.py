@@ -78,10 +78,10 @@ def test_whitening_is_generalised_least_squares_on_the_rows_that_are_kept(seed, 
     assert model.effective_n == present.sum()
 
 
-@given(SEEDS, st.integers(0, 3))
-def test_the_autoregression_and_then_the_weights_act_on_the_innovations(seed, order):
+@given(SEEDS, st.sampled_from(["white", "series"]), st.integers(0, 3))
+def test_the_autoregression_and_then_the_weights_act_on_the_innovations(seed, kind, order):
     rng = np.random.default_rng(seed)
-    model = random_model(seed, "series")
+    model = random_model(seed, kind)
     m = model.layout.m
     kept = np.ix_(model.kept, model.kept)
     innovations = np.zeros((m, m))
