@@ -16,7 +16,7 @@ from plsformula.numerics.types import Floats, Ints, reciprocal
 
 #: A column has only rounding error left if whitening leaves under this share of its size.
 _ROUNDING = 1e-12
-#: Room is made for this many more columns whenever it runs out.
+#: Room is made for at least this many more columns whenever it runs out.
 _SPARE_COLUMNS = 32
 
 
@@ -141,8 +141,11 @@ class Candidates:
         x, lengths = self._prepare(np.vstack(blocks))
         used = len(self.lengths)
         if used + len(x) > len(self._x):
-            spare = np.empty((len(x) + _SPARE_COLUMNS, x.shape[1]))
-            self._x = np.vstack([self._x[:used], spare])
+            # Doubling the features' room keeps the copying in proportion to their number.
+            n_spare = max(_SPARE_COLUMNS, used - len(self.table.x))
+            larger = np.empty((used + len(x) + n_spare, x.shape[1]))
+            larger[:used] = self._x[:used]
+            self._x = larger
         self._x[used : used + len(x)] = x
         self.lengths = np.append(self.lengths, lengths)
 

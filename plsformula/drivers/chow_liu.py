@@ -88,11 +88,14 @@ def grow_forest(
     )
 
 
-def with_unlinked_nodes(forest: ChowLiuForest, x: Floats, columns: Ints) -> ChowLiuForest:
+def with_unlinked_nodes(
+    forest: ChowLiuForest, x: Floats, columns: Ints, gram: Floats | None
+) -> ChowLiuForest:
     """Add nodes that have no links. `columns` has the predictor of every node, old and new."""
     n_old, k = forest.most_correlated.shape
     new = np.arange(n_old, len(columns))
-    strengths = np.abs(x[columns[new]] @ x.T)[:, columns]
+    products = x[columns[new]] @ x.T if gram is None else gram[columns[new]]
+    strengths = np.abs(products[:, columns])
     strengths[new - n_old, new] = -1.0  # A node itself sorts last.
     most_correlated = np.argsort(-strengths, axis=1, kind="stable")[:, :k]
     return forest._replace(

@@ -68,7 +68,9 @@ def grow_sets(is_in: Bools, correlations: Floats) -> tuple[list[list[int]], Floa
             probability_of[members] = 1 - is_missed.mean()
             # How often each is in while the set is not, beyond what independence would give.
             stands_in = n_rescued[relatives] / len(is_missed) - is_missed.mean() * shares[relatives]
-            if len(members) == _MAX_SET_SIZE or stands_in.max(initial=0) < _LEAST_GAIN:
+            # That excess is at most the set's probability times the relative's.
+            least = _LEAST_GAIN * probability_of[members]
+            if len(members) == _MAX_SET_SIZE or stands_in.max(initial=0) <= least:
                 break
             best = int(relatives[stands_in.argmax()])
             members |= {best}

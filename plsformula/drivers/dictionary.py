@@ -62,6 +62,8 @@ _SMOOTH_COST = 3.0
 _CHANGE_COST = 4.0 + math.log(_N_STRETCHES)
 _RECORDED_COST = 1.0
 _IMPUTED_COST = 1.0
+#: A designed experiment is run to find curvature and interactions, so they cost this much less.
+_DESIGN_DISCOUNT = 1.5
 #: What a shape costs beyond its kind if its knot or time constant was moved off the grid.
 _REFINEMENT_COST = 1.0
 
@@ -116,20 +118,24 @@ class Dictionary:
         # Lags in the formula take the place of smoothing, and may skip the rows between.
         is_long_series = table.layout.serial and table.layout.m >= _MIN_ROWS_FOR_DYNAMICS
         self._has_dynamics = is_long_series and bool((terms.lags < 0).all())
+        # Between the few levels of a designed experiment, no data could place a knot.
+        self._has_knots = table.design_points is None
+        discount = 0.0 if self._has_knots else _DESIGN_DISCOUNT
+        self._square_cost = _SQUARE_COST - discount
+        self._pair_cost = _PAIR_COST - discount
         self._relatives: dict[int, list[int]] = {}
 
     @property
     def odds(self) -> float:
         """About the sum of exp(-cost) over the shapes of an average variable, with one pair."""
-        bends = (
-            math.exp(-_SQUARE_COST)
-            + math.exp(-_THRESHOLD_COST) * 2 * len(_KNOT_SHARES)
-            + math.exp(-_STEP_COST) * len(_KNOT_SHARES)
-            + math.exp(-_RAMP_COST) * len(_RAMPS)
-        )
+        bends = math.exp(-self._square_cost)
+        if self._has_knots:
+            bends += math.exp(-_THRESHOLD_COST) * 2 * len(_KNOT_SHARES)
+            bends += math.exp(-_STEP_COST) * len(_KNOT_SHARES)
+            bends += math.exp(-_RAMP_COST) * len(_RAMPS)
         table = self._table
         n_variables = np.count_nonzero(table.terms.sum(table.n_distinct > 1))
-        return math.exp(-_PAIR_COST) + bends * self._is_bendable.sum() / max(n_variables, 1)
+        return math.exp(-self._pair_cost) + bends * self._is_bendable.sum() / max(n_variables, 1)
 
     def always_offered(self) -> list[Feature]:
         """Return the shapes that take doubtful cells at face value. They are few."""
@@ -191,7 +197,7 @@ class Dictionary:
         offered = [pair for both in combinations(columns, 2) for pair in self._pairs(*both)]
         for column in columns:
             if self._is_bendable[column]:
-                offered.append(kinds.Power(column, 2, False, cost=_SQUARE_COST))
+                offered.append(kinds.Power(column, 2, False, cost=self._square_cost))
         return offered
 
     def _blocks(self, columns: Ints) -> list[Ints]:
@@ -209,12 +215,13 @@ class Dictionary:
         table = self._table
         columns = block.tolist()
         z = (table.x[block] - table.mean[block, None]) / table.sd[block, None]
-        yield from self._score_knotted(block, z, vectors)
+        if self._has_knots:
+            yield from self._score_knotted(block, z, vectors)
 
         yield (
             _scores((z * z @ vectors.T)[:, None]),
-            _SQUARE_COST,
-            lambda i, _: kinds.Power(columns[i], 2, False, cost=_SQUARE_COST),
+            self._square_cost,
+            lambda i, _: kinds.Power(columns[i], 2, False, cost=self._square_cost),
         )
         is_skewed = ~np.isnan(table.log_origins[block])
         if is_skewed.any():
@@ -318,7 +325,7 @@ class Dictionary:
             # scores the median of a chi-squared variable, which most of them should have.
             scores /= min(np.median(scores) / 0.455, 1.0) or 1.0
             scores[term_of[anchors, None] == term_of[block]] = 0.0
-            costs = _PAIR_COST + entry_cost[anchors, None] + entry_cost[block]
+            costs = self._pair_cost + entry_cost[anchors, None] + entry_cost[block]
             gains = (scores / 2 - costs).ravel()
             # A pair of two anchors is found twice.
             for position in _best(gains, _are_promising(scores.ravel(), gains), 2 * _MAX_PAIRS):
@@ -356,9 +363,9 @@ class Dictionary:
         if first_term == second_term or in_formula:
             return []
         first, second = sorted([first, second])
-        pairs: list[Feature] = [kinds.Pair(first, second, False, cost=_PAIR_COST)]
+        pairs: list[Feature] = [kinds.Pair(first, second, False, cost=self._pair_cost)]
         if not np.isnan(self._table.log_origins[[first, second]]).all():
-            pairs.append(kinds.Pair(first, second, True, cost=_PAIR_COST + _LOG_COST))
+            pairs.append(kinds.Pair(first, second, True, cost=self._pair_cost + _LOG_COST))
         return pairs
 
     def _rare_shapes(self, in_model: Ints) -> list[Feature]:
@@ -452,7 +459,7 @@ class Dictionary:
                     continue
                 relatives = [j for j in self._relatives_of(feature.column) if self._is_bendable[j]]
                 offered += [feature.for_column(table, relative) for relative in relatives]
-                offered.append(kinds.Power(feature.column, 2, False, cost=_SQUARE_COST))
+                offered.append(kinds.Power(feature.column, 2, False, cost=self._square_cost))
                 if not np.isnan(table.log_origins[feature.column]):
                     offered += [_log_power(feature.column, degree) for degree in (1, 2)]
         return offered

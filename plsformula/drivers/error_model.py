@@ -204,10 +204,10 @@ class ErrorModel:
     def whiten(self, z: Floats) -> Floats:
         """Return F z for the variables `z` (k, n).
 
-        The first m elements are those of the observations. If replicates were inferred, each row's
-        deviation from its sample's mean follows. The cross-products are then those of the rows
-        themselves, each weighted by 1 / (the size of its sample). So a sample counts once, but
-        nothing is averaged, and slopes stay right if its rows were not replicates after all.
+        The first m elements are those of the observations. If replicates were inferred, each
+        replicate's deviation from its sample's mean follows. The cross-products are then those of
+        the rows themselves, each weighted by 1 / (the size of its sample). So a sample counts once,
+        but nothing is averaged, and slopes stay right if its rows were not replicates after all.
         """
         means = self.means(z)
         if self._is_white:
@@ -219,7 +219,8 @@ class ErrorModel:
             whitened *= self._scale
         if not self.layout.samples_are_inferred:
             return whitened
-        deviations = z - means[:, self.layout.samples]
+        rows, samples = self._replicated
+        deviations = z[:, rows] - means[:, samples]
         return np.hstack([whitened, deviations * self._deviation_scale])
 
     def whiten_transposed(self, u: Floats) -> Floats:
@@ -234,7 +235,8 @@ class ErrorModel:
             return np.asarray(by_observation)
         by_row = by_observation @ self._averaging.T
         if self.layout.samples_are_inferred:
-            deviations = u[:, m:] * self._deviation_scale
+            deviations = np.zeros(by_row.shape)
+            deviations[:, self._replicated[0]] = u[:, m:] * self._deviation_scale
             by_row += deviations - self.means(deviations)[:, self.layout.samples] * self.kept
         return np.ascontiguousarray(by_row)
 
@@ -343,7 +345,7 @@ class ErrorModel:
 
     @property
     def _is_white(self) -> bool:
-        return bool(np.isinf(self.parameters[0]))
+        return bool(np.isinf(self.parameters[0])) and not len(self.ar)
 
     @cached_property
     def _scale(self) -> Floats:
@@ -351,12 +353,21 @@ class ErrorModel:
         return np.asarray(self.weights * self.present, dtype=np.float64)
 
     @cached_property
+    def _replicated(self) -> tuple[Ints, Ints]:
+        """The rows that share their sample with another, and those samples."""
+        samples = self.layout.samples
+        assert samples is not None
+        rows = np.flatnonzero(np.bincount(samples)[samples] > 1)
+        return rows, samples[rows]
+
+    @cached_property
     def _deviation_scale(self) -> Floats:
-        """What each row's deviation from its sample's mean is multiplied by, (n,)."""
+        """What each of those rows' deviation from its sample's mean is multiplied by."""
         scale = self._scale * np.sqrt(reciprocal(self.sizes))
         if not self._is_white:
             scale = scale * self._gains[:, 4]
-        return np.asarray(scale[self.layout.samples] * self.kept)
+        rows, samples = self._replicated
+        return np.asarray(scale[samples] * self.kept[rows])
 
     @cached_property
     def _averaging(self) -> Any:

@@ -34,6 +34,8 @@ from plsformula.outliers.variance_function import robust_sd
 #: The most rounds, and how many of them keep the far responses.
 _MAX_ROUNDS = 5
 _ROUNDS_WITH_FAULTS = 3
+#: The rounds have converged if the fit changes by this share of the residuals' deviation.
+_TOLERANCE = 0.15
 #: The most times in a round that the knots of the model's shapes are moved.
 _MAX_REFINEMENTS = 4
 #: A feature is offered to the sampler if adding it, or exchanging it for a member of the pilot
@@ -74,7 +76,7 @@ class Pilot:
 
 
 def fit_pilot(table: TrainingTable, shapes: bool, screen: bool) -> Pilot:
-    """Run the rounds until the model and the faults stay the same.
+    """Run the rounds until the fit and the faults stay the same.
 
     Parameters
     ----------
@@ -85,15 +87,16 @@ def fit_pilot(table: TrainingTable, shapes: bool, screen: bool) -> Pilot:
         Whether faults are looked for.
     """
     rounds = _Rounds(table, shapes, screen)
-    previous_choice = None
+    has_converged = False
     for number in range(_MAX_ROUNDS):
-        keeps_faults = number < _ROUNDS_WITH_FAULTS and bool(rounds.is_fault.any())
+        may_keep_faults = number < _ROUNDS_WITH_FAULTS and not has_converged
+        keeps_faults = may_keep_faults and bool(rounds.is_fault.any())
+        previous_fit = rounds.fitted
         # The first weights are rough, so shapes can wait unless they have faults to explain.
         model = rounds.fit(keeps_faults, seeks_shapes=shapes and (number > 0 or keeps_faults))
-        choice = (set(rounds.terms), set(rounds.features))
-        if choice == previous_choice and np.array_equal(rounds.errors.kept, ~rounds.is_fault):
+        has_converged = number > 0 and rounds.is_close_to(previous_fit)
+        if has_converged and rounds.has_set_faults_aside:
             break
-        previous_choice = choice
     return rounds.finish(model)
 
 
@@ -115,9 +118,9 @@ class _Rounds:
         self.errors = ErrorModel(table.layout, np.ones(table.n, dtype=bool))
         self._in_model = np.zeros(0, dtype=np.int64)
         self._n_coefficients = 0 if table.covariates is None else len(table.covariates)
-        self._fitted = self._first_fit()
+        self.fitted = self._first_fit()
         self.is_fault, self._pulled_in = self._robustness.faults(
-            self._fitted, ~table.far_responses, self._n_coefficients
+            self.fitted, ~table.far_responses, self._n_coefficients
         )
         if table.layout.serial:
             self._choose_start()
@@ -130,7 +133,7 @@ class _Rounds:
         plain = Search(Candidates(table, independent, y)).run([])
         best = plain
         best_score = plain.score
-        for fitted, members in ((self._fitted, []), (plain.fitted, plain.members)):
+        for fitted, members in ((self.fitted, []), (plain.fitted, plain.members)):
             errors = independent.estimate(y, fitted, independent.kept, len(members))
             model = Search(Candidates(table, errors, y)).run(members)
             n_parameters = 2 + len(errors.ar)
@@ -140,7 +143,7 @@ class _Rounds:
                 best_score = score
                 self.errors = errors
         self.terms = best.members
-        self._fitted = best.fitted
+        self.fitted = best.fitted
 
     def _first_fit(self) -> Floats:
         """Fit only the covariates and any lags of the response, whose place a drift would take."""
@@ -154,18 +157,29 @@ class _Rounds:
             return median
         return robust_fit(always_in, table.y, median, scale)
 
+    def is_close_to(self, other_fit: Floats) -> bool:
+        """Tell whether another fit (n,) differs little from the last, beside its residuals."""
+        is_ordinary = ~self.is_fault
+        change = (self.fitted - other_fit)[is_ordinary]
+        return bool(change.std() <= _TOLERANCE * (self._table.y - self.fitted)[is_ordinary].std())
+
+    @property
+    def has_set_faults_aside(self) -> bool:
+        """Whether the last round left out the very rows that it found to be faults."""
+        return np.array_equal(self.errors.kept, ~self.is_fault)
+
     def fit(self, keeps_faults: bool, seeks_shapes: bool) -> Model:
         """Run one round, and return its model."""
         table = self._table
         y = self._pulled_in if keeps_faults else table.y
         kept = ~self.is_fault | keeps_faults
-        errors = self.errors.estimate(y, self._fitted, kept, self._n_coefficients)
-        weights = self._robustness.weights(errors, y, self._fitted, self._in_model)
+        errors = self.errors.estimate(y, self.fitted, kept, self._n_coefficients)
+        weights = self._robustness.weights(errors, y, self.fitted, self._in_model)
         self.errors = replace(errors, weights=weights)
 
         self._candidates = candidates = Candidates(table, self.errors, y)
         self._search = Search(candidates)
-        candidates.offer(self._standing_offers + rivals.cycles(table, y - self._fitted, kept))
+        candidates.offer(self._standing_offers + rivals.cycles(table, y - self.fitted, kept))
         start = self.terms + candidates.offer(self.features)
         model = self._search.run_from_both_ends(start, range(candidates.n_terms))
         if seeks_shapes:
@@ -175,11 +189,11 @@ class _Rounds:
         self.features = model.features
         self._in_model = candidates.table_columns(model.members)
         self._n_coefficients = model.rank + len(candidates.fixed_basis) - 1
-        self._fitted = model.fitted
+        self.fitted = model.fitted
         if keeps_faults:
-            self._fitted = self._refit_with_faults(model)
+            self.fitted = self._refit_with_faults(model)
         self.is_fault, self._pulled_in = self._robustness.faults(
-            self._fitted, ~self.is_fault, self._n_coefficients
+            self.fitted, ~self.is_fault, self._n_coefficients
         )
         return model
 
@@ -255,8 +269,8 @@ class _Rounds:
         x = self._candidates.raw_values(model.members)
         if table.covariates is not None:
             x = np.vstack([x, table.covariates])
-        scale = robust_sd(np.abs(table.y - self._fitted)[~self.is_fault])
-        return robust_fit(x, table.y, self._fitted, scale) if scale else self._fitted
+        scale = robust_sd(np.abs(table.y - self.fitted)[~self.is_fault])
+        return robust_fit(x, table.y, self.fitted, scale) if scale else self.fitted
 
     def finish(self, model: Model) -> Pilot:
         """Offer the last model's alternatives and outliers, and drop the hopeless features."""

@@ -165,9 +165,10 @@ def sample_posterior(pilot: Pilot, seed: int, target_error: float) -> Posterior:
     start = np.flatnonzero(np.isin(pilot.offered, pilot.members))
     trace, error = run_chains(problem, prior, start, copy_groups, target_error, rng)
 
+    variables = variables_in(problem, trace.nodes)
     for copies in copy_groups:
-        _symmetrise_copies(problem, copies, trace, rng)
-    models = np.append(node_terms, -1)[variables_in(problem, trace.nodes)]  # -1 picks the -1.
+        _symmetrise_copies(problem, copies, variables, trace, rng)
+    models = np.append(node_terms, -1)[variables]  # -1 picks the -1.
     inclusion = share_of_draws(models, n_terms)
     for copies in copy_groups:
         inclusion[node_terms[copies]] = inclusion[node_terms[copies]].mean()
@@ -205,7 +206,7 @@ def make_problem(pilot: Pilot) -> Problem:
         n=pilot.n,
         columns=columns,
         column_starts=np.append(firsts, len(columns)),
-        forest=with_unlinked_nodes(forest, x, columns[firsts]),
+        forest=with_unlinked_nodes(forest, x, columns[firsts], gram),
         variables=node_of[candidates.variables[pilot.offered]],
         costs=candidates.costs[pilot.offered],
     )
@@ -267,9 +268,9 @@ def _exact_copies(problem: Problem) -> list[Ints]:
 
 
 def _symmetrise_copies(
-    problem: Problem, copies: Ints, trace: Trace, rng: np.random.Generator
+    problem: Problem, copies: Ints, variables: Ints, trace: Trace, rng: np.random.Generator
 ) -> None:
-    """Give nodes that are exact `copies` the same posterior, by changing the `trace`.
+    """Give nodes that are exact `copies` the same posterior, by changing the draws.
 
     Copies have different places in the forest, and so different priors, though nothing in the data
     says which should have which place. To average over that choice, their labels are rotated at
@@ -279,9 +280,9 @@ def _symmetrise_copies(
     signs = np.sign(problem.x[columns] @ problem.x[columns[0]])
     rotation = rng.integers(len(copies), size=len(trace.nodes))
 
-    draw, slot = np.nonzero(np.isin(trace.nodes, copies))
-    old = np.searchsorted(copies, trace.nodes[draw, slot])
-    trace.nodes[draw, slot] = copies[(old + rotation[draw]) % len(copies)]
+    draw, slot = np.nonzero(np.isin(variables, copies))
+    old = np.searchsorted(copies, variables[draw, slot])
+    variables[draw, slot] = copies[(old + rotation[draw]) % len(copies)]
 
     draw, slot = np.nonzero(np.isin(trace.columns, columns))
     old = np.searchsorted(columns, trace.columns[draw, slot])

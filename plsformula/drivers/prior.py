@@ -16,6 +16,9 @@ The model without any variable is then reweighted to have prior probability one 
 
 **Shapes.** Of a variable that is in, the line has prior odds 1, and a shape has odds
 rho exp(-its cost). The rate rho is learnt, since some tables are straight and others full of bends.
+All these odds are divided by their total for an average variable, 2 exp(rho s) - 1, where s is the
+sum of exp(-cost) over its shapes. So having many shapes does not make a variable likelier. A rival
+has odds exp(-its cost).
 
 **The slabs.** A coefficient shares one slab with the others, with probability a, or else has its
 own: N(0, g_i sigma^2), with g_i drawn from the grid of g. So effects of like size strengthen each

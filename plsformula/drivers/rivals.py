@@ -19,7 +19,7 @@ from plsformula.numerics.arrays.grouping import first_rows, group_means, renumbe
 from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced, reciprocal
 
 #: The cost in nats of each kind of rival. An outlier costs the logarithm of n more.
-_FACTOR_COST = 2.5
+_FACTOR_COST = 1.0
 _STATES_COST = 2.5
 _TIME_COST = 1.0
 _OUTLIER_COST = 0.0

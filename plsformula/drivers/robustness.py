@@ -8,13 +8,10 @@
   residual counts for more than 3 standard deviations.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from plsformula.drivers.error_model import ErrorModel
 from plsformula.drivers.table import TrainingTable
-from plsformula.numerics.arrays.grouping import identical_row_codes
 from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
 from plsformula.outliers.screening import MAX_OUTLIER_SHARE, gap_ratios
 from plsformula.outliers.variance_function import VarianceFunction, local_volatility, robust_sd
@@ -25,8 +22,6 @@ _HUBER_THRESHOLD = 3.0
 _FAULT_ALPHA = 0.01
 #: Real errors have heavier tails than normal ones, so the limit is widened by this factor.
 _HEAVY_TAILS = 1.4
-#: A table is taken for a designed experiment if no column has more than this many levels.
-_MAX_DESIGN_LEVELS = 5
 #: A residual below this share of the response's standard deviation is rounding error.
 _ROUNDING = 1e-8
 #: The imputed rows of a column get an error variance of their own if there are this many.
@@ -41,17 +36,6 @@ class Robustness:
     def __init__(self, table: TrainingTable, screen: bool) -> None:
         self._table = table
         self._screen = screen
-
-    @cached_property
-    def _design_points(self) -> Ints | None:
-        """In a designed experiment, one code for the rows with the same settings."""
-        table = self._table
-        is_product = np.zeros(len(table.x), dtype=bool)
-        for centring in table.centring:
-            is_product[centring.columns] = True
-        if (table.n_distinct[~is_product] > _MAX_DESIGN_LEVELS).any():
-            return None
-        return identical_row_codes(table.x[~is_product])
 
     def faults(self, fitted: Floats, trusted: Bools, n_coefficients: int) -> tuple[Bools, Floats]:
         """Return which responses are faults, and the response with those pulled in to the limit.
@@ -87,7 +71,7 @@ class Robustness:
             is_beside_jump = np.append(jumps, False) | np.append(False, jumps)
             run = np.cumsum(np.diff(is_fault, prepend=False))
             is_fault = is_fault & np.isin(run, run[is_beside_jump])
-        if (points := self._design_points) is not None:
+        if (points := table.design_points) is not None:
             # Replicates that agree show a lack of fit, and not a faulty measurement.
             is_unreplicated = np.bincount(points) == 1
             has_ordinary_row = np.bincount(points, ~is_fault) > 0
@@ -101,7 +85,7 @@ class Robustness:
         m = table.layout.m
         present = errors.present
         weights = np.ones(m)
-        if not table.is_continuous or self._design_points is not None:
+        if not table.is_continuous or table.design_points is not None:
             return weights
         constant, residuals = errors.whiten(np.array([np.ones(table.n), y - fitted]))[:, :m]
         residuals -= constant * (constant @ residuals) / (constant @ constant)

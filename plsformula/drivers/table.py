@@ -18,7 +18,7 @@ import numpy as np
 from plsformula.drivers.centring import Centring, centre_products
 from plsformula.drivers.error_model import Layout
 from plsformula.methods.sample import Sample
-from plsformula.numerics.arrays.grouping import run_codes
+from plsformula.numerics.arrays.grouping import identical_row_codes, run_codes
 from plsformula.numerics.arrays.imputation import Imputer
 from plsformula.numerics.arrays.scaling import CONSTANT
 from plsformula.numerics.arrays.terms import Terms
@@ -33,6 +33,8 @@ _MAX_SHARE_OF_REPEATS = 0.2
 #: A response with more than this share of its values tied, as classes, counts and capped readings
 #: have, is not continuous. Its residuals are then no guide to the size of the errors.
 _MAX_TIED_SHARE = 0.15
+#: A table is taken for a designed experiment if no column has more than this many levels.
+_MAX_DESIGN_LEVELS = 5
 #: A column is skewed if one of its 5% and 95% points is this many times as far from the median as
 #: the other is.
 _SKEWED = 1.6
@@ -145,6 +147,16 @@ class TrainingTable:
     def has_two_values(self) -> bool:
         """Whether the response has no more than two values, as two classes have."""
         return len(np.unique(self.y)) <= 2
+
+    @cached_property
+    def design_points(self) -> Ints | None:
+        """In a designed experiment, one code for the rows with the same settings. Else None."""
+        is_product = np.zeros(len(self.x), dtype=bool)
+        for centring in self.centring:
+            is_product[centring.columns] = True
+        if (self.n_distinct[~is_product] > _MAX_DESIGN_LEVELS).any():
+            return None
+        return identical_row_codes(self.x[~is_product])
 
     @cached_property
     def mean(self) -> Floats:
