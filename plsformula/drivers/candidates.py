@@ -11,13 +11,13 @@ import numpy as np
 
 from plsformula.drivers.error_model import ErrorModel
 from plsformula.drivers.features import Feature, Levels, Rival
-from plsformula.drivers.table import TrainingTable
+from plsformula.drivers.table import TrainingTable, blocks_of
 from plsformula.numerics.types import Floats, Ints, reciprocal
 
 #: A column has only rounding error left if whitening leaves under this share of its size.
 _ROUNDING = 1e-12
-#: Room is made for at least this many more columns whenever it runs out.
-_SPARE_COLUMNS = 32
+#: Room is made for at least this many columns of features at a time.
+_SPARE_COLUMNS = 48
 
 
 class Candidates:
@@ -54,7 +54,11 @@ class Candidates:
 
         y, y_length = self._prepare(response[None])
         self.y = y[0] * y_length[0]
-        self._x, self.lengths = self._prepare(table.x)
+        p = len(table.x)
+        self._x = np.empty((p + _SPARE_COLUMNS, len(self.y)))
+        self.lengths = np.empty(p)
+        for block in blocks_of(table.x):
+            self._x[:p][block], self.lengths[block] = self._prepare(table.x[block])
         terms = table.terms
         self.features: list[Feature] = []
         self._number_of: dict[Feature, int] = {}

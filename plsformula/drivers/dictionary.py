@@ -25,7 +25,7 @@ import numpy as np
 
 from plsformula.drivers import features as kinds
 from plsformula.drivers.features import Feature
-from plsformula.drivers.table import TrainingTable
+from plsformula.drivers.table import TrainingTable, blocks_of
 from plsformula.numerics.kernels.bins import add_sums_by_bin
 from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced, reciprocal
 from plsformula.progress import raise_if_cancelled
@@ -76,6 +76,8 @@ _N_VARIANTS = 3
 #: and it is among this many best of the shapes of single columns, or of the pairs.
 _MAX_SHAPES = 45
 _MAX_PAIRS = 12
+#: The median of a chi-squared variable with one degree of freedom.
+_CHI_SQUARED_MEDIAN = 0.455
 #: Pairs are screened among this many columns and all the others, so the work is linear in p.
 _MAX_ANCHORS = 60
 #: With at most this many columns in the table, or in the model, all their squares and products
@@ -144,7 +146,7 @@ class Dictionary:
         for column, recorded in table.recorded.items():
             offered.append(kinds.RecordedLine(column, as_recorded=True, cost=_RECORDED_COST))
             far_values = recorded[~table.is_ordinary(column, recorded)]
-            for side, edge in ((-1, table.ascending[column, 0]), (1, table.ascending[column, -1])):
+            for side, edge in ((-1, table.ascending(column)[0]), (1, table.ascending(column)[-1])):
                 gaps = side * (far_values - edge)
                 if np.count_nonzero(gaps > 0) >= _MIN_ROWS_BEYOND_KNOT:
                     middle = float(edge + side * gaps[gaps > 0].min() / 2)
@@ -312,27 +314,30 @@ class Dictionary:
         residuals = vectors[0]
         diagonal = (vectors[1:] ** 2).mean(axis=0)
         anchors = self._anchors(columns, residuals, entry_cost)
-        z_anchors = table.symmetric(anchors)
-        with_residuals = z_anchors * residuals
-        with_diagonal = z_anchors**2 * diagonal
-
+        # Single precision is enough for rough scores, and halves the time and the memory.
+        z = table.symmetric(columns, np.float32)
+        anchor_positions = np.searchsorted(columns, anchors)
+        products = np.zeros((len(anchors), len(columns)))
+        variances = np.zeros(products.shape)
+        for rows in blocks_of(z.T):
+            z_anchors = z[anchor_positions, rows]
+            products += (z_anchors * residuals[rows].astype(np.float32)) @ z[:, rows].T
+            variances += (z_anchors**2 * diagonal[rows].astype(np.float32)) @ (z[:, rows] ** 2).T
+        scores = products**2 * reciprocal(variances)
+        # The filter takes more from slow columns than its diagonal shows. Rescaling gives the
+        # scores the median of a chi-squared variable, which most of them should have.
+        scores /= min(np.median(scores) / _CHI_SQUARED_MEDIAN, 1.0) or 1.0
         term_of = table.terms.term_of_column
+        scores[term_of[anchors, None] == term_of[columns]] = 0.0
+
+        costs = self._pair_cost + entry_cost[anchors, None] + entry_cost[columns]
+        gains = (scores / 2 - costs).ravel()
         ranked = []
-        for block in self._blocks(columns):
-            z = z_anchors if np.array_equal(block, anchors) else table.symmetric(block)
-            scores = (with_residuals @ z.T) ** 2 * reciprocal(with_diagonal @ (z * z).T)
-            # The filter takes more from slow columns than its diagonal shows. Rescaling gives the
-            # scores the median of a chi-squared variable, which most of them should have.
-            scores /= min(np.median(scores) / 0.455, 1.0) or 1.0
-            scores[term_of[anchors, None] == term_of[block]] = 0.0
-            costs = self._pair_cost + entry_cost[anchors, None] + entry_cost[block]
-            gains = (scores / 2 - costs).ravel()
-            # A pair of two anchors is found twice.
-            for position in _best(gains, _are_promising(scores.ravel(), gains), 2 * _MAX_PAIRS):
-                i, j = divmod(position, len(block))
-                ranked.append((gains[position], frozenset([int(anchors[i]), int(block[j])])))
-        ranked.sort(key=lambda pair: -pair[0])
-        best_pairs = list(dict.fromkeys(pair for _, pair in ranked))[:_MAX_PAIRS]
+        # A pair of two anchors is found twice.
+        for position in _best(gains, _are_promising(scores.ravel(), gains), 2 * _MAX_PAIRS):
+            i, j = divmod(position, len(columns))
+            ranked.append(frozenset([int(anchors[i]), int(columns[j])]))
+        best_pairs = list(dict.fromkeys(ranked))[:_MAX_PAIRS]
         return [feature for pair in best_pairs for feature in self._pairs(*pair)]
 
     def _anchors(self, columns: Ints, residuals: Floats, entry_cost: Floats) -> Ints:
@@ -399,7 +404,7 @@ class Dictionary:
         if not isinstance(feature, kinds.Knotted) or feature.as_recorded:
             return []
 
-        ascending = table.ascending[feature.column]
+        ascending = table.ascending(feature.column)
         rank = int(np.searchsorted(ascending, feature.knot, side="right"))
         if isinstance(feature, kinds.Step):
             ranks = self._near(rank, 1)
@@ -418,7 +423,7 @@ class Dictionary:
     def best_step(self, column: int, residuals: Floats) -> Feature:
         """Return the step in a column that takes most from the `residuals` F'r, at any knot."""
         table = self._table
-        ascending = table.ascending[column]
+        ascending = table.ascending(column)
         sums_below = residuals[np.argsort(table.x[column], kind="stable")].cumsum()[:-1]
         n_below = np.arange(1, table.n)
         scores = sums_below**2 / (n_below * (table.n - n_below))

@@ -193,6 +193,11 @@ class ErrorModel:
         return int(self.present.sum()) - n_fixed_effects
 
     @property
+    def n_parameters(self) -> int:
+        """The number of parameters of a series' drift and autoregression."""
+        return 2 * bool(np.isfinite(self.parameters[0])) + len(self.ar)
+
+    @property
     def log_determinant(self) -> float:
         """The logarithm of the determinant of the errors' covariance, but for the `weights`."""
         return self._gains_at(self.parameters)[1]

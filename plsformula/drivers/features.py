@@ -16,7 +16,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from plsformula.drivers.table import TrainingTable
+from plsformula.drivers.table import TrainingTable, midway_quantiles
 from plsformula.numerics.arrays import basis_expansion as basis
 from plsformula.numerics.kernels.kalman import smooth_exponentially
 from plsformula.numerics.types import Floats
@@ -188,7 +188,7 @@ class Power(Bend):
 
     def basis(self, table: TrainingTable) -> list[basis.ScalarFunction]:
         """Return a parabola, with a linear spline for any other curve."""
-        low, high = table.ascending[self.column, [0, -1]].tolist()
+        low, high = table.ascending(self.column)[[0, -1]].tolist()
         margin = _RANGE_MARGIN * (high - low)
         low = _rounded(low - margin, margin / 2)
         high = _rounded(high + margin, margin / 2)
@@ -196,7 +196,7 @@ class Power(Bend):
             basis.Parabola(basis.Column(self.column), low, high)
         ]
         if self.logged or self.degree != 2:
-            knots = table.quantiles(_SPLINE_SHARES)[self.column].tolist()
+            knots = midway_quantiles(table.ascending(self.column), _SPLINE_SHARES).tolist()
             functions += [_hinge(table, self.column, knot) for knot in knots]
         return functions
 
@@ -206,7 +206,7 @@ class Levels(Bend):
     """An indicator of each value of a column with only a few, such as product codes."""
 
     def _edges(self, table: TrainingTable) -> Floats:
-        levels = np.unique(table.ascending[self.column])
+        levels = np.unique(table.ascending(self.column))
         return np.asarray((levels[1:] + levels[:-1]) / 2)
 
     def at(self, table: TrainingTable, x: Floats) -> Floats:
@@ -253,7 +253,7 @@ class Pair(Feature):
         factors: list[basis.ScalarFunction] = []
         for column in self.columns:
             factor: basis.ScalarFunction = basis.Column(column)
-            if table.ascending[column, [0, -1]].tolist() != [0, 1] or table.n_distinct[column] > 2:
+            if table.ascending(column)[[0, -1]].tolist() != [0, 1] or table.n_distinct[column] > 2:
                 factor = basis.Centred(
                     factor, _rounded(table.mean[column], _PRECISION * table.sd[column])
                 )
@@ -389,8 +389,8 @@ def _centred(table: TrainingTable, column: int, x: Floats, logged: bool) -> Floa
     origin = table.log_origins[column]
     if not logged or np.isnan(origin):
         return np.asarray((x - table.mean[column]) / (table.sd[column] or 1.0))
-    x = np.clip(x, *table.ascending[column, [0, -1]])
-    median = table.ascending[column, table.n // 2]
+    x = np.clip(x, *table.ascending(column)[[0, -1]])
+    median = table.ascending(column)[table.n // 2]
     return np.asarray(np.log((x - origin) / (median - origin)))
 
 
@@ -400,8 +400,8 @@ def _sign_of_correlation(table: TrainingTable, first: int, second: int) -> int:
 
 def _matching_value(table: TrainingTable, source: int, target: int, value: float) -> float:
     """Return the value that cuts off as many rows of column `target` as `value` of `source`."""
-    rank = int(np.searchsorted(table.ascending[source], value, side="right"))
+    rank = int(np.searchsorted(table.ascending(source), value, side="right"))
     if _sign_of_correlation(table, source, target) < 0:
         rank = table.n - rank
     rank = min(max(rank, 1), table.n - 1)
-    return float(table.ascending[target, rank - 1 : rank + 1].mean())
+    return float(table.ascending(target)[rank - 1 : rank + 1].mean())

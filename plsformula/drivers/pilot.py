@@ -93,11 +93,11 @@ def fit_pilot(table: TrainingTable, shapes: bool, screen: bool) -> Pilot:
         keeps_faults = may_keep_faults and bool(rounds.is_fault.any())
         previous_fit = rounds.fitted
         # The first weights are rough, so shapes can wait unless they have faults to explain.
-        model = rounds.fit(keeps_faults, seeks_shapes=shapes and (number > 0 or keeps_faults))
+        rounds.fit(keeps_faults, seeks_shapes=shapes and (number > 0 or keeps_faults))
         has_converged = number > 0 and rounds.is_close_to(previous_fit)
         if has_converged and rounds.has_set_faults_aside:
             break
-    return rounds.finish(model)
+    return rounds.finish()
 
 
 class _Rounds:
@@ -113,6 +113,7 @@ class _Rounds:
         if shapes:
             self._standing_offers += rivals.hidden_causes(table)
 
+        self._last_search: Search | None = None
         self.terms: list[int] = []
         self.features: list[Feature] = []
         self.errors = ErrorModel(table.layout, np.ones(table.n, dtype=bool))
@@ -120,30 +121,37 @@ class _Rounds:
         self._n_coefficients = 0 if table.covariates is None else len(table.covariates)
         self.fitted = self._first_fit()
         self.is_fault, self._pulled_in = self._robustness.faults(
-            self.fitted, ~table.far_responses, self._n_coefficients
+            self.fitted, self.errors.kept, self._n_coefficients
         )
         if table.layout.serial:
+            # Columns that share a cycle could hide it from the residuals of any later fit.
+            self._standing_offers += rivals.cycles(table, table.y - self.fitted, ~self.is_fault)
             self._choose_start()
 
     def _choose_start(self) -> None:
         """Start from a series' errors as the response shows them, or as a plain regression does."""
-        table = self._table
         y = self._pulled_in
         independent = self.errors
-        plain = Search(Candidates(table, independent, y)).run([])
-        best = plain
-        best_score = plain.score
-        for fitted, members in ((self.fitted, []), (plain.fitted, plain.members)):
-            errors = independent.estimate(y, fitted, independent.kept, len(members))
-            model = Search(Candidates(table, errors, y)).run(members)
-            n_parameters = 2 + len(errors.ar)
-            score = model.score - errors.log_determinant / 2 - n_parameters * PARAMETER_COST
+        best_score, plain_terms, plain_fit = self._search_lines(independent, [])
+        starts = [(self.fitted, []), (plain_fit, plain_terms)]
+        self.terms = plain_terms
+        self.fitted = plain_fit
+        for start_fit, start_terms in starts:
+            errors = independent.estimate(y, start_fit, independent.kept, len(start_terms))
+            score, terms, fitted = self._search_lines(errors, start_terms)
+            score -= errors.log_determinant / 2 + errors.n_parameters * PARAMETER_COST
             if score > best_score:
-                best = model
                 best_score = score
                 self.errors = errors
-        self.terms = best.members
-        self.fitted = best.fitted
+                self.terms = terms
+                self.fitted = fitted
+
+    def _search_lines(
+        self, errors: ErrorModel, start: list[int]
+    ) -> tuple[float, list[int], Floats]:
+        """Return the score, the terms and the fit of a good model without any feature."""
+        model = Search(Candidates(self._table, errors, self._pulled_in)).run(start)
+        return model.score, model.members, model.fitted
 
     def _first_fit(self) -> Floats:
         """Fit only the covariates and any lags of the response, whose place a drift would take."""
@@ -168,8 +176,8 @@ class _Rounds:
         """Whether the last round left out the very rows that it found to be faults."""
         return np.array_equal(self.errors.kept, ~self.is_fault)
 
-    def fit(self, keeps_faults: bool, seeks_shapes: bool) -> Model:
-        """Run one round, and return its model."""
+    def fit(self, keeps_faults: bool, seeks_shapes: bool) -> None:
+        """Run one round."""
         table = self._table
         y = self._pulled_in if keeps_faults else table.y
         kept = ~self.is_fault | keeps_faults
@@ -177,11 +185,15 @@ class _Rounds:
         weights = self._robustness.weights(errors, y, self.fitted, self._in_model)
         self.errors = replace(errors, weights=weights)
 
-        self._candidates = candidates = Candidates(table, self.errors, y)
-        self._search = Search(candidates)
+        is_first = self._last_search is None
+        self._last_search = None  # This frees the last round's columns before the next are made.
+        candidates = Candidates(table, self.errors, y)
+        self._last_search = Search(candidates)
         candidates.offer(self._standing_offers + rivals.cycles(table, y - self.fitted, kept))
         start = self.terms + candidates.offer(self.features)
-        model = self._search.run_from_both_ends(start, range(candidates.n_terms))
+        model = self._search.run_from_both_ends(start, range(candidates.n_terms if is_first else 0))
+        if is_first and table.layout.serial:  # The start was found without the rivals.
+            model = max(model, self._search.run([]), key=lambda each: each.score)
         if seeks_shapes:
             model = self._with_shapes(model)
 
@@ -195,7 +207,15 @@ class _Rounds:
         self.is_fault, self._pulled_in = self._robustness.faults(
             self.fitted, ~self.is_fault, self._n_coefficients
         )
-        return model
+
+    @property
+    def _search(self) -> Search:
+        assert self._last_search is not None
+        return self._last_search
+
+    @property
+    def _candidates(self) -> Candidates:
+        return self._search.candidates
 
     def _with_shapes(self, model: Model) -> Model:
         """Screen the dictionary, search again, and move the knots of the shapes that entered."""
@@ -272,9 +292,10 @@ class _Rounds:
         scale = robust_sd(np.abs(table.y - self.fitted)[~self.is_fault])
         return robust_fit(x, table.y, self.fitted, scale) if scale else self.fitted
 
-    def finish(self, model: Model) -> Pilot:
+    def finish(self) -> Pilot:
         """Offer the last model's alternatives and outliers, and drop the hopeless features."""
         candidates = self._candidates
+        model = Model(self._search, self.terms + candidates.offer(self.features))
         if self._shapes:
             candidates.offer(self._dictionary.alternatives(model.features))
         if self._table.is_continuous:  # Otherwise large residuals are to be expected.

@@ -34,6 +34,8 @@ from plsformula.numerics.types import Floats, Ints
 
 #: The most terms. The Chow-Liu forest takes time in proportion to the square of their number.
 MAX_TERMS = 50_000
+#: No term is selected for G below this probability, which Monte Carlo error alone could give.
+_LEAST_INCLUSION = DEFAULT_MC_ERROR
 #: For the expected G, the draws are thinned as far as leaves at least this many.
 _DRAWS_FOR_G = 2000
 #: G is computed in batches of about this many pairs (draw, term), to bound the memory.
@@ -151,7 +153,7 @@ def _select_by_fdr(probabilities: Floats, fdr: float) -> Ints:
 
 def _select_by_g(posterior: Posterior, n_candidates: int) -> Ints:
     """Return as many of the likeliest terms as give the highest expected G."""
-    ranking = _ranked(posterior.inclusion)
+    ranking = _ranked(posterior.inclusion * (posterior.inclusion >= _LEAST_INCLUSION))
     return ranking[: int(_expected_g(posterior, ranking, n_candidates).argmax())]
 
 

@@ -6,13 +6,18 @@
   estimated standard deviation s. The first factor is Huber's weight function (Huber, 1964, Annals
   of Mathematical Statistics 35). Here it multiplies the row, and not its square, so that no
   residual counts for more than 3 standard deviations.
+- s follows the fitted value, is larger where a driver was imputed and, in a series, follows the
+  restlessness of the columns and of the neighbouring residuals.
 """
+
+from functools import cached_property
 
 import numpy as np
 
 from plsformula.drivers.error_model import ErrorModel
 from plsformula.drivers.table import TrainingTable
-from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
+from plsformula.numerics.arrays.grouping import group_means
+from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced, reciprocal
 from plsformula.outliers.screening import MAX_OUTLIER_SHARE, gap_ratios
 from plsformula.outliers.variance_function import VarianceFunction, local_volatility, robust_sd
 
@@ -26,6 +31,11 @@ _HEAVY_TAILS = 1.4
 _ROUNDING = 1e-8
 #: The imputed rows of a column get an error variance of their own if there are this many.
 _MIN_IMPUTED_ROWS = 4
+#: A series' restlessness is measured on at most this many columns.
+_RESTLESSNESS_COLUMNS = 30
+#: The powers of it that are tried, and what any but the first must gain in log-likelihood.
+_POWERS = np.array([0.0, 0.5, 0.75, 1.0, 1.25])
+_POWER_COST = 5.0
 #: The most rounds of reweighting in `robust_fit`.
 _MAX_REWEIGHTINGS = 30
 
@@ -40,12 +50,14 @@ class Robustness:
     def faults(self, fitted: Floats, trusted: Bools, n_coefficients: int) -> tuple[Bools, Floats]:
         """Return which responses are faults, and the response with those pulled in to the limit.
 
-        The limit is learnt from the `trusted` rows of a fit with `n_coefficients`.
+        The limit is learnt from the `trusted` rows of a fit with `n_coefficients`, but never from a
+        response that sticks.
         """
         table = self._table
         y = table.y
         if not self._screen:
             return np.zeros(table.n, dtype=bool), y
+        trusted = trusted & ~table.far_responses
         residuals = y - fitted
         residuals -= np.median(residuals[trusted])
         n = max(round(trusted.mean() * table.layout.m), 1)
@@ -57,6 +69,9 @@ class Robustness:
 
         if is_fault.any():
             is_fault = self._confirmed(is_fault, residuals, limit)
+        # The rows in which the response sticks are one event: explained as a whole, or not at all.
+        if is_fault[table.far_responses].sum() > table.far_responses.sum() / 2:
+            is_fault = is_fault | table.far_responses
         excess = residuals - np.clip(residuals, -limit, limit)
         return is_fault, y - excess * is_fault
 
@@ -79,6 +94,20 @@ class Robustness:
         # So many rows are no longer the exception.
         return np.asarray(is_fault & (is_fault.mean() <= MAX_OUTLIER_SHARE))
 
+    @cached_property
+    def _restlessness(self) -> Floats:
+        """How much the columns of a series move at each observation (m,), where 1 is usual."""
+        table = self._table
+        x = table.x[evenly_spaced(len(table.x), _RESTLESSNESS_COLUMNS)]
+        if table.layout.samples is not None:
+            x = group_means(x, table.layout.samples)
+        steps = np.abs(np.diff(x, prepend=x[:, :1]))
+        usual_steps = steps.mean(axis=1)
+        # One imaginary column of the usual size keeps the result above 0.
+        total = 1 + reciprocal(usual_steps) @ steps
+        total[0] = total[1]
+        return np.asarray(total / (1 + np.count_nonzero(usual_steps)))
+
     def weights(self, errors: ErrorModel, y: Floats, fitted: Floats, in_model: Ints) -> Floats:
         """Return each observation's weight (m,), for a fit that reads the columns `in_model`."""
         table = self._table
@@ -100,12 +129,27 @@ class Robustness:
                 is_imputed = errors.means(table.imputed[column][None].astype(np.float64))[0] > 0.5
                 weights[is_imputed] /= _excess_size(residuals * weights, is_imputed, present)
         if table.layout.serial:
+            weights /= _size_explained_by(self._restlessness, residuals * weights, present)
             weights /= local_volatility(residuals * weights, present)
         if self._screen:
             sizes = np.abs(residuals) * weights
             threshold = _HUBER_THRESHOLD * robust_sd(sizes[present])
             weights *= threshold / np.maximum(sizes, threshold)
         return np.asarray(weights / np.median(weights[present]))
+
+
+def _size_explained_by(restlessness: Floats, residuals: Floats, present: Bools) -> Floats:
+    """Return the power of the columns' `restlessness` that best gives the residuals' size.
+
+    In an upset everything swings, and any product of two columns would fit those swings. The power
+    is 0 unless another has a clearly higher Laplace likelihood.
+    """
+    log_restlessness = np.log(restlessness[present])
+    log_restlessness -= log_restlessness.mean()
+    sizes = np.abs(residuals[present])
+    mean_sizes = np.exp(-np.outer(_POWERS, log_restlessness)) @ sizes
+    losses = len(sizes) * np.log(mean_sizes) + _POWER_COST * (_POWERS > 0)
+    return np.asarray(restlessness ** _POWERS[losses.argmin()])
 
 
 def _excess_size(residuals: Floats, is_imputed: Bools, present: Bools) -> float:

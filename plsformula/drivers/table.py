@@ -12,6 +12,7 @@ are decided here, before any fit.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from plsformula.numerics.arrays.grouping import identical_row_codes, run_codes
 from plsformula.numerics.arrays.imputation import Imputer
 from plsformula.numerics.arrays.scaling import CONSTANT
 from plsformula.numerics.arrays.terms import Terms
-from plsformula.numerics.types import Bools, Floats, Ints
+from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
 from plsformula.outliers import screening
 from plsformula.structure.result import Structure
 
@@ -41,6 +42,8 @@ _SKEWED = 1.6
 #: The origin of a logarithm lies beyond a column's extreme by at least this share of the distance
 #: from there to the median.
 _LOG_MARGIN = 0.05
+#: Large matrices are handled in blocks of about this many cells.
+_BLOCK_CELLS = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,26 +169,43 @@ class TrainingTable:
     @cached_property
     def sd(self) -> Floats:
         """Each column's standard deviation."""
-        return np.asarray(self.x.std(axis=1))
+        return np.concatenate([self.x[block].std(axis=1) for block in blocks_of(self.x)])
+
+    def ascending(self, column: int) -> Floats:
+        """Return a column's values in ascending order."""
+        if column not in self._ascending:
+            self._ascending[column] = np.sort(self.x[column])
+        return self._ascending[column]
 
     @cached_property
-    def ascending(self) -> Floats:
-        """Each column's values in ascending order, (p, n)."""
-        return np.sort(self.x, axis=1)
+    def _ascending(self) -> dict[int, Floats]:
+        return {}
 
     def quantiles(self, shares: Floats) -> Floats:
         """Return each column's quantiles (p, shares), each midway between two of its values."""
-        ranks = np.clip(np.rint(shares * self.n).astype(np.int64), 1, self.n - 1)
-        return np.asarray((self.ascending[:, ranks - 1] + self.ascending[:, ranks]) / 2)
+        blocks = (np.sort(self.x[block], axis=1) for block in blocks_of(self.x))
+        return np.vstack([midway_quantiles(ascending, shares) for ascending in blocks])
+
+    @cached_property
+    def _summary(self) -> Floats:
+        """Each column's number of values, its minimum, 5%, 50% and 95% points, and its maximum."""
+        rows = []
+        for block in blocks_of(self.x):
+            ascending = np.sort(self.x[block], axis=1)
+            n_distinct = 1 + np.count_nonzero(ascending[:, 1:] != ascending[:, :-1], axis=1)
+            inner = midway_quantiles(ascending, np.array([0.05, 0.5, 0.95]))
+            rows.append(np.column_stack([n_distinct, ascending[:, 0], inner, ascending[:, -1]]))
+        return np.vstack(rows)
 
     @cached_property
     def n_distinct(self) -> Ints:
         """The number of distinct values in each column."""
-        return np.asarray(1 + (self.ascending[:, 1:] != self.ascending[:, :-1]).sum(axis=1))
+        return self._summary[:, 0].astype(np.int64)
 
     def is_ordinary(self, column: int, values: Floats) -> Bools:
         """Tell which of the `values` lie within the range of a column's undoubted cells."""
-        return (values >= self.ascending[column, 0]) & (values <= self.ascending[column, -1])
+        lowest, highest = self.ascending(column)[[0, -1]]
+        return np.asarray((values >= lowest) & (values <= highest))
 
     @cached_property
     def log_origins(self) -> Floats:
@@ -194,26 +214,42 @@ class TrainingTable:
         It is the estimate by three quantiles of a lognormal distribution's threshold (Aitchison
         and Brown, 1957, "The Lognormal Distribution", section 6.2).
         """
-        low, median, high = self.quantiles(np.array([0.05, 0.5, 0.95])).T
+        _, lowest, low, median, high, highest = self._summary.T
         short_tail = np.minimum(median - low, high - median)
         long_tail = np.maximum(median - low, high - median)
         is_skewed = (long_tail > _SKEWED * short_tail) & (short_tail > 0)
         is_long_above = high - median > median - low
 
         to_origin = short_tail * long_tail / np.where(is_skewed, long_tail - short_tail, np.nan)
-        extreme = np.where(is_long_above, self.ascending[:, 0], self.ascending[:, -1])
+        extreme = np.where(is_long_above, lowest, highest)
         to_origin = np.maximum(to_origin, (1 + _LOG_MARGIN) * np.abs(median - extreme))
         return np.asarray(np.where(is_long_above, median - to_origin, median + to_origin))
 
-    def symmetric(self, columns: Ints, rows: Ints | slice = slice(None)) -> Floats:
+    def symmetric(self, columns: Ints, dtype: type[np.floating] = np.float64) -> Floats:
         """Return some columns standardised, after taking the logarithm of any that is skewed."""
-        z = self.x[columns][:, rows].copy()
-        origins = self.log_origins[columns]
-        is_skewed = ~np.isnan(origins)
-        z[is_skewed] = np.log(np.abs(z[is_skewed] - origins[is_skewed, None]))
-        z -= z.mean(axis=1, keepdims=True)
-        sd = z.std(axis=1, keepdims=True)
-        return np.asarray(z / np.where(sd > 0, sd, 1))
+        standardised = np.empty((len(columns), self.n), dtype=dtype)
+        for block in blocks_of(standardised):
+            z = self.x[columns[block]]
+            origins = self.log_origins[columns[block]]
+            is_skewed = ~np.isnan(origins)
+            z[is_skewed] = np.log(np.abs(z[is_skewed] - origins[is_skewed, None]))
+            z -= z.mean(axis=1, keepdims=True)
+            z *= reciprocal(np.sqrt(np.vecdot(z, z) / self.n))[:, None]
+            standardised[block] = z
+        return cast(Floats, standardised)
+
+
+def blocks_of(values: np.ndarray) -> list[slice]:
+    """Cut the first axis of a matrix into blocks, whose copies take little memory."""
+    length = max(_BLOCK_CELLS // values.shape[1], 1)
+    return [slice(start, start + length) for start in range(0, len(values), length)]
+
+
+def midway_quantiles(ascending: Floats, shares: Floats) -> Floats:
+    """Return quantiles along the last axis of sorted values, each midway between two of them."""
+    n = ascending.shape[-1]
+    ranks = np.clip(np.rint(shares * n).astype(np.int64), 1, n - 1)
+    return np.asarray((ascending[..., ranks - 1] + ascending[..., ranks]) / 2)
 
 
 def _remove_rounding_noise(x: Floats) -> None:

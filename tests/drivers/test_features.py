@@ -235,7 +235,7 @@ def test_the_gain_of_each_step_is_the_difference_between_refitted_models(seed):
     if not members:
         return
     dropping = [regression.gain(members, out=c) for c in members]
-    assert_allclose(model._gains_of_dropping(), dropping, atol=1e-3)  # noqa: SLF001
+    assert_allclose(model.gains_of_dropping(), dropping, atol=1e-3)
 
     exchanging = np.full((len(members), len(adding)), -np.inf)
     for i, out in enumerate(members):

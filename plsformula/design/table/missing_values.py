@@ -33,6 +33,10 @@ CHOICES = ("auto", "impute", "mean", "drop", "raise")
 #: "auto" drops the incomplete rows if they are at most this share of the rows that have a
 #: response, and of each class.
 MAX_DROPPED_SHARE = 0.1
+#: A column that lacks over half of its values is imputed only if it has this share of them, and
+#: this many.
+_MIN_PRESENT_SHARE = 0.2
+_MIN_PRESENT_ROWS = 30
 #: This keeps rounding from deciding the matter when the share lost is exactly `MAX_DROPPED_SHARE`.
 _ROUNDING_TOLERANCE = 1e-9
 #: An error names at most this many of the columns with the most missing values.
@@ -48,12 +52,18 @@ def incomplete_rows(missing_cells: MissingCells, names: Collection[str], n: int)
 
 
 def mostly_missing(missing_cells: MissingCells, required: list[str], n: int) -> list[str]:
-    """List the columns that are missing in over half of the rows that have all `required` ones."""
+    """List the columns with too few values to impute, in the rows that have all `required` ones.
+
+    A column that was left out could pass its effect to a bystander, so one that lacks over half of
+    its values stays if enough are left to learn from.
+    """
     has_required = ~incomplete_rows(missing_cells, required, n)
+    n_rows = int(has_required.sum())
+    needed = min(max(_MIN_PRESENT_SHARE * n_rows, _MIN_PRESENT_ROWS), n_rows / 2)
     return [
         name
         for name, is_missing in missing_cells.items()
-        if is_missing[has_required].sum() > has_required.sum() / 2
+        if n_rows - is_missing[has_required].sum() < needed
     ]
 
 
