@@ -116,12 +116,32 @@ class Comparison:
         weights = self.pls.response_weights
         return {name: held_out.errors(weights) for name, held_out in self.held_out.items()}
 
+    @cached_property
+    def judged(self) -> dict[str, HeldOut]:
+        """The held-out predictions by which methods are ranked: all but those of faulty rows.
+
+        A few rows of a shutdown would otherwise decide, for the method that was most bent by them.
+        """
+        faulty_rows = np.concatenate([run.faulty_rows for run in self.runs.values()])
+        return {name: held_out.without(faulty_rows) for name, held_out in self.held_out.items()}
+
+    @property
+    def n_rows_not_judged(self) -> int:
+        """The number of held-out rows that `judged` leaves out."""
+        return len(np.setdiff1d(self.held_out["pls"].rows, self.judged["pls"].rows))
+
+    @cached_property
+    def judged_errors(self) -> pd.DataFrame:
+        """A table (methods, metrics) of the errors of the `judged` predictions."""
+        weights = self.pls.response_weights
+        return pd.DataFrame({name: each.errors(weights) for name, each in self.judged.items()}).T
+
     def best(self) -> AnyRun:
         """Return the run with the lowest held-out error: RMSE or, for classes, log loss."""
         if not self.held_out:
             raise OptionError("outer_cv=None skipped the held-out errors, so no method is best.")
         criterion, _ = self._dataset.response.family.criterion
-        errors = self.performance()[criterion][list(self.runs)]
+        errors = self.judged_errors[criterion][list(self.runs)]
         return self.runs[errors.idxmin()]
 
     def shortfall_of_drivers(self) -> tuple[AnyRun, AnyRun] | None:
@@ -132,8 +152,9 @@ class Comparison:
         drivers_run = next((run for run in self.runs.values() if run.drivers is not None), None)
         if drivers_run is None or not self.voters or not self.held_out:
             return None
-        rival = min(self.voters.values(), key=lambda run: self._errors_by_method[run.name]["rmse"])
-        if drivers_run.held_out.is_clearly_worse_than(rival.held_out, self.pls.response_weights):
+        rival = self.voters[self.judged_errors["rmse"][list(self.voters)].idxmin()]
+        weights = self.pls.response_weights
+        if self.judged[drivers_run.name].is_clearly_worse_than(self.judged[rival.name], weights):
             return drivers_run, rival
         return None
 

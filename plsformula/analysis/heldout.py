@@ -151,6 +151,24 @@ class HeldOut:
             metrics[f"{name}_se"] = self._standard_error(values - values.mean())
         return metrics
 
+    def without(self, rows: Ints) -> "HeldOut":
+        """Return the results for all but some `rows`, unless those are most of the predictions."""
+        is_kept = ~np.isin(self.rows, rows)
+        if is_kept.all() or is_kept.mean() < 0.5:
+            return self
+        # The rows that are left out must not move the overall mean, by which Q2 is measured.
+        y = self.y.copy()
+        y[:, rows] = np.delete(self.y, rows, axis=1).mean(axis=1, keepdims=True)
+        return replace(
+            self,
+            y=y,
+            rows=self.rows[is_kept],
+            predictions=self.predictions.take(is_kept),
+            baseline_fitted=self.baseline_fitted[:, is_kept],
+            folds=self.folds[is_kept],
+            covariates_only=self.covariates_only and self.covariates_only.take(is_kept),
+        )
+
     def of_covariates_only(self) -> "HeldOut":
         """Return the results, on the same folds, of the model that has only the covariates."""
         assert self.covariates_only is not None

@@ -259,9 +259,19 @@ class Run(Generic[P, F]):
         return self.held_out.errors(self.response_weights)
 
     @property
+    def faulty_rows(self) -> Ints:
+        """The rows that the method itself found it is not meant for, such as a shutdown's."""
+        return np.zeros(0, dtype=np.int64)
+
+    @cached_property
+    def judged(self) -> HeldOut:
+        """The held-out predictions by which the model is judged: all but the `faulty_rows`."""
+        return self.held_out.without(self.faulty_rows)
+
+    @property
     def beats_baseline(self) -> bool:
         """Whether held-out rows are predicted significantly better than with no selected terms."""
-        return self.held_out.beats_baseline(self.response_weights)
+        return self.judged.beats_baseline(self.response_weights)
 
     # Predicting new rows.
 
@@ -302,7 +312,7 @@ class Run(Generic[P, F]):
         return PredictionUncertainty.of(
             variance_functions=variance_functions,
             column_domain=column_domain,
-            cv_errors=self.held_out.cv_errors(),
+            cv_errors=self.judged.cv_errors(),
             score_domain=score_domain,
         )
 
@@ -312,8 +322,9 @@ class Run(Generic[P, F]):
             return []
         folds = self.outer_folds.for_intervals
         if folds is self.outer_folds:
-            return self.held_out.variance_functions
-        return self._cross_validate(self.fast_procedure, self.sample(), folds).variance_functions
+            return self.judged.variance_functions
+        held_out = self._cross_validate(self.fast_procedure, self.sample(), folds)
+        return held_out.without(self.faulty_rows).variance_functions
 
     def _learn_domain(self, values: Floats) -> ApplicabilityDomain:
         """Learn the region in which the training rows lie, in k variables `values` (k, n)."""
@@ -363,7 +374,7 @@ class Run(Generic[P, F]):
         """
         dataset = self.dataset
         structure = self.inner_folds.structure
-        q2 = self.performance["q2"]
+        q2 = self.judged.errors(self.response_weights)["q2"]
         if q2 >= _ADEQUATE_Q2:
             return None
         if dataset.derived or dataset.covariates is not None or structure.groups is not None:

@@ -20,7 +20,8 @@ from plsformula.analysis.drivers import DEFAULT_FDR, Drivers
 from plsformula.analysis.run import Run
 from plsformula.drivers.chain import ANY_MC_ERROR
 from plsformula.drivers.procedure import SpikeSlabFit, SpikeSlabProcedure
-from plsformula.numerics.types import Floats
+from plsformula.drivers.projection import faulty_rows
+from plsformula.numerics.types import Floats, Ints
 
 
 class SpikeSlabRun(Run[SpikeSlabProcedure, SpikeSlabFit]):
@@ -39,6 +40,11 @@ class SpikeSlabRun(Run[SpikeSlabProcedure, SpikeSlabFit]):
         Predictions converge long before each term's inclusion probability does.
         """
         return replace(self.procedure, mc_error=ANY_MC_ERROR)
+
+    @cached_property
+    def faulty_rows(self) -> Ints:
+        """The rows of another state of the plant, and those with a faulty cell."""
+        return faulty_rows(self.fit.posterior)
 
     @property
     def inclusion(self) -> pd.Series:

@@ -116,6 +116,19 @@ def follows_recorded_values(posterior: Posterior, column: int) -> bool:
     return bool(is_ordinary.all() or np.ptp(effect) > _FAR_EFFECT * np.ptp(effect[is_ordinary]))
 
 
+def faulty_rows(posterior: Posterior) -> Ints:
+    """Return the positions in the user's table of the rows that no equation is meant for.
+
+    Those are the rows of another state, and those with a far cell that the response did not follow.
+    """
+    table = posterior.table
+    has_faulty_cell = np.zeros(table.n, dtype=bool)
+    for column, recorded in table.recorded.items():
+        if not follows_recorded_values(posterior, column):
+            has_faulty_cell |= ~table.is_ordinary(column, recorded)
+    return np.union1d(table.other_state, table.positions[has_faulty_cell])
+
+
 def _predictable_fit(posterior: Posterior) -> Floats:
     """Return the part (n,) of the posterior mean fit that is due to the columns."""
     table = posterior.table

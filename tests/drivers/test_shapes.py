@@ -200,3 +200,19 @@ def test_the_search_for_shapes_does_not_flatter_the_held_out_error():
     tables = (np.exp(noise(60, 8, seed)) for seed in seeds(8))
     fits = (pf.SpikeSlab.from_formula("y ~ .", data).fit() for data in tables)
     assert_mean((res.performance["q2"] for res in fits), at_most=0)
+
+
+@pytest.mark.parametrize("columns", [["temp", "feed", "idle0", "y"], ["feed"]])
+@holds(0.98, runs=3)
+def test_a_few_faulty_rows_do_not_choose_the_model_that_predicts(columns, seed):
+    rng = np.random.default_rng(seed)
+    data, new = plant_tables.overshoot(rng)[:200], plant_tables.overshoot(rng)
+    data.loc[40:51, columns] = 0 if "y" in columns else -9999
+    res = pf.VariableSelection.from_formula("y ~ .", data).fit()
+    assert res.best == "spikeslab"
+    assert "That leaves out 12 rows" in prose(res.summary())
+    assert "miss something" not in prose(res.summary())
+    frame = res.get_prediction(new).summary_frame()
+    # The noise has a standard deviation of 0.5.
+    assert (frame["obs_ci_upper"] - frame["mean"]).median() == pytest.approx(1, abs=0.3)
+    assert (frame["mean"] - new.y).abs().median() < 0.45

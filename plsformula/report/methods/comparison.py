@@ -33,7 +33,11 @@ from plsformula.report.drivers import findings
 from plsformula.report.methods import pls, single, tables
 from plsformula.report.parts import bands, classes, clusters, notes, variable_plots
 from plsformula.report.parts.description import ERROR_NAMES, Description
-from plsformula.report.parts.structure import about_folds, about_held_out_error
+from plsformula.report.parts.structure import (
+    about_folds,
+    about_held_out_error,
+    about_rows_not_judged,
+)
 from plsformula.report.parts.wording import wording_of
 from plsformula.report.render.axes import Axes
 from plsformula.report.render.summary import Facts, Summary, TextTable
@@ -100,11 +104,12 @@ def summarise(
     if comparison.held_out:
         best = comparison.best()
         class_sentences, confusion_tables = classes.held_out_confusion(best)
-        if best.held_out.beats_baseline(comparison.pls.response_weights):
+        if comparison.judged[best.name].beats_baseline(comparison.pls.response_weights):
             sentences.append(_best_method_sentence(comparison))
             sentences += class_sentences
         else:
             sentences.append(_no_method_predicts_sentence(comparison))
+        sentences += about_rows_not_judged(comparison.n_rows_not_judged)
         sentences += about_shortfall_of_drivers(comparison)
         sentences += about_held_out_error(best)
         sentences += notes.about_lags(best)
@@ -131,8 +136,8 @@ def about_shortfall_of_drivers(comparison: Comparison) -> list[str]:
     if shortfall is None:
         return []
     drivers_run, rival = shortfall
-    drivers_rmse = words.number(drivers_run.performance["rmse"], 3)
-    rival_rmse = words.number(rival.performance["rmse"], 3)
+    drivers_rmse = words.number(comparison.judged_errors["rmse"][drivers_run.name], 3)
+    rival_rmse = words.number(comparison.judged_errors["rmse"][rival.name], 3)
     return [
         f"The drivers miss something: their model, {drivers_run.title}, has a held-out error "
         f"(RMSE) of {drivers_rmse}, where {rival.title} has {rival_rmse}."
@@ -157,7 +162,7 @@ def _best_method_sentence(comparison: Comparison) -> str:
     best = comparison.best()
     response = best.dataset.response
     wording = wording_of(response)
-    errors = comparison.performance()
+    errors = comparison.judged_errors
     best_errors = errors.loc[best.name]
     others = [run for run in comparison.runs.values() if run is not best]
 
@@ -369,6 +374,9 @@ def _data_notes(comparison: Comparison) -> list[str]:
     """Name outlying rows, what the folds assume about the rows, and what was done to the data."""
     dataset = comparison.pls.dataset
     predictions = [held_out for name, held_out in comparison.held_out.items() if name != "mean"]
+    if predictions and comparison.best().drivers is not None:
+        # A row that straight lines miss, and the drivers' model does not, is no fault.
+        predictions = [comparison.best().held_out]
     schemes = [comparison.pls.inner_folds]
     if comparison.outer_folds is not None:
         schemes.append(comparison.outer_folds)

@@ -33,7 +33,11 @@ from plsformula.report.drivers import findings, labels
 from plsformula.report.drivers.effects import EffectDescription
 from plsformula.report.methods import comparison, single
 from plsformula.report.parts import classes, notes
-from plsformula.report.parts.structure import about_groups, about_held_out_error
+from plsformula.report.parts.structure import (
+    about_groups,
+    about_held_out_error,
+    about_rows_not_judged,
+)
 from plsformula.report.parts.wording import wording_of
 
 #: With fewer independent rows, or groups of rows, the page warns that small effects cannot show.
@@ -119,7 +123,7 @@ def is_spectrum(dataset: Dataset) -> bool:
 def prediction(run: AnyRun, has_drivers: bool) -> list[str]:
     """Say how well a model predicted held-out rows. Each string is a paragraph."""
     dataset = run.dataset
-    errors = run.performance
+    errors = run.judged.errors(run.response_weights)
     if not run.selected:
         return [
             f"Not from these variables. None predicted unseen rows "
@@ -137,11 +141,12 @@ def prediction(run: AnyRun, has_drivers: bool) -> list[str]:
         return paragraphs + about_held_out_error(run)
 
     wording = wording_of(dataset.response)
-    response_sd = float(dataset.matrices.y[0].std(ddof=1))
+    response_sd = float(np.delete(dataset.matrices.y[0], run.faulty_rows).std(ddof=1))
     paragraphs = [f"On rows that it had not seen, {model} {wording.how_well(errors, response_sd)}"]
     # There are no such sentences unless there are classes.
     about_misclassification, _ = classes.held_out_confusion(run)
     paragraphs += about_misclassification
+    paragraphs += about_rows_not_judged(len(np.setdiff1d(run.held_out.rows, run.judged.rows)))
     paragraphs += about_held_out_error(run)
     if dataset.covariates:
         covariate_errors = run.held_out.of_covariates_only().errors(run.response_weights)

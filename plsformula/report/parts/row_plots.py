@@ -147,7 +147,7 @@ class _QuantityChart:
 
     def draw_guides(self, ax: Axes) -> None:
         """Draw the line of perfect predictions."""
-        mean = self._run.held_out.observed[self.variable].mean()
+        mean = self._run.judged.observed[self.variable].mean()
         ax.axline((mean, mean), slope=1, **REFERENCE_LINE_STYLE)
 
 
@@ -204,7 +204,7 @@ def observed_against_predicted(
         xlabel = chart.quantity[0].upper() + chart.quantity[1:]
     ax = axes.prepare(ax, xlabel, f"Observed {run.dataset.response.variables[chart.variable]}")
 
-    x, y = chart.coordinates(run.held_out.observed, run.held_out.predictions)
+    x, y = chart.coordinates(run.judged.observed, run.judged.predictions)
     if test is None:
         _scatter(ax, x, y, BLUE)
     else:

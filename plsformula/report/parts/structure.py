@@ -239,6 +239,16 @@ def about_held_out_error(run: AnyRun) -> list[str]:
     return notes
 
 
+def about_rows_not_judged(n_rows: int) -> list[str]:
+    """Say that a verdict on the held-out errors leaves out some faulty rows, if it does."""
+    if n_rows == 0:
+        return []
+    return [
+        f"That leaves out {words.count(n_rows, 'row')} with a shutdown or a faulty cell. "
+        "The table of errors has every row."
+    ]
+
+
 def _about_shuffled_folds(run: AnyRun) -> list[str]:
     """Also give the error with shuffled folds, if only the table's order suggests a time series.
 
@@ -250,8 +260,8 @@ def _about_shuffled_folds(run: AnyRun) -> list[str]:
         return []
     response = run.dataset.response
     error_key, se_key = response.family.criterion
-    block_errors = run.performance
-    shuffled_errors = shuffled.errors(run.response_weights)
+    block_errors = run.judged.errors(run.response_weights)
+    shuffled_errors = shuffled.without(run.faulty_rows).errors(run.response_weights)
     if block_errors[error_key] - shuffled_errors[error_key] <= block_errors[se_key]:
         return []
 
