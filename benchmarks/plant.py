@@ -7,6 +7,7 @@ slopes are those across the middle half of each variable's values, as `drivers` 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import click
 import numpy as np
@@ -25,7 +26,11 @@ class Answer:
         drivers = self.result.drivers
         self.named = {term for terms in drivers["terms"] for term in terms}
         self.findings = drivers.set_index(drivers["terms"].str[0])
-        self.summary = " ".join(str(self.result.summary()).split())
+
+    @cached_property
+    def summary(self):
+        """The printed summary, on one line."""
+        return " ".join(str(self.result.summary()).split())
 
     def says(self, term, pattern, *expected):
         """Tell whether a shape matches, with each number as in `expected`: (value, tolerance)."""

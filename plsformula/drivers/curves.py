@@ -14,6 +14,7 @@ import numpy as np
 from plsformula.drivers.features import Feature, Settings, as_modelled
 from plsformula.drivers.posterior import Posterior
 from plsformula.drivers.projection import follows_recorded_values
+from plsformula.numerics.arrays.grouping import renumbered, within_group_deviations
 from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
 
 #: The middle of a variable's values is between the first of these pairs of quantiles that differ.
@@ -104,12 +105,32 @@ class Curve:
     @cached_property
     def middle(self) -> tuple[float, float]:
         """The ends of the middle half of the lead column's values, or of a wider share."""
+        values = self.ascending
+        if self.posterior.table.layout.paired:
+            values = values.mean() + self._centred(self.values[None])[0]
         for shares in _MIDDLE_QUANTILES:
             # Without interpolation, each end is a setting that really occurred.
-            low, high = np.quantile(self.ascending, shares, method="nearest")
+            low, high = np.quantile(values, shares, method="nearest")
             if high > low:
                 break
         return float(low), float(high)
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation of the lead column's `values`."""
+        return float(self._centred(self.values[None]).std(ddof=1))
+
+    def _centred(self, variables: Floats) -> Floats:
+        """Centre variables (k, n) in the rows that count.
+
+        A paired design shows only what differences within a pair do, so there each pair is centred.
+        """
+        layout = self.posterior.table.layout
+        kept = self.posterior.kept
+        variables = variables.compress(kept, axis=1)
+        if layout.paired:
+            return within_group_deviations(variables, renumbered(layout.unit_of_row[kept]))
+        return np.asarray(variables - variables.mean(axis=1, keepdims=True))
 
     @cached_property
     def gains(self) -> Floats:
@@ -205,8 +226,7 @@ class Curve:
         """The centred values (model columns, kept rows) of the terms and their shapes."""
         table = self.posterior.table
         values = np.vstack([table.x[self.columns], *(shape.values(table) for shape in self.shapes)])
-        values = values.compress(self.posterior.kept, axis=1)
-        return np.asarray(values - values.mean(axis=1, keepdims=True))
+        return self._centred(values)
 
     @cached_property
     def sizes(self) -> Floats:

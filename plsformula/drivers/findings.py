@@ -113,14 +113,13 @@ def describe_set(
         named += delays[lagged_variable[term]].terms if lagged_variable[term] >= 0 else [term]
     named = list(dict.fromkeys(named))
 
-    kept = posterior.kept
-    y_sd = posterior.table.y[kept].std(ddof=1)
+    y_sd = posterior.table.y[posterior.kept].std(ddof=1)
     slope = NO_SLOPE
     effects = curve.sizes / y_sd
     is_directed = False
     if len(curve.columns) == len(curve.terms):
         slope = Estimate.of(curve.slopes, curve)
-        standardised = curve.slopes * curve.values[kept].std(ddof=1) / y_sd
+        standardised = curve.slopes * curve.spread / y_sd
         is_directed = bool(np.abs(standardised).sum() > effects.sum() / 2)
         # The effects of a column's lags may cancel, and their lasting effect is then truly 0.
         is_directed |= bool(codes) and curve.probability_of(lambda _: True) < 0.5

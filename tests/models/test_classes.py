@@ -85,7 +85,8 @@ def test_rare_failures_among_many_sensors_are_explained():
     assert res.pls.cv_results["rmse"].idxmin() == 0 < res.pls.ncomp
     assert res.methods == ["vip", "beta", "lasso", "stepwise"]
     assert res.selection.loc[["s1", "s2", "s3"]].all(axis=None)
-    assert sorted(res.drivers["terms"][:3]) == [["s1"], ["s2"], ["s3"]]
+    # s1 has a z statistic of only 3.4 here, which an idle column reaches in one table of six.
+    assert sorted(res.drivers["terms"]) in ([["s2"], ["s3"]], [["s1"], ["s2"], ["s3"]])
     found, false = res.confusion()["fail"]
     assert (
         f"finds {found} of the {fails.sum()} fail rows, and {false} of its {found + false}"
@@ -302,3 +303,25 @@ def test_gaps_that_depend_on_the_class_are_pointed_out():
     assert f"depend on the class, in x1 ({count} of {count} B rows, 0 of" in prose(
         fit("pls", data).summary()
     )
+
+
+def test_the_marker_of_one_class_has_one_row_that_names_it():
+    x, rng = sensors(300, 5, 0)
+    classes = rng.choice([*"ABC"], 300)
+    data = x.assign(x0=x.x0 + 4 * (classes == "B"), y=classes)
+    res = pf.VariableSelection.from_formula("y ~ .", data).fit(["vip"], outer_cv=None)
+    rows = [line.split() for line in str(res.summary().tables[0]).splitlines()]
+    assert [row[-2:] for row in rows if row[0] == "x0"] == [["B", "+"]]
+
+
+def test_in_pairs_the_effect_is_that_of_a_difference_within_a_pair():
+    """Within the pairs, the standardised slope of one column is a correlation."""
+    subjects, rng = sensors(30, 4, 0)
+    data = (3 * subjects).loc[np.arange(60) // 2] + 0.3 * rng.standard_normal((60, 4))
+    data = data.rename_axis("subject").reset_index()
+    is_after = np.arange(60) % 2
+    data = data.assign(x0=data.x0 + is_after, y=np.where(is_after, "treated", "control"))
+    model = pf.VariableSelection.from_formula("y ~ . - subject", data, groups="subject")
+    found = model.fit(["vip"], outer_cv=None).drivers.iloc[0]
+    within = data.x0 - data.groupby("subject").x0.transform("mean")
+    assert found["effect"] == pytest.approx(np.corrcoef(within, is_after)[0, 1], abs=0.03)

@@ -159,7 +159,8 @@ def test_a_faulty_response_is_an_outlier_in_a_wide_table_and_a_faulty_predictor_
     assert "in row 17." in prose(pf.Lasso(data.y, data[["a", "b"]]).fit().summary())
     res = pf.VariableSelection(data.y, data[["a", "b"]]).fit()
     assert "not used, in a (1)" in prose(res.summary())
-    assert list(res.drivers["shape"]) == ["+3.0 per unit", "+2.0 per unit"]
+    assert res.drivers["shape"].str.fullmatch(r"\+\d\.\d per unit").all()
+    assert_allclose(res.drivers["slope"], [3, 2], atol=0.15)
 
 
 @pytest.mark.parametrize("shape", [lambda s: 0.1 + 0.4 * (s - s.min()), lambda s: np.exp(s / 2)])

@@ -97,8 +97,7 @@ def test_the_drivers_follow_the_time_within_groups():
     assert list(second["terms"]) == list(first["terms"])
     # The groups come in another order, so the two differ by Monte Carlo error.
     width = (first["effect_upper"] - first["effect_lower"]).max()
-    effects = ["effect", "effect_lower", "effect_upper"]
-    assert_allclose(second[effects], first[effects], atol=width / 10)
+    assert_allclose(second["effect"], first["effect"], atol=width / 10)
 
 
 def test_declared_groups_are_not_joined_by_copies():

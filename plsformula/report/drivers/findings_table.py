@@ -9,9 +9,14 @@ A row is one credible set. It gives the posterior probability that at least one 
 driver, their joint standardised effect with its 95% credible interval, and the same effect as a
 slope in the data's own units. An effect that is no straight line is named in that cell instead, and
 spelt out under the table.
+
+With more than two classes, a variable has one row, which says the classes that it sets apart:
+
+    Driver      Probability       Effect [95%]   Sets apart
+    proline           >0.99  0.39 [0.30, 0.48]   Barolo +, Grignolino -
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -31,6 +36,8 @@ from plsformula.report.render.summary import TextTable
 _MAX_UNIT_LENGTH = 14
 #: A standardised effect below this size gets a third decimal.
 _SMALL_EFFECT = 0.1
+#: What follows a class in which a variable is high, low, or neither.
+_SIGNS = {1: " +", -1: " -", 0: ""}
 
 
 def tabulate_findings(drivers: Drivers, max_rows: int | None) -> list[TextTable]:
@@ -39,6 +46,8 @@ def tabulate_findings(drivers: Drivers, max_rows: int | None) -> list[TextTable]
     shown = drivers.findings[:max_rows]
     if not shown:
         return []
+    if dataset.response.family.has_classes and dataset.response.has_several_columns:
+        return [_tabulate_by_variable(drivers, max_rows)]
 
     row_labels = [labels.row_label(dataset, column, finding) for column, finding in shown]
     findings = [finding for _, finding in shown]
@@ -56,8 +65,45 @@ def tabulate_findings(drivers: Drivers, max_rows: int | None) -> list[TextTable]
         for label, shape in zip(row_labels, shapes, strict=True)
         if not shape.is_plain and shape.text != shape.brief
     ]
-    sentences += _footer(dataset, findings, n_omitted=len(drivers.findings) - len(shown))
+    sentences += wording_of(dataset.response).effect_notes()
+    sentences += _about_signs_and_omissions(dataset, findings, len(drivers.findings) - len(shown))
     return [TextTable(frame, footer=" ".join(sentences))]
+
+
+def _tabulate_by_variable(drivers: Drivers, max_rows: int | None) -> TextTable:
+    """Tabulate the findings on several classes, with those that share a first term in one row."""
+    dataset = drivers.dataset
+    by_term: dict[int, dict[int, Finding]] = {}
+    for column, finding in drivers.findings:
+        by_term.setdefault(finding.terms[0], {})[column] = finding
+    shown = list(by_term.values())[:max_rows]
+
+    surest = [next(iter(by_class.values())) for by_class in shown]
+    cells = {
+        "Probability": [labels.probability_as_decimal(finding.probability) for finding in surest],
+        "Effect [95%]": [_effect_with_interval(finding) for finding in surest],
+        "Sets apart": [_classes_set_apart(dataset, by_class) for by_class in shown],
+    }
+    names = [labels.finding_name(dataset, finding) for finding in surest]
+    sentences = [
+        "A driver is high in a class marked +, and low in one marked -.",
+        "Its effect is on the probability of the first class named.",
+    ]
+    sentences += _about_signs_and_omissions(dataset, surest, len(by_term) - len(shown))
+    frame = pd.DataFrame(cells, index=names).rename_axis("Driver")
+    return TextTable(frame, footer=" ".join(sentences))
+
+
+def _classes_set_apart(dataset: Dataset, by_class: Mapping[int, Finding]) -> str:
+    """List the classes in which a variable is high or low: ``A +, B -``."""
+    levels = dataset.response.levels
+    signs = [np.sign(each.effect.mean) * labels.has_direction(each) for each in by_class.values()]
+    phrases = [
+        f"{levels[column]}{_SIGNS[int(sign)]}" for column, sign in zip(by_class, signs, strict=True)
+    ]
+    # What marks one class must count against all the others, which is no news.
+    is_marker = len(signs) == len(levels) and signs[0] not in signs[1:]
+    return phrases[0] if is_marker else ", ".join(phrases)
 
 
 def _effect_with_interval(finding: Finding) -> str:
@@ -99,10 +145,11 @@ def _slope_unit(dataset: Dataset, finding: Finding) -> str:
     return unit.strip()
 
 
-def _footer(dataset: Dataset, findings: Sequence[Finding], n_omitted: int) -> list[str]:
+def _about_signs_and_omissions(
+    dataset: Dataset, findings: Sequence[Finding], n_omitted: int
+) -> list[str]:
     """Explain the signs of the effects of the `findings` shown, and count those that are not."""
-    sentences = wording_of(dataset.response).effect_notes()
-
+    sentences = []
     opposite_terms = [term for finding in findings for term in finding.opposite]
     if opposite_terms:
         names = bands.variable_list(dataset, opposite_terms)

@@ -205,9 +205,6 @@ class _TwoClasses(_Classes):
 class _ManyClasses(_Classes):
     equation_notes = ("A row gets the class whose line is the largest.",)
 
-    def effect_notes(self) -> list[str]:
-        return ["Effects are on the probability of the class named."]
-
     def notes(self, standardised: bool) -> list[str]:
         return ["Each class is set against the rest. VIP and AUC are pooled over the classes."]
 
