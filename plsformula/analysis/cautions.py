@@ -3,6 +3,7 @@
 - A column that was computed from the response explains it perfectly.
 - A controller's valve moves because the response did.
 - An age that rises steadily cannot be told from anything else that changes with time.
+- A set point that was moved once cannot be told from anything else that happened then.
 
 These checks change no finding. They only say which ones need an engineer's knowledge. A *finding*
 is a credible set of terms (see `plsformula.analysis.drivers`).
@@ -17,6 +18,7 @@ from plsformula.drivers import rivals
 from plsformula.drivers.findings import Finding
 from plsformula.drivers.posterior import Posterior
 from plsformula.drivers.projection import unpredicted
+from plsformula.numerics.arrays.collinearity import are_near_copies
 from plsformula.numerics.types import Floats
 
 #: A relation is almost exact if it leaves less than this share of the response's variance.
@@ -116,3 +118,16 @@ def only_counts_time(finding: Finding) -> bool:
     """Tell whether a finding's first term is a near-copy of time itself."""
     curve = finding.curve
     return bool(rivals.counts_time(curve.posterior.table, curve.lead_columns).all())
+
+
+def changed_only_once(finding: Finding) -> bool:
+    """Tell whether a finding's first term is a near-copy of a single step in a time series."""
+    curve = finding.curve
+    table = curve.posterior.table
+    if not table.layout.serial or len(curve.lead_columns) > 2:
+        return False
+    x = curve.values - curve.values.mean()
+    n_before = np.arange(1, len(x))
+    # The correlation with the indicator of the rows up to each time.
+    lengths = np.sqrt(n_before * (1 - n_before / len(x))) * np.linalg.norm(x)
+    return bool(are_near_copies(x.cumsum()[:-1] / lengths).any())

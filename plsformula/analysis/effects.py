@@ -27,7 +27,7 @@ from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.outline import Outline, outline_of
 from plsformula.analysis.profiles import curve_along, levels_of, profile_of
 from plsformula.drivers.curves import Curve
-from plsformula.drivers.features import Change, Levels, Pair, Smooth
+from plsformula.drivers.features import Change, Corner, Levels, Pair, Smooth
 from plsformula.drivers.findings import Estimate, Finding
 from plsformula.drivers.posterior import Posterior
 from plsformula.numerics.types import Floats, Ints
@@ -197,11 +197,42 @@ class Effect:
         return levels, self.curve.mean_at(self.curve.settings_at(levels))
 
     @cached_property
+    def corner(self) -> Corner | None:
+        """The two conditions under which the response jumps, if the variable is probably in one."""
+        curve = self.finding.curve
+        corners = [shape for shape in curve.shapes if isinstance(shape, Corner)]
+        corners = [corner for corner in corners if curve.lead in corner.columns]
+        if self.curve is not curve or curve.probability_of(corners.__contains__) < _LIKELY:
+            return None
+        return max(corners, key=self._posterior.probability)
+
+    def _either_side(self, corner: Corner, column: int) -> tuple[float, float]:
+        """Return a column's median where it fails a corner's condition, and where it meets it."""
+        x = self._posterior.table.x[column]
+        holds = corner.holds(column, x)
+        return float(np.median(x[~holds])), float(np.median(x[holds]))
+
+    def _interaction_in(self, corner: Corner) -> Interaction:
+        """Return the slopes across the corner's edge, with the partner outside it and inside."""
+        curve = self.finding.curve
+        (other,) = set(corner.columns) - {curve.lead}
+        ends = np.array(self.realistic_range)
+        values = list(self._either_side(corner, other))
+        slopes = [
+            np.diff(curve.draws_at({curve.lead: ends, other: np.full(2, value)}))[:, 0]
+            / (ends[1] - ends[0])
+            for value in values
+        ]
+        return Interaction(int(self._posterior.table.terms.term_of_column[other]), values, slopes)
+
+    @cached_property
     def interaction(self) -> Interaction | None:
         """How the slope depends on the likeliest partner, if the variable probably has one."""
         curve = self.curve
         if curve is None:
             return None
+        if self.corner is not None:
+            return self._interaction_in(self.corner)
         table = self._posterior.table
         term_of = table.terms.term_of_column
         terms_in_pair = {
@@ -282,6 +313,8 @@ class Effect:
         if self.curve is None:
             sizes = self.drivers.dataset.matrices.terms.sizes[[*self.finding.terms, *parents]]
             return "product" if len(parents) == 2 and (sizes == 1).all() else "size"
+        if self.corner is not None:
+            return "product"
         if self.acts_by_level:
             return "levels"
         if len(parents):
@@ -295,6 +328,8 @@ class Effect:
         curve = self.curve
         if curve is None:
             return Curve(self._posterior, [self.varied_term]).middle
+        if self.corner is not None:
+            return self._either_side(self.corner, curve.lead)
         if self.kind == "levels":
             levels, means = self.level_means
             if len(levels) == 2:

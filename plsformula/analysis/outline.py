@@ -13,7 +13,7 @@ import numpy as np
 from plsformula.drivers.curves import Curve
 from plsformula.drivers.features import Knotted, Step
 from plsformula.drivers.findings import Estimate
-from plsformula.numerics.types import Floats, evenly_spaced
+from plsformula.numerics.types import Floats, evenly_spaced, reciprocal
 
 #: The curve is evaluated at this many of the driver's values at most, evenly spaced in rank.
 _MAX_POINTS = 400
@@ -27,6 +27,12 @@ _STRAIGHT = 0.03
 _AGREEMENT = 0.8
 #: A peak falls on both sides by at least this share of the curve's whole range.
 _MIN_FALL = 0.08
+#: A curve has several summits if it dips between them by this share of its range.
+_MAX_DIP = 0.25
+#: A summit is flat if the stretch within this share of its fall from the top
+_NEAR_TOP = 0.1
+#: is this share of the stretch within half. For a parabola the share is 0.45.
+_FLAT = 0.6
 #: Knots are tried at these quantiles, and at those of the model's own shapes.
 _KNOT_SHARES = np.linspace(0.05, 0.95, 19)
 #: A figure describes a curve if it leaves less than this share of its variance.
@@ -39,17 +45,21 @@ class Outline:
 
     Attributes
     ----------
-    kind : {"straight", "peak", "trough", "step", "hinge", "uneven"}
+    kind : {"straight", "peak", "trough", "step", "hinge", "ramp", "uneven"}
     at : float
-        Where the peak, the trough, the step or the hinge is.
+        Where the peak, the trough, the step or the hinge is, or where the ramp starts.
     before, after : Estimate or None
-        For a hinge, the slopes on its two sides. For a step, the slope, and the step's height.
+        For a hinge, the slopes on its two sides. For a step, the slope, and the step's height. For
+        a ramp, both are its slope.
+    until : float
+        Where a ramp ends, or a peak or a trough that is flat.
     """
 
     kind: str
     at: float = np.nan
     before: Estimate | None = None
     after: Estimate | None = None
+    until: float = np.nan
 
 
 def outline_of(curve: Curve) -> Outline:
@@ -89,13 +99,29 @@ def _extreme(curve: Curve) -> Outline | None:
         if fall > best_fall:
             draws = sign * curve.draws_at(curve.settings_at(grid[[top, *feet]]))[curve.is_in]
             if np.mean(draws[:, 0] > draws[:, 1:].max(axis=1)) >= _AGREEMENT:
-                best = Outline(kind, float(grid[top]))
+                best = _summit(kind, grid, heights, fall)
                 best_fall = fall
     return best
 
 
+def _summit(kind: str, grid: Floats, heights: Floats, fall: float) -> Outline:
+    """Locate the top of some `heights`, which `fall` by at least so much on either side."""
+    top = int(heights.argmax())
+    # With a single summit, the heights would only rise up to it, and only fall after it.
+    rising = np.maximum.accumulate(heights[:top])
+    falling = np.maximum.accumulate(heights[top:][::-1])[::-1]
+    single = np.append(rising, falling)
+    if (single - heights).max() > _MAX_DIP * np.ptp(heights):
+        return Outline("uneven")
+    near_top = grid[single >= heights[top] - _NEAR_TOP * fall]
+    upper_half = grid[single >= heights[top] - fall / 2]
+    if np.ptp(near_top) > _FLAT * np.ptp(upper_half):
+        return Outline(kind, float(near_top[0]), until=float(near_top[-1]))
+    return Outline(kind, float(grid[top]))
+
+
 def _broken_line(curve: Curve, x: Floats, mean: Floats, draws: Floats) -> Outline:
-    """Fit a line with one hinge or one step to the `mean` curve at the points `x`."""
+    """Fit a line with one hinge or one step, or a ramp, to the `mean` curve at the points `x`."""
     knots = np.quantile(x, _KNOT_SHARES).tolist()
     for shape in curve.shapes:
         if isinstance(shape, Knotted) and shape.column == curve.lead:
@@ -114,11 +140,29 @@ def _broken_line(curve: Curve, x: Floats, mean: Floats, draws: Floats) -> Outlin
     centred = np.array([basis - basis.mean(axis=1, keepdims=True) for _, _, basis in figures])
     fits = np.array([_projection(basis, mean) @ basis for basis in centred])
     unexplained = ((mean - fits) ** 2).sum(axis=1) / (mean @ mean)
-    if unexplained.min() > _ADEQUATE:
-        return Outline("uneven")
+    ramp, left_by_ramp = _ramp(curve, x, mean, draws)
+    if left_by_ramp < min(unexplained.min() / 2, _ADEQUATE):
+        return ramp
     kind, knot, basis = figures[int(unexplained.argmin())]
+    # A hinge is a fair sketch of a smooth curve, but one step is none of a staircase.
+    if unexplained.min() > (_STRAIGHT if kind == "step" else _ADEQUATE):
+        return Outline("uneven")
     before, after = _projection(basis, draws).T
     return Outline(kind, knot, Estimate.of(before, curve), Estimate.of(after, curve))
+
+
+def _ramp(curve: Curve, x: Floats, mean: Floats, draws: Floats) -> tuple[Outline, float]:
+    """Fit a line that is level at both ends. Also return the share of the variance it leaves."""
+    knots = np.quantile(x, _KNOT_SHARES)
+    low, high = knots[np.array(np.triu_indices(len(knots), 1))]
+    ramps = np.clip(x, low[:, None], high[:, None])
+    ramps -= ramps.mean(axis=1, keepdims=True)
+    is_inside = (x[0] < low) & (high < x[-1])
+    explained = (ramps @ mean) ** 2 * reciprocal(np.vecdot(ramps, ramps)) * is_inside
+    best = int(explained.argmax())
+    slope = Estimate.of(_projection(ramps[[best]], draws)[:, 0], curve)
+    outline = Outline("ramp", float(low[best]), slope, slope, float(high[best]))
+    return outline, float(1 - explained[best] / (mean @ mean))
 
 
 def _projection(basis: Floats, curves: Floats) -> Floats:

@@ -25,6 +25,8 @@ import numpy as np
 from scipy.special import expit, ndtri_exp
 
 from plsformula.drivers.credible_sets import least_probability
+from plsformula.drivers.curves import Curve
+from plsformula.drivers.features import Bend
 from plsformula.drivers.findings import Finding
 from plsformula.drivers.posterior import Posterior
 from plsformula.methods import heavy_tails
@@ -51,6 +53,13 @@ class Confirmation(ABC):
         rows = slice(None) if posterior.kept.all() else posterior.kept
         self._terms = table.terms
         self._x = table.x[:, rows]
+        bends = [each for each in posterior.features if isinstance(each, Bend)]
+        bent_columns = {bend.column for bend in bends if posterior.probability(bend) > 0.5}
+        if bent_columns:
+            self._x = self._x.copy()
+        for column in bent_columns:  # These are tested by their curves, since a line may show none.
+            term = int(self._terms.term_of_column[column])
+            self._x[column] = Curve(posterior, [term]).contribution
         self._y = table.y[rows]
         self._covariates = None if table.covariates is None else table.covariates[:, rows]
 

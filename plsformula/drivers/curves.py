@@ -18,8 +18,10 @@ from plsformula.numerics.arrays.grouping import renumbered, within_group_deviati
 from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
 
 #: The middle of a variable's values is between the first of these pairs of quantiles that differ.
-#: The wider ones are for a variable that mostly stays at one setting.
-_MIDDLE_QUANTILES = ((0.25, 0.75), (0.1, 0.9), (0, 1))
+#: The wider ones are for a variable that mostly stays at one setting,
+_MIDDLE_QUANTILES = ((0.25, 0.75), (0.1, 0.9), (0.03, 0.97), (0, 1))
+#: at which a sensor's noise spans less than this share of the distance between the third pair.
+_NOISE_SHARE = 0.1
 #: A function of a variable with at most this many values is interpolated by parabolas.
 _MAX_LEVELS_FOR_PARABOLAS = 20
 
@@ -108,10 +110,11 @@ class Curve:
         values = self.ascending
         if self.posterior.table.layout.paired:
             values = values.mean() + self._centred(self.values[None])[0]
+        noise = _NOISE_SHARE * np.ptp(np.quantile(values, _MIDDLE_QUANTILES[2]))
         for shares in _MIDDLE_QUANTILES:
             # Without interpolation, each end is a setting that really occurred.
             low, high = np.quantile(values, shares, method="nearest")
-            if high > low:
+            if high - low > noise:
                 break
         return float(low), float(high)
 

@@ -26,6 +26,7 @@ import numpy as np
 from plsformula.drivers import features as kinds
 from plsformula.drivers.features import Feature
 from plsformula.drivers.table import TrainingTable, blocks_of
+from plsformula.methods.heavy_tails import HEAVY_KURTOSIS
 from plsformula.numerics.kernels.bins import add_sums_by_bin
 from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced, reciprocal
 from plsformula.progress import raise_if_cancelled
@@ -156,6 +157,27 @@ class Dictionary:
                         kinds.Threshold(column, float(edge), side, as_recorded=True, cost=cost)
                     )
         return offered
+
+    def two_sided_effects(self) -> list[Feature]:
+        """Return the squares that say more about the response than their lines do.
+
+        They are the only shapes for classes and spiky responses, such as a part that fails on
+        either side of a specification. A long-tailed column's square would fit single rows.
+        """
+        table = self._table
+        y = table.y - table.y.mean()
+        y /= y.std() or 1.0
+        squares: list[Feature] = []
+        for block in self._blocks(np.flatnonzero(self._is_bendable & np.isnan(table.log_origins))):
+            z = (table.x[block] - table.mean[block, None]) / table.sd[block, None]
+            squared = z * z - 1
+            sums_of_squares = np.vecdot(squared, squared)
+            scores = (squared @ y) ** 2 / sums_of_squares
+            is_light_tailed = 1 + sums_of_squares / table.n <= HEAVY_KURTOSIS
+            is_wanted = is_light_tailed & (scores > np.maximum((z @ y) ** 2 / table.n, _MIN_SCORE))
+            for i in _best(scores, is_wanted, _MAX_SHAPES):
+                squares.append(kinds.Power(int(block[i]), 2, False, cost=self._square_cost))
+        return squares
 
     def screen(self, vectors: Floats, in_model: Ints) -> list[Feature]:
         """Return the shapes with the best scores.
@@ -382,7 +404,9 @@ class Dictionary:
             coded = np.intersect1d(coded, in_model)
         shapes: list[Feature] = [kinds.Levels(j, cost=_LEVELS_COST) for j in coded.tolist()]
         for column in in_model.tolist():
-            if np.sum(table.imputed.get(column, 0)) >= _MIN_ROWS_BEYOND_KNOT:
+            # Far cells have their own step already, which says that the response follows them.
+            is_far = ~table.is_ordinary(column, table.recorded.get(column, table.x[column]))
+            if np.sum(table.imputed.get(column, False) & ~is_far) >= _MIN_ROWS_BEYOND_KNOT:
                 shapes.append(kinds.Imputed(column, cost=_IMPUTED_COST))
         return shapes
 
@@ -401,18 +425,22 @@ class Dictionary:
         if isinstance(feature, kinds.Change):
             cost = _CHANGE_COST + 2 * _REFINEMENT_COST
             return [replace(feature, row=row, cost=cost) for row in self._near(feature.row, 1)]
+        if isinstance(feature, kinds.Ramp):
+            cost = _RAMP_COST + 2 * _REFINEMENT_COST
+            lows = self._knots_near(feature.column, feature.low, max(table.n // 30, 1))
+            highs = self._knots_near(feature.column, feature.high, max(table.n // 30, 1))
+            ends = [(low, feature.high) for low in lows] + [(feature.low, high) for high in highs]
+            return [kinds.Ramp(feature.column, a, b, cost=cost) for a, b in ends if a < b]
         if not isinstance(feature, kinds.Knotted) or feature.as_recorded:
             return []
 
-        ascending = table.ascending(feature.column)
-        rank = int(np.searchsorted(ascending, feature.knot, side="right"))
         if isinstance(feature, kinds.Step):
-            ranks = self._near(rank, 1)
+            least_distance = 1
             cost = _STEP_COST + 2 * _REFINEMENT_COST
         else:  # A hinge changes little when its knot passes a few rows.
-            ranks = self._near(rank, max(table.n // 100, 1))
+            least_distance = max(table.n // 100, 1)
             cost = _THRESHOLD_COST + _REFINEMENT_COST
-        knots = [float(ascending[rank - 1] + ascending[rank]) / 2 for rank in ranks]
+        knots = self._knots_near(feature.column, feature.knot, least_distance)
         moved: list[Feature] = [replace(feature, knot=knot, cost=cost) for knot in knots]
         # On the grid, a hinge may have fitted better than a step whose knot was a few rows off.
         return [
@@ -437,6 +465,12 @@ class Dictionary:
     def _margin(self) -> int:
         """The fewest rows on either side of a knot. Replicates count as one."""
         return _MIN_ROWS_BEYOND_KNOT * self._table.n // self._table.layout.m
+
+    def _knots_near(self, column: int, knot: float, least_distance: int) -> list[float]:
+        """Return other knots for a column, at least so many rows from one."""
+        ascending = self._table.ascending(column)
+        ranks = self._near(int(np.searchsorted(ascending, knot, side="right")), least_distance)
+        return [float(ascending[rank - 1] + ascending[rank]) / 2 for rank in ranks]
 
     def _near(self, rank: int, least_distance: int) -> list[int]:
         """Return ranks on both sides of one, at distances that treble up to a tenth of the rows."""

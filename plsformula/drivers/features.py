@@ -19,7 +19,7 @@ import numpy as np
 from plsformula.drivers.table import TrainingTable, midway_quantiles
 from plsformula.numerics.arrays import basis_expansion as basis
 from plsformula.numerics.kernels.kalman import smooth_exponentially
-from plsformula.numerics.types import Floats
+from plsformula.numerics.types import Bools, Floats
 
 #: The values (points,) at which some columns are held, by column. The others keep to their means.
 Settings = Mapping[int, Floats]
@@ -254,10 +254,50 @@ class Pair(Feature):
         for column in self.columns:
             factor: basis.ScalarFunction = basis.Column(column)
             if table.ascending(column)[[0, -1]].tolist() != [0, 1] or table.n_distinct[column] > 2:
-                factor = basis.Centred(
-                    factor, _rounded(table.mean[column], _PRECISION * table.sd[column])
-                )
+                centre = _rounded(table.mean[column], _PRECISION * table.sd[column])
+                factor = basis.Centred(factor, centre) if centre else factor
             factors.append(factor)
+        return [basis.Product(*factors)]
+
+
+@dataclass(frozen=True)
+class Corner(Feature):
+    """1 where two conditions both hold. Each is that a column is above its knot, or is not."""
+
+    first: int
+    second: int
+    knots: tuple[float, float]
+    are_above: tuple[bool, bool]
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        """Its two columns."""
+        return self.first, self.second
+
+    def holds(self, column: int, x: Floats) -> Bools:
+        """Tell which values of one of its columns meet that column's condition."""
+        i = self.columns.index(column)
+        return np.asarray((x > self.knots[i]) == self.are_above[i])
+
+    def values(self, table: TrainingTable) -> Floats:
+        """Return the indicator in the table's rows."""
+        return self.held(table, {column: table.x[column] for column in self.columns})
+
+    def held(self, table: TrainingTable, settings: Settings) -> Floats:
+        """Return the indicator at the settings."""
+        n_points = len(next(iter(settings.values())))
+        first, second = (
+            self.holds(column, settings.get(column, np.full(n_points, table.mean[column])))
+            for column in self.columns
+        )
+        return (first & second)[None].astype(np.float64)
+
+    def basis(self, table: TrainingTable) -> list[basis.ScalarFunction]:
+        """Return the product of two steps, less 1 for a step that is to face down."""
+        factors: list[basis.ScalarFunction] = []
+        for column, knot, is_above in zip(self.columns, self.knots, self.are_above, strict=True):
+            step = _step(column, table.x[column], knot)
+            factors.append(step if is_above else basis.Centred(step, 1.0))
         return [basis.Product(*factors)]
 
 
@@ -329,8 +369,8 @@ class Imputed(Shape):
 class Rival(Feature):
     """Another explanation of the response, with given values (width, n).
 
-    Its `kind` is "factor", "states", "trend", "cycle", "start-up" or "outlier". Its `number` tells
-    it from others of the kind: for an outlier it is the row, and for a cycle the period.
+    Its `kind` is "factor", "states", "trend", "cycle", "start-up", "covariate" or "outlier". Its
+    `number` tells it from others of the kind: an outlier's is the row, and a cycle's the period.
     """
 
     kind: str

@@ -21,6 +21,7 @@ import numpy as np
 
 from plsformula.drivers import rivals
 from plsformula.drivers.candidates import Candidates
+from plsformula.drivers.corners import corners_of_faults
 from plsformula.drivers.dictionary import N_PROBES, Dictionary
 from plsformula.drivers.error_model import PARAMETER_COST, ErrorModel
 from plsformula.drivers.features import Feature, Knotted, Rival, Smooth
@@ -28,6 +29,7 @@ from plsformula.drivers.robustness import Robustness, robust_fit
 from plsformula.drivers.search import Model, Search
 from plsformula.drivers.table import TrainingTable
 from plsformula.drivers.time_series import sandwich_inflation
+from plsformula.methods.heavy_tails import is_heavy_tailed
 from plsformula.numerics.types import Floats, Ints, evenly_spaced
 from plsformula.outliers.variance_function import robust_sd
 
@@ -93,11 +95,21 @@ def fit_pilot(table: TrainingTable, shapes: bool, screen: bool) -> Pilot:
         keeps_faults = may_keep_faults and bool(rounds.is_fault.any())
         previous_fit = rounds.fitted
         # The first weights are rough, so shapes can wait unless they have faults to explain.
-        rounds.fit(keeps_faults, seeks_shapes=shapes and (number > 0 or keeps_faults))
+        rounds.fit(keeps_faults, seeks_shapes=rounds.has_shapes and (number > 0 or keeps_faults))
         has_converged = number > 0 and rounds.is_close_to(previous_fit)
         if has_converged and rounds.has_set_faults_aside:
             break
     return rounds.finish()
+
+
+def _can_show_shapes(table: TrainingTable) -> bool:
+    """Tell whether least squares can be trusted to choose among all the shapes for this response.
+
+    One with two values follows a curve in any case, which shapes would only imitate. One that is
+    mostly 0, with a few spikes, would get a product or a hinge for each spike.
+    """
+    is_spiky = not table.is_continuous and is_heavy_tailed(table.y[~table.far_responses])
+    return not (table.has_two_values or is_spiky)
 
 
 class _Rounds:
@@ -106,13 +118,16 @@ class _Rounds:
     def __init__(self, table: TrainingTable, shapes: bool, screen: bool) -> None:
         self._table = table
         self._dictionary = Dictionary(table)
-        self._shapes = shapes
+        self.has_shapes = shapes and _can_show_shapes(table)
         self._robustness = Robustness(table, screen)
         self._rng = np.random.default_rng(0)
         self._standing_offers = self._dictionary.always_offered()
-        if shapes:
+        if self.has_shapes:
             self._standing_offers += rivals.hidden_causes(table)
+        elif shapes:
+            self._standing_offers += self._dictionary.two_sided_effects()
 
+        self._fault_sizes = np.zeros(table.n)
         self._last_search: Search | None = None
         self.terms: list[int] = []
         self.features: list[Feature] = []
@@ -190,6 +205,10 @@ class _Rounds:
         candidates = Candidates(table, self.errors, y)
         self._last_search = Search(candidates)
         candidates.offer(self._standing_offers + rivals.cycles(table, y - self.fitted, kept))
+        if seeks_shapes and keeps_faults:
+            # Each round may find only some of a corner's rows, so the earlier faults still count.
+            self._fault_sizes[self.is_fault] = (table.y - self.fitted)[self.is_fault]
+            candidates.offer(corners_of_faults(table, self._fault_sizes))
         start = self.terms + candidates.offer(self.features)
         model = self._search.run_from_both_ends(start, range(candidates.n_terms if is_first else 0))
         if is_first and table.layout.serial:  # The start was found without the rivals.
@@ -296,7 +315,7 @@ class _Rounds:
         """Offer the last model's alternatives and outliers, and drop the hopeless features."""
         candidates = self._candidates
         model = Model(self._search, self.terms + candidates.offer(self.features))
-        if self._shapes:
+        if self.has_shapes:
             candidates.offer(self._dictionary.alternatives(model.features))
         if self._table.is_continuous:  # Otherwise large residuals are to be expected.
             candidates.offer(self._possible_outliers(model))
@@ -314,7 +333,7 @@ class _Rounds:
         # A shape cannot be offered if its variable is constant in the rows that were kept.
         is_offered &= np.append(is_offered, True)[candidates.variables].all(axis=1)
         offered = np.flatnonzero(is_offered)
-        shape_odds = self._dictionary.odds if self._shapes else 0.0
+        shape_odds = self._dictionary.odds if self.has_shapes else 0.0
         return Pilot(candidates, offered, model.members, self._effective_n(model), shape_odds)
 
     def _possible_outliers(self, model: Model) -> list[Feature]:

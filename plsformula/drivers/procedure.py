@@ -26,7 +26,6 @@ from plsformula.drivers.search import MAX_MODEL_COLUMNS
 from plsformula.drivers.table import TrainingTable
 from plsformula.errors import DataError, OptionError, check_number
 from plsformula.methods.base import Fit
-from plsformula.methods.heavy_tails import is_heavy_tailed
 from plsformula.methods.sample import Sample
 from plsformula.numerics.arrays.matrices import Matrices
 from plsformula.numerics.arrays.terms import Terms
@@ -101,8 +100,7 @@ class SpikeSlabProcedure:
         Without `screen`, no row is set aside or capped, and no cell is doubted.
         """
         table = TrainingTable.of(sample, response, screen)
-        shapes = self.shapes and _can_show_shapes(table)
-        return sample_posterior(fit_pilot(table, shapes, screen), self.seed, self.mc_error)
+        return sample_posterior(fit_pilot(table, self.shapes, screen), self.seed, self.mc_error)
 
     def fit(self, sample: Sample) -> SpikeSlabFit:
         """Sample the posterior, select terms, and make an equation of those."""
@@ -120,16 +118,6 @@ class SpikeSlabProcedure:
         may_add_terms = self.shapes and self.fdr is None
         linear, support = project(posterior, sample, is_selected, may_add_terms)
         return SpikeSlabFit(linear, support, curve=None, chosen=0, posterior=posterior)
-
-
-def _can_show_shapes(table: TrainingTable) -> bool:
-    """Tell whether least squares can be trusted to choose among shapes for this response.
-
-    One with two values follows a curve in any case, which shapes would only imitate. One that is
-    mostly 0, with a few spikes, would get a product or a hinge for each spike.
-    """
-    is_spiky = not table.is_continuous and is_heavy_tailed(table.y[~table.far_responses])
-    return not (table.has_two_values or is_spiky)
 
 
 def compile_sampler() -> None:

@@ -22,7 +22,11 @@ from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced, recipr
 _FACTOR_COST = 1.0
 _STATES_COST = 2.5
 _TIME_COST = 1.0
+_COVARIATE_COST = 3.0
 _OUTLIER_COST = 0.0
+
+#: The shares of a covariate below the knots of its hinges.
+_COVARIATE_KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 #: Factors and states are learnt from at most this many rows, evenly spaced.
 _MAX_ROWS = 2000
@@ -69,7 +73,10 @@ _MIN_AGREEMENT = 0.97
 
 
 def hidden_causes(table: TrainingTable) -> list[Rival]:
-    """Return the hidden factors and operating states that the columns show, and any trend."""
+    """Return the hidden factors and operating states that the columns show.
+
+    Any trend, and the bends of the covariates, come with them.
+    """
     terms = table.terms
     is_measured = (terms.sizes == 1) & ~terms.is_response_lag & (terms.lags <= 0)
     is_measured[terms.marginal_pairs[:, 0]] = False
@@ -77,7 +84,7 @@ def hidden_causes(table: TrainingTable) -> list[Rival]:
     is_continuous = table.n_distinct > min(_MAX_LABELS, table.n // 3)
     columns = np.flatnonzero(is_measured[terms.term_of_column] & is_continuous)
 
-    rivals = _trend(table)
+    rivals = _trend(table) + _bends_of_covariates(table)
     samples = table.layout.samples
     rows = np.arange(table.n) if samples is None else first_rows(samples)
     rows = rows[evenly_spaced(len(rows), _MAX_ROWS)]
@@ -134,6 +141,22 @@ def _trend(table: TrainingTable) -> list[Rival]:
         return []
     times = table.layout.unit_of_row.astype(np.float64)
     return [Rival("trend", 0, times[None], cost=_TIME_COST)]
+
+
+def _bends_of_covariates(table: TrainingTable) -> list[Rival]:
+    """Return the square and some hinges of each covariate, whose line is always in the model.
+
+    Without them, a candidate that follows the same curve would be named for it.
+    """
+    bends = []
+    for values in () if table.covariates is None else table.covariates:
+        if len(np.unique(values)) > 2:
+            z = (values - values.mean()) / values.std()
+            bends += [z**2, *np.maximum(z - np.quantile(z, _COVARIATE_KNOTS)[:, None], 0)]
+    return [
+        Rival("covariate", number, bend[None], cost=_COVARIATE_COST)
+        for number, bend in enumerate(bends)
+    ]
 
 
 def _principal_components(z: Floats, count: int) -> tuple[Floats, Floats]:

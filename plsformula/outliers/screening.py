@@ -27,6 +27,8 @@ MAX_OUTLIER_SHARE = 0.45
 _OUTLIER_RATIO = 1.0
 #: A gap ratio above this makes them gross errors, which cannot be readings.
 _GROSS_ERROR_RATIO = 6.0
+#: For a reading of exactly 0, a gap of this many times the range is enough.
+_DROPOUT_RATIO = 0.5
 #: An outlying response is about 0, as in a shutdown, below this share of the ordinary median.
 _SHUTDOWN_SHARE = 0.1
 #: A column's outliers may be a second operating level if they are over this share of the rows,
@@ -129,10 +131,18 @@ def other_states(x: Floats, y: Floats, covariates: Floats | None) -> tuple[Bools
 
 
 def gross_errors(x: Floats, covariates: Floats | None) -> dict[int, Bools]:
-    """Return, for each column of `x` (p, n) that has gross errors, a mask (n,) of them."""
-    ratios = _unexplained_ratios(x, covariates, _GROSS_ERROR_RATIO)
-    columns = np.flatnonzero(ratios.max(axis=1) > _GROSS_ERROR_RATIO).tolist()
-    return {column: ratios[column] > _GROSS_ERROR_RATIO for column in columns}
+    """Return, for each column of `x` (p, n) that has gross errors, a mask (n,) of them.
+
+    A sensor that drops out reads exactly 0, so any outlier with that value counts as one.
+    """
+    is_error = _unexplained_ratios(x, covariates, _GROSS_ERROR_RATIO) > _GROSS_ERROR_RATIO
+    with_zeros = np.flatnonzero((x == 0).any(axis=1))
+    if len(with_zeros):
+        values = x[with_zeros]
+        is_outlying = _unexplained_ratios(values, covariates, _DROPOUT_RATIO) > 0
+        is_error[with_zeros] |= is_outlying & (values == 0)
+    columns = np.flatnonzero(is_error.any(axis=1)).tolist()
+    return {column: is_error[column].copy() for column in columns}
 
 
 def _unexplained_ratios(

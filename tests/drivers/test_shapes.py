@@ -1,5 +1,6 @@
 """Drivers that bend, act in pairs or through time, and the explanations that compete with them."""
 
+import re
 from functools import cache
 
 import matplotlib.pyplot as plt
@@ -216,3 +217,89 @@ def test_a_few_faulty_rows_do_not_choose_the_model_that_predicts(columns, seed):
     # The noise has a standard deviation of 0.5.
     assert (frame["obs_ci_upper"] - frame["mean"]).median() == pytest.approx(1, abs=0.3)
     assert (frame["mean"] - new.y).abs().median() < 0.45
+
+
+def uniform(seed, n=300):
+    """Return four columns from 0 to 10, and a response that is only a little noise."""
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.uniform(0, 10, (n, 4)), columns=[*"abcd"])
+    return data.assign(y=rng.normal(0, 0.4, n)), rng
+
+
+def numbers(text):
+    return [float(number) for number in re.findall(r"[-+]?\d+\.?\d*", text)]
+
+
+@pytest.mark.parametrize(
+    ("curve", "words", "expected"),
+    [
+        (lambda a: 5 * a.between(4, 6), "is highest from # to #", [4, 6]),
+        (lambda a: a.clip(3, 7), "# per unit from # to #, and level outside", [1, 3, 7]),
+        (lambda a: 3 * np.cos(2 * np.pi * a / 5), "an uneven curve", []),
+    ],
+)
+@holds(0.95, runs=5)
+def test_a_window_a_ramp_and_a_wave_are_told_as_they_are(curve, words, expected, seed):
+    data, _ = uniform(seed)
+    text = shapes(search(data.assign(y=data.y + curve(data.a))))["a"]
+    assert re.sub(r"[-+]?\d+\.?\d*", "#", text) == words
+    assert_allclose(numbers(text), expected, atol=0.5)
+
+
+@holds(0.9, runs=10)
+def test_bad_days_that_need_two_conditions_are_explained_and_predicted(seed):
+    data, _ = uniform(seed, 500)
+    data["y"] += 0.5 * data.c - 10 * ((data.a > 8) & (data.b < 2))
+    res = pf.SpikeSlab.from_formula("y ~ .", data).fit()
+    text = shapes(res)["a"]
+    assert re.fullmatch(r"drops by \S+ where a is above \S+ and b is up to \S+", text)
+    assert_allclose(numbers(text), [10, 8, 2], atol=0.6)
+    assert len(res.set_aside) == 0
+    assert res.resid.std() < 0.5
+
+
+@pytest.mark.parametrize("share_on", [0.1, 0.4])
+@holds(0.95, runs=5)
+def test_a_pump_that_is_on_or_off_has_the_slope_between_its_levels(share_on, seed):
+    data, rng = uniform(seed)
+    data["a"] = 5 * (rng.random(300) < share_on) + rng.normal(0, 0.05, 300)
+    found = search(data.assign(y=data.y + 0.4 * data.a)).drivers.iloc[0]
+    assert_allclose(found[["slope", "slope_lower", "slope_upper"]].astype(float), 0.4, atol=0.08)
+
+
+@holds(0.95, runs=5)
+def test_a_sensor_that_drops_to_zero_makes_no_optimum(seed):
+    data, rng = uniform(seed)
+    data["a"] = rng.normal(50, 5, 300)
+    data["y"] += 0.2 * data.a
+    data.loc[:9, "a"] = 0
+    res = search(data)
+    assert re.fullmatch(r"\+0\.(19|20|21) per unit", shapes(res)["a"])
+    assert "not used, in a (10)" in prose(res.summary())
+
+
+@holds(0.9, runs=10)
+def test_a_part_that_fails_on_both_sides_of_its_specification_is_explained(seed):
+    data = noise(300, 8, seed)
+    fails = (data.x0 + 0.3 * data.y).abs() > 1.2
+    assert names(search(data.assign(y=np.where(fails, "fail", "pass")))) == ["x0"]
+
+
+@holds(0.9, runs=10)
+def test_a_bystander_is_not_named_for_the_bend_of_a_covariate(seed):
+    data, _ = uniform(seed)
+    bend = (data.a - 5) ** 2 / 5
+    data = data.assign(b=data.b / 5 + bend, y=data.y + bend + data.c / 5)
+    res = pf.SpikeSlab.from_formula("y ~ .", data, adjust=["a"]).fit()
+    assert names(res) == ["c"]
+
+
+@holds(runs=3)
+def test_a_set_point_that_moved_once_carries_a_caution(seed):
+    data, _ = uniform(seed)
+    data["time"] = pd.date_range("2024-01-01", periods=300)
+    data["set_point"] = np.where(data.index < 200, 100, 110)
+    drivers = search(data.assign(y=data.y + data.a + 3 * (data.index >= 197))).drivers
+    cautions = dict(zip(drivers["terms"].str[0], drivers["caution"], strict=True))
+    assert cautions["set_point"].startswith("changed only once")
+    assert cautions["a"] == ""

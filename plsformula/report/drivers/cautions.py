@@ -144,6 +144,8 @@ def _exact_relation(drivers: Drivers, column: int) -> checks.ExactRelation | Non
 def _doubt_in_time(finding: Finding, response: str) -> str:
     if checks.only_counts_time(finding):
         return "cannot be told from time itself, so anything that changed steadily would do as well"
+    if checks.changed_only_once(finding):
+        return "changed only once, so anything else that happened at that time would do as well"
     if checks.follows_the_response(finding):
         return f"moves after {response} does, so it may be reacting to it, as a controller would"
     return ""

@@ -3,7 +3,7 @@
     Driver             Probability       Effect [95%]   In its own units
     temp                     >0.99  0.62 [0.51, 0.73]      1.24 per unit
     flow or pressure          0.93  0.20 [0.08, 0.31]     0.410 per flow
-    speed                    >0.99  0.45 [0.40, 0.51]       peaks at 183
+    speed                    >0.99  +/-0.45 [0.40, 0.51]    peaks at 183
 
 A row is one credible set. It gives the posterior probability that at least one of the terms is a
 driver, their joint standardised effect with its 95% credible interval, and the same effect as a
@@ -61,7 +61,7 @@ def tabulate_findings(drivers: Drivers, max_rows: int | None) -> list[TextTable]
     }
     frame = pd.DataFrame(cells, index=row_labels).rename_axis("Driver")
     sentences = [
-        f"{label.strip()}: {shape.text}."
+        f"{label.strip()}: {shape.text}{_along(shape)}."
         for label, shape in zip(row_labels, shapes, strict=True)
         if not shape.is_plain and shape.text != shape.brief
     ]
@@ -106,15 +106,24 @@ def _classes_set_apart(dataset: Dataset, by_class: Mapping[int, Finding]) -> str
     return phrases[0] if is_marker else ", ".join(phrases)
 
 
+def _along(shape: ShapeWords) -> str:
+    """Say whose units a shape is in, if its finding has several terms."""
+    return f" (in units of {shape.variable})" if shape.effect.finding.count > 1 else ""
+
+
 def _effect_with_interval(finding: Finding) -> str:
-    """Write the standardised effect and its credible interval: ``0.62 [0.51, 0.73]``."""
+    """Write the standardised effect and its credible interval: ``0.62 [0.51, 0.73]``.
+
+    An effect without a direction is only a size, and is marked +/-.
+    """
     decimals = 2 if abs(finding.effect.mean) >= _SMALL_EFFECT else 3
 
     def write(value: float) -> str:
         return f"{value + 0.0:.{decimals}f}"  # Adding 0.0 turns -0.0 into 0.0.
 
     mean, lower, upper = map(write, finding.effect)
-    return f"{mean} [{lower}, {upper}]"
+    sign = "" if finding.is_directed else "+/-"
+    return f"{sign}{mean} [{lower}, {upper}]"
 
 
 def _slope(dataset: Dataset, finding: Finding) -> str:

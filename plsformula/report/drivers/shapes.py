@@ -4,6 +4,7 @@
     peaks at 183
     nothing up to 12.5, then -8.0 per unit
     drops by 10 above 13.0
+    drops by 10 where temp is above 30 and humidity is above 80
     B is 5.1 above A
     +1.0 per unit in grade A, and -1.0 in grade B
     changed on 6 March 2024, from +1.0 to -1.0 per unit
@@ -23,6 +24,7 @@ from plsformula import words
 from plsformula.analysis.effects import Effect, Interaction
 from plsformula.analysis.profiles import levels_of
 from plsformula.design.dataset import Dataset
+from plsformula.drivers.features import Corner
 from plsformula.drivers.findings import Estimate
 from plsformula.report.drivers import labels, values
 
@@ -75,6 +77,9 @@ class ShapeWords:
                 return f"{self.variable} changes the effect of {partner}"
             return "no one direction"
 
+        if effect.corner is not None:
+            return self._corner(effect.corner)
+
         parts = []
         is_one_slope = effect.interaction is None and effect.slope_change is None
         if effect.acts_by_level:
@@ -88,7 +93,7 @@ class ShapeWords:
         text = "; ".join(parts)
         if effect.time_constant is not None:
             text += f", with a time constant of {effect.time_constant:.2g} rows"
-        elif effect.has_noisy_sensor:
+        elif effect.has_noisy_sensor and text != "no one direction":
             text += ", once its noise is smoothed away"
         return text
 
@@ -121,6 +126,25 @@ class ShapeWords:
             effect.outline.kind, "bends"
         )
 
+    def _corner(self, corner: Corner) -> str:
+        table = self.effect.finding.curve.posterior.table
+        conditions = []
+        for i, column in enumerate(corner.columns):
+            knot = corner.knots[i]
+            is_above = corner.are_above[i]
+            term = int(table.terms.term_of_column[column])
+            name = values.variable_name(self._dataset, term)
+            if table.terms.sizes[term] > 1:
+                indicator = str(self._dataset.display_columns[column]).strip()
+                conditions.append(f"{indicator} is {int(is_above)}")
+            else:
+                at, _ = values.write_values(self._dataset, term, [knot, knot + table.sd[column]])
+                conditions.append(f"{name} is {'above' if is_above else 'up to'} {at}")
+        # The realistic change crosses both edges, into the corner.
+        height = self.effect.change[0]
+        size = values.write_number(abs(height), _DIGITS)
+        return f"{'jumps' if height > 0 else 'drops'} by {size} where {' and '.join(conditions)}"
+
     def _levels(self) -> str:
         effect = self.effect
         start, end = self.write(effect.realistic_range)
@@ -145,6 +169,12 @@ class ShapeWords:
             return "an uneven curve"
 
         at = self._write_one(outline.at)
+        if not np.isnan(outline.until):
+            stretch = f"from {at} to {self._write_one(outline.until)}"
+            if outline.before is not None:
+                rate = f"{_signed(outline.before.mean)} {self._per_unit}"
+                return f"{rate} {stretch}, and level outside"
+            return f"is {'highest' if outline.kind == 'peak' else 'lowest'} {stretch}"
         if outline.kind in ("peak", "trough"):
             return f"peaks at {at}" if outline.kind == "peak" else f"is lowest at {at}"
         before, after = outline.before, outline.after
