@@ -7,7 +7,6 @@ slopes are those across the middle half of each variable's values, as `drivers` 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import click
 import numpy as np
@@ -27,7 +26,7 @@ class Answer:
         self.named = {term for terms in drivers["terms"] for term in terms}
         self.findings = drivers.set_index(drivers["terms"].str[0])
 
-    @cached_property
+    @property
     def summary(self):
         """The printed summary, on one line."""
         return " ".join(str(self.result.summary()).split())

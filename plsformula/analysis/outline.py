@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plsformula.drivers.curves import Curve
+from plsformula.drivers.dictionary import MIN_REACH
 from plsformula.drivers.features import Knotted, Step
 from plsformula.drivers.findings import Estimate
 from plsformula.numerics.types import Floats, evenly_spaced, reciprocal
@@ -129,9 +130,10 @@ def _broken_line(curve: Curve, x: Floats, mean: Floats, draws: Floats) -> Outlin
 
     # Between a few levels a step fits as well as a hinge, so it must be in the model to be tried.
     may_step = curve.probability_of(lambda shape: isinstance(shape, Step)) > 0.5
+    reach = MIN_REACH * x.std()
     figures = []
     for knot in np.unique(knots).tolist():
-        if x[0] < knot < x[-1]:
+        if x[0] + reach < knot < x[-1] - reach:
             figures.append(("hinge", knot, np.array([np.minimum(x, knot), np.maximum(x, knot)])))
         if x[0] < knot < x[-1] and may_step:
             figures.append(("step", knot, np.array([x, x > knot])))

@@ -40,9 +40,9 @@ _KNOT_SHARES = np.array([0.02, 0.05, 0.1, 0.17, 0.25, 0.37, 0.5, 0.63, 0.75, 0.8
 _RAMPS = np.array([(1, 6), (2, 8), (3, 9), (4, 10), (6, 11), (2, 10), (4, 8)])
 #: A knot has at least this many rows on each side, so that no single row can make a bend.
 _MIN_ROWS_BEYOND_KNOT = 4
-#: The values reach at least this many deviations beyond the knot of a hinge. A shorter one would be
+#: The values reach at least this many deviations on each side of a hinge. A shorter arm would be
 #: a step in disguise, with a slope that ruins any prediction beyond it.
-_MIN_REACH = 0.25
+MIN_REACH = 0.25
 #: A numeric column with at most this many distinct values may be a code for classes.
 _MAX_LEVELS = 12
 #: The time constants, in rows, of a tank and of the smoothing of a noisy sensor.
@@ -293,8 +293,8 @@ class Dictionary:
             return kinds.Ramp(columns[i], low, high, cost=_RAMP_COST)
 
         yield _scores(above[0]), _STEP_COST, step
-        reach = np.hstack([z.max(axis=1)[:, None] - z_knots, z_knots - z.min(axis=1)[:, None]])
-        hinge_scores = _scores(np.hstack([rising, falling])) * (reach >= _MIN_REACH)
+        reach = np.minimum(z.max(axis=1)[:, None] - z_knots, z_knots - z.min(axis=1)[:, None])
+        hinge_scores = _scores(np.hstack([rising, falling])) * np.tile(reach >= MIN_REACH, 2)
         yield hinge_scores, _THRESHOLD_COST, threshold
         yield _scores(ramps), _RAMP_COST, ramp
 
@@ -447,9 +447,9 @@ class Dictionary:
             cost = _THRESHOLD_COST + _REFINEMENT_COST
         knots = self._knots_near(feature.column, feature.knot, least_distance)
         if isinstance(feature, kinds.Threshold):
-            extreme = table.ascending(feature.column)[-1 if feature.side > 0 else 0]
-            least_reach = _MIN_REACH * table.sd[feature.column]
-            knots = [knot for knot in knots if abs(extreme - knot) >= least_reach]
+            lowest, highest = table.ascending(feature.column)[[0, -1]]
+            reach = MIN_REACH * table.sd[feature.column]
+            knots = [knot for knot in knots if lowest + reach <= knot <= highest - reach]
         moved: list[Feature] = [replace(feature, knot=knot, cost=cost) for knot in knots]
         # On the grid, a hinge may have fitted better than a step whose knot was a few rows off.
         return [
