@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from plsformula.drivers.curves import Curve
-from plsformula.drivers.dictionary import MIN_REACH
 from plsformula.drivers.features import Knotted, Step
 from plsformula.drivers.findings import Estimate
+from plsformula.drivers.shape_prior import MIN_REACH
 from plsformula.numerics.types import Floats, evenly_spaced, reciprocal
 
 #: The curve is evaluated at this many of the driver's values at most, evenly spaced in rank.

@@ -8,7 +8,8 @@ credible sets, which users see as *findings*. The modules, in the order in which
    `centring` for the formula's products and powers.
 3. `pilot` estimates the errors (`error_model`, `time_series`, `robustness`) in turn with a greedy
    `search`. That search is among `candidates`: the terms, and `features`, which are their shapes
-   (`dictionary`, `corners`) and other explanations of the response (`rivals`).
+   and other explanations of the response (`rivals`). `shape_search` draws the shapes from the
+   `dictionary` and from `refinement`, at the costs in `shape_prior`. `corners` adds a few more.
 4. `posterior` states the regression model, with `prior` and `chow_liu`, and `chain` samples it.
 5. `resolution` and `credible_sets` turn the draws into credible sets. `curves` and `findings` give
    each its effect.

@@ -12,18 +12,18 @@ over a few vectors w of white noise, the *probes* (Hutchinson, 1989, Communicati
 18). So one pass over the table scores every shape, whatever the error model. The scores are rough,
 and only decide which shapes the exact search is shown.
 
-The costs of the shapes, which are their prior, are set here. `features` defines the terms.
+`shape_prior` has the shapes' grids and costs, and `features` defines the terms.
 """
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
 from plsformula.drivers import features as kinds
+from plsformula.drivers import shape_prior
 from plsformula.drivers.features import Feature
 from plsformula.drivers.table import TrainingTable, blocks_of
 from plsformula.methods.heavy_tails import HEAVY_KURTOSIS
@@ -33,43 +33,6 @@ from plsformula.progress import raise_if_cancelled
 
 #: The number of probes. The denominator of a score has a relative error of sqrt(2 / this).
 N_PROBES = 15
-
-#: The shares of a column below its knots. They are closer together in the tails.
-_KNOT_SHARES = np.array([0.02, 0.05, 0.1, 0.17, 0.25, 0.37, 0.5, 0.63, 0.75, 0.83, 0.9, 0.95, 0.98])
-#: The ramps, as pairs of positions among the knots.
-_RAMPS = np.array([(1, 6), (2, 8), (3, 9), (4, 10), (6, 11), (2, 10), (4, 8)])
-#: A knot has at least this many rows on each side, so that no single row can make a bend.
-_MIN_ROWS_BEYOND_KNOT = 4
-#: The values reach at least this many deviations on each side of a hinge. A shorter arm would be
-#: a step in disguise, with a slope that ruins any prediction beyond it.
-MIN_REACH = 0.25
-#: A numeric column with at most this many distinct values may be a code for classes.
-_MAX_LEVELS = 12
-#: The time constants, in rows, of a tank and of the smoothing of a noisy sensor.
-_TIME_CONSTANTS = {False: (1.5, 4.0, 10.0, 25.0, 60.0), True: (1.0, 3.0, 9.0)}
-#: A series must have this many rows, the usual minimum for identifying any dynamics,
-_MIN_ROWS_FOR_DYNAMICS = 50
-#: and be this many time constants long.
-_ROWS_PER_TIME_CONSTANT = 8
-#: A slope may change between any two of this many stretches of a series.
-_N_STRETCHES = 8
-
-#: The cost in nats of each kind of shape, shared among its variants.
-_SQUARE_COST = 2.0
-_LOG_COST = 1.0
-_LEVELS_COST = 2.0
-_THRESHOLD_COST = 1.7 + math.log(2 * len(_KNOT_SHARES))
-_STEP_COST = 2.7 + math.log(len(_KNOT_SHARES))
-_RAMP_COST = 2.5 + math.log(len(_RAMPS))
-_PAIR_COST = 3.5
-_SMOOTH_COST = 3.0
-_CHANGE_COST = 4.0 + math.log(_N_STRETCHES)
-_RECORDED_COST = 1.0
-_IMPUTED_COST = 1.0
-#: A designed experiment is run to find curvature and interactions, so they cost this much less.
-_DESIGN_DISCOUNT = 1.5
-#: What a shape costs beyond its kind if its knot or time constant was moved off the grid.
-_REFINEMENT_COST = 1.0
 
 #: A shape is shown to the search only if its rough z^2 exceeds this,
 _MIN_SCORE = 5.0
@@ -122,13 +85,13 @@ class Dictionary:
         is_plain = (terms.sizes[term_of] == 1) & (table.n_distinct > 1)
         self._is_pairable = is_free[term_of] & (is_plain | is_indicator) & ~is_redundant
         # Lags in the formula take the place of smoothing, and may skip the rows between.
-        is_long_series = table.layout.serial and table.layout.m >= _MIN_ROWS_FOR_DYNAMICS
+        is_long_series = table.layout.serial and table.layout.m >= shape_prior.MIN_ROWS_FOR_DYNAMICS
         self._has_dynamics = is_long_series and bool((terms.lags < 0).all())
         # Between the few levels of a designed experiment, no data could place a knot.
         self._has_knots = table.design_points is None
-        discount = 0.0 if self._has_knots else _DESIGN_DISCOUNT
-        self._square_cost = _SQUARE_COST - discount
-        self._pair_cost = _PAIR_COST - discount
+        discount = 0.0 if self._has_knots else shape_prior.DESIGN_DISCOUNT
+        self._square_cost = shape_prior.SQUARE_COST - discount
+        self._pair_cost = shape_prior.PAIR_COST - discount
         self._relatives: dict[int, list[int]] = {}
 
     @property
@@ -136,9 +99,9 @@ class Dictionary:
         """About the sum of exp(-cost) over the shapes of an average variable, with one pair."""
         bends = math.exp(-self._square_cost)
         if self._has_knots:
-            bends += math.exp(-_THRESHOLD_COST) * 2 * len(_KNOT_SHARES)
-            bends += math.exp(-_STEP_COST) * len(_KNOT_SHARES)
-            bends += math.exp(-_RAMP_COST) * len(_RAMPS)
+            bends += math.exp(-shape_prior.THRESHOLD_COST) * 2 * len(shape_prior.KNOT_SHARES)
+            bends += math.exp(-shape_prior.STEP_COST) * len(shape_prior.KNOT_SHARES)
+            bends += math.exp(-shape_prior.RAMP_COST) * len(shape_prior.RAMPS)
         table = self._table
         n_variables = np.count_nonzero(table.terms.sum(table.n_distinct > 1))
         return math.exp(-self._pair_cost) + bends * self._is_bendable.sum() / max(n_variables, 1)
@@ -148,13 +111,15 @@ class Dictionary:
         table = self._table
         offered: list[Feature] = []
         for column, recorded in table.recorded.items():
-            offered.append(kinds.RecordedLine(column, as_recorded=True, cost=_RECORDED_COST))
+            offered.append(
+                kinds.RecordedLine(column, as_recorded=True, cost=shape_prior.RECORDED_COST)
+            )
             far_values = recorded[~table.is_ordinary(column, recorded)]
             for side, edge in ((-1, table.ascending(column)[0]), (1, table.ascending(column)[-1])):
                 gaps = side * (far_values - edge)
-                if np.count_nonzero(gaps > 0) >= _MIN_ROWS_BEYOND_KNOT:
+                if np.count_nonzero(gaps > 0) >= shape_prior.MIN_ROWS_BEYOND_KNOT:
                     middle = float(edge + side * gaps[gaps > 0].min() / 2)
-                    cost = _RECORDED_COST + _REFINEMENT_COST
+                    cost = shape_prior.RECORDED_COST + shape_prior.REFINEMENT_COST
                     offered.append(kinds.Step(column, middle, as_recorded=True, cost=cost))
                     offered.append(
                         kinds.Threshold(column, float(edge), side, as_recorded=True, cost=cost)
@@ -234,8 +199,8 @@ class Dictionary:
     @cached_property
     def _knots(self) -> Floats:
         """Each column's knots, (p, knots)."""
-        least_share = min(_MIN_ROWS_BEYOND_KNOT / self._table.layout.m, 0.5)
-        return self._table.quantiles(np.clip(_KNOT_SHARES, least_share, 1 - least_share))
+        least_share = min(shape_prior.MIN_ROWS_BEYOND_KNOT / self._table.layout.m, 0.5)
+        return self._table.quantiles(np.clip(shape_prior.KNOT_SHARES, least_share, 1 - least_share))
 
     def _score_shapes(self, block: Ints, vectors: Floats) -> Iterator[_Scored]:
         """Score every shape of the columns in a `block`, one kind at a time."""
@@ -258,7 +223,7 @@ class Dictionary:
             products[is_skewed, 1] = logs * logs @ vectors.T
             yield (
                 _scores(products),
-                _LOG_COST,
+                shape_prior.LOG_COST,
                 lambda i, variant: _log_power(columns[i], degree=1 + variant),
             )
         if self._has_dynamics:
@@ -270,7 +235,7 @@ class Dictionary:
         columns = block.tolist()
         knots = self._knots[block]
         z_knots = (knots - table.mean[block, None]) / table.sd[block, None]
-        sums = np.zeros((2, len(block), len(_KNOT_SHARES) + 1, len(vectors)))
+        sums = np.zeros((2, len(block), len(shape_prior.KNOT_SHARES) + 1, len(vectors)))
         add_sums_by_bin(z, z_knots, np.ascontiguousarray(vectors.T), sums)
 
         up_to = sums.cumsum(axis=2)
@@ -278,34 +243,38 @@ class Dictionary:
         above = up_to[:, :, -1:] - below
         rising = above[1] - z_knots[:, :, None] * above[0]
         falling = z_knots[:, :, None] * below[0] - below[1]
-        ramps = rising[:, _RAMPS[:, 0]] - rising[:, _RAMPS[:, 1]]
+        ramps = rising[:, shape_prior.RAMPS[:, 0]] - rising[:, shape_prior.RAMPS[:, 1]]
 
         def step(i: int, k: int) -> Feature:
-            return kinds.Step(columns[i], float(knots[i, k]), cost=_STEP_COST)
+            return kinds.Step(columns[i], float(knots[i, k]), cost=shape_prior.STEP_COST)
 
         def threshold(i: int, variant: int) -> Feature:
-            is_falling, k = divmod(variant, len(_KNOT_SHARES))
+            is_falling, k = divmod(variant, len(shape_prior.KNOT_SHARES))
             side = -1 if is_falling else 1
-            return kinds.Threshold(columns[i], float(knots[i, k]), side, cost=_THRESHOLD_COST)
+            return kinds.Threshold(
+                columns[i], float(knots[i, k]), side, cost=shape_prior.THRESHOLD_COST
+            )
 
         def ramp(i: int, variant: int) -> Feature:
-            low, high = knots[i, _RAMPS[variant]].tolist()
-            return kinds.Ramp(columns[i], low, high, cost=_RAMP_COST)
+            low, high = knots[i, shape_prior.RAMPS[variant]].tolist()
+            return kinds.Ramp(columns[i], low, high, cost=shape_prior.RAMP_COST)
 
-        yield _scores(above[0]), _STEP_COST, step
+        yield _scores(above[0]), shape_prior.STEP_COST, step
         reach = np.minimum(z.max(axis=1)[:, None] - z_knots, z_knots - z.min(axis=1)[:, None])
-        hinge_scores = _scores(np.hstack([rising, falling])) * np.tile(reach >= MIN_REACH, 2)
-        yield hinge_scores, _THRESHOLD_COST, threshold
-        yield _scores(ramps), _RAMP_COST, ramp
+        hinge_scores = _scores(np.hstack([rising, falling])) * np.tile(
+            reach >= shape_prior.MIN_REACH, 2
+        )
+        yield hinge_scores, shape_prior.THRESHOLD_COST, threshold
+        yield _scores(ramps), shape_prior.RAMP_COST, ramp
 
     def _score_dynamics(self, columns: list[int], z: Floats, vectors: Floats) -> Iterator[_Scored]:
         """Score the smooths of each column, and the changes in its slope."""
         n = self._table.n
         variants = [
             (time_constant, two_sided)
-            for two_sided, time_constants in _TIME_CONSTANTS.items()
+            for two_sided, time_constants in shape_prior.TIME_CONSTANTS.items()
             for time_constant in time_constants
-            if time_constant * _ROWS_PER_TIME_CONSTANT <= n
+            if time_constant * shape_prior.ROWS_PER_TIME_CONSTANT <= n
         ]
         if not variants:
             return
@@ -314,19 +283,21 @@ class Dictionary:
         products = z @ np.vstack(smoothed).T
         yield (
             _scores(products.reshape(len(z), len(variants), -1)),
-            _SMOOTH_COST,
-            lambda i, variant: kinds.Smooth(columns[i], *variants[variant], cost=_SMOOTH_COST),
+            shape_prior.SMOOTH_COST,
+            lambda i, variant: kinds.Smooth(
+                columns[i], *variants[variant], cost=shape_prior.SMOOTH_COST
+            ),
         )
 
         if not self._table.layout.is_dated:  # A table's order may only reflect how it was compiled.
             return
-        starts = (np.arange(_N_STRETCHES + 1) * n // _N_STRETCHES).tolist()
-        stretches = [slice(*starts[k : k + 2]) for k in range(1, _N_STRETCHES)]
+        starts = (np.arange(shape_prior.N_STRETCHES + 1) * n // shape_prior.N_STRETCHES).tolist()
+        stretches = [slice(*starts[k : k + 2]) for k in range(1, shape_prior.N_STRETCHES)]
         by_stretch = np.stack([z[:, rows] @ vectors[:, rows].T for rows in stretches], axis=1)
         yield (
             _scores(by_stretch[:, ::-1].cumsum(axis=1)[:, ::-1]),
-            _CHANGE_COST,
-            lambda i, k: kinds.Change(columns[i], starts[k + 1], cost=_CHANGE_COST),
+            shape_prior.CHANGE_COST,
+            lambda i, k: kinds.Change(columns[i], starts[k + 1], cost=shape_prior.CHANGE_COST),
         )
 
     def _screen_pairs(self, vectors: Floats, entry_cost: Floats) -> list[Feature]:
@@ -397,97 +368,32 @@ class Dictionary:
         first, second = sorted([first, second])
         pairs: list[Feature] = [kinds.Pair(first, second, False, cost=self._pair_cost)]
         if not np.isnan(self._table.log_origins[[first, second]]).all():
-            pairs.append(kinds.Pair(first, second, True, cost=self._pair_cost + _LOG_COST))
+            pairs.append(
+                kinds.Pair(first, second, True, cost=self._pair_cost + shape_prior.LOG_COST)
+            )
         return pairs
 
     def _rare_shapes(self, in_model: Ints) -> list[Feature]:
         """Return the shapes that few columns have, and that so need no screening."""
         table = self._table
-        has_few_levels = table.n_distinct <= min(_MAX_LEVELS, table.n // _MIN_ROWS_BEYOND_KNOT)
+        has_few_levels = table.n_distinct <= min(
+            shape_prior.MAX_LEVELS, table.n // shape_prior.MIN_ROWS_BEYOND_KNOT
+        )
         coded = np.flatnonzero(self._is_bendable & has_few_levels)
         if len(coded) > _MAX_SHAPES:
             coded = np.intersect1d(coded, in_model)
-        shapes: list[Feature] = [kinds.Levels(j, cost=_LEVELS_COST) for j in coded.tolist()]
+        shapes: list[Feature] = [
+            kinds.Levels(j, cost=shape_prior.LEVELS_COST) for j in coded.tolist()
+        ]
         for column in in_model.tolist():
             # Far cells have their own step already, which says that the response follows them.
             is_far = ~table.is_ordinary(column, table.recorded.get(column, table.x[column]))
-            if np.sum(table.imputed.get(column, False) & ~is_far) >= _MIN_ROWS_BEYOND_KNOT:
-                shapes.append(kinds.Imputed(column, cost=_IMPUTED_COST))
+            if (
+                np.sum(table.imputed.get(column, False) & ~is_far)
+                >= shape_prior.MIN_ROWS_BEYOND_KNOT
+            ):
+                shapes.append(kinds.Imputed(column, cost=shape_prior.IMPUTED_COST))
         return shapes
-
-    def refinements(self, feature: Feature) -> list[Feature]:
-        """Return the feature with its knot, time constant or date moved by a little or by more."""
-        table = self._table
-        if isinstance(feature, kinds.Smooth):
-            cost = _SMOOTH_COST + _REFINEMENT_COST
-            longest = table.n / _ROWS_PER_TIME_CONSTANT
-            constants = feature.time_constant * 2.0 ** np.array([-0.6, -0.2, 0.2, 0.6])
-            constants = constants[(constants >= 0.5) & (constants <= longest)].round(2).tolist()
-            smooths = [replace(feature, time_constant=value, cost=cost) for value in constants]
-            if not np.isnan(table.log_origins[feature.column]):
-                smooths.append(replace(feature, logged=not feature.logged, cost=cost))
-            return list(smooths)
-        if isinstance(feature, kinds.Change):
-            cost = _CHANGE_COST + 2 * _REFINEMENT_COST
-            return [replace(feature, row=row, cost=cost) for row in self._near(feature.row, 1)]
-        if isinstance(feature, kinds.Ramp):
-            cost = _RAMP_COST + 2 * _REFINEMENT_COST
-            lows = self._knots_near(feature.column, feature.low, max(table.n // 30, 1))
-            highs = self._knots_near(feature.column, feature.high, max(table.n // 30, 1))
-            ends = [(low, feature.high) for low in lows] + [(feature.low, high) for high in highs]
-            return [kinds.Ramp(feature.column, a, b, cost=cost) for a, b in ends if a < b]
-        if not isinstance(feature, kinds.Knotted) or feature.as_recorded:
-            return []
-
-        if isinstance(feature, kinds.Step):
-            least_distance = 1
-            cost = _STEP_COST + 2 * _REFINEMENT_COST
-        else:  # A hinge changes little when its knot passes a few rows.
-            least_distance = max(table.n // 100, 1)
-            cost = _THRESHOLD_COST + _REFINEMENT_COST
-        knots = self._knots_near(feature.column, feature.knot, least_distance)
-        if isinstance(feature, kinds.Threshold):
-            lowest, highest = table.ascending(feature.column)[[0, -1]]
-            reach = MIN_REACH * table.sd[feature.column]
-            knots = [knot for knot in knots if lowest + reach <= knot <= highest - reach]
-        moved: list[Feature] = [replace(feature, knot=knot, cost=cost) for knot in knots]
-        # On the grid, a hinge may have fitted better than a step whose knot was a few rows off.
-        return [
-            *moved,
-            kinds.Step(feature.column, feature.knot, cost=_STEP_COST + _REFINEMENT_COST),
-        ]
-
-    def best_step(self, column: int, residuals: Floats) -> Feature:
-        """Return the step in a column that takes most from the `residuals` F'r, at any knot."""
-        table = self._table
-        ascending = table.ascending(column)
-        sums_below = residuals[np.argsort(table.x[column], kind="stable")].cumsum()[:-1]
-        n_below = np.arange(1, table.n)
-        scores = sums_below**2 / (n_below * (table.n - n_below))
-        scores *= np.minimum(n_below, table.n - n_below) >= self._margin
-        scores *= np.diff(ascending) > 0
-        last_below = int(scores.argmax())
-        knot = float(ascending[last_below : last_below + 2].mean())
-        return kinds.Step(column, knot, cost=_STEP_COST + 2 * _REFINEMENT_COST)
-
-    @property
-    def _margin(self) -> int:
-        """The fewest rows on either side of a knot. Replicates count as one."""
-        return _MIN_ROWS_BEYOND_KNOT * self._table.n // self._table.layout.m
-
-    def _knots_near(self, column: int, knot: float, least_distance: int) -> list[float]:
-        """Return other knots for a column, at least so many rows from one."""
-        ascending = self._table.ascending(column)
-        ranks = self._near(int(np.searchsorted(ascending, knot, side="right")), least_distance)
-        return [float(ascending[rank - 1] + ascending[rank]) / 2 for rank in ranks]
-
-    def _near(self, rank: int, least_distance: int) -> list[int]:
-        """Return ranks on both sides of one, at distances that treble up to a tenth of the rows."""
-        n = self._table.n
-        n_distances = 1 + int(math.log(max(n / 10 / least_distance, 1), 3))
-        distances = least_distance * 3 ** np.arange(n_distances)
-        ranks = np.append(rank - distances, rank + distances)
-        return list(ranks[(ranks >= self._margin) & (ranks <= n - self._margin)].tolist())
 
     def alternatives(self, in_model: Iterable[Feature]) -> list[Feature]:
         """Return what else could do the work of the shapes in the model.
@@ -531,7 +437,7 @@ class Dictionary:
 
 def _log_power(column: int, degree: int) -> Feature:
     """Return a skewed column's logarithm, or the square of that."""
-    cost = _LOG_COST if degree == 1 else _LOG_COST + _SQUARE_COST
+    cost = shape_prior.LOG_COST if degree == 1 else shape_prior.LOG_COST + shape_prior.SQUARE_COST
     return kinds.Power(column, degree, True, cost=cost)
 
 

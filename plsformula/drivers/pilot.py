@@ -4,8 +4,8 @@ The errors can be judged only from the residuals of a good fit, and a good fit n
 errors. So the two are estimated in turn, as in feasible generalised least squares. Each *round*
 
 1. estimates the error model from the last round's residuals (`error_model`, `robustness`);
-2. screens the dictionary for shapes that the last model lacks (`dictionary`);
-3. searches greedily among the terms, those shapes and the rivals (`search`, `rivals`).
+2. searches greedily among the terms, the last model's shapes and the rivals (`search`, `rivals`);
+3. looks for the shapes that this model lacks (`shape_search`, `corners`).
 
 In a time series this can settle in two ways. A spurious fit can hide the response's drift, and a
 drift can absorb a real effect. So both starts are tried, and the better penalised likelihood wins.
@@ -22,11 +22,12 @@ import numpy as np
 from plsformula.drivers import rivals
 from plsformula.drivers.candidates import Candidates
 from plsformula.drivers.corners import corners_of_faults
-from plsformula.drivers.dictionary import N_PROBES, Dictionary
+from plsformula.drivers.dictionary import Dictionary
 from plsformula.drivers.error_model import PARAMETER_COST, ErrorModel
-from plsformula.drivers.features import Feature, Knotted, Rival, Smooth
+from plsformula.drivers.features import Feature, Rival
 from plsformula.drivers.robustness import Robustness, robust_fit
 from plsformula.drivers.search import Model, Search
+from plsformula.drivers.shape_search import ShapeSearch
 from plsformula.drivers.table import TrainingTable
 from plsformula.drivers.time_series import sandwich_inflation
 from plsformula.methods.heavy_tails import is_heavy_tailed
@@ -38,8 +39,6 @@ _MAX_ROUNDS = 5
 _ROUNDS_WITH_FAULTS = 3
 #: The rounds have converged if the fit changes by this share of the residuals' deviation.
 _TOLERANCE = 0.15
-#: The most times in a round that the knots of the model's shapes are moved.
-_MAX_REFINEMENTS = 4
 #: A feature is offered to the sampler if adding it, or exchanging it for a member of the pilot
 #: model, loses fewer nats than this. The others would hardly ever be drawn.
 _MAX_LOSS = 7.0
@@ -214,7 +213,7 @@ class _Rounds:
         if is_first and table.layout.serial:  # The start was found without the rivals.
             model = max(model, self._search.run([]), key=lambda each: each.score)
         if seeks_shapes:
-            model = self._with_shapes(model)
+            model = ShapeSearch(self._search, self._dictionary, self._rng).improve(model)
 
         self.terms = [member for member in model.members if member < candidates.n_terms]
         self.features = model.features
@@ -235,72 +234,6 @@ class _Rounds:
     @property
     def _candidates(self) -> Candidates:
         return self._search.candidates
-
-    def _with_shapes(self, model: Model) -> Model:
-        """Screen the dictionary, search again, and move the knots of the shapes that entered."""
-        candidates = self._candidates
-        in_model = candidates.table_columns(model.members)
-        candidates.offer(self._dictionary.screen(self._screening_vectors(model), in_model))
-        second_order = candidates.offer(self._dictionary.second_order_model(in_model))
-        lines = np.setdiff1d(candidates.variables[second_order], -1).tolist()
-        model = self._search.run_from_both_ends(model.members, lines + second_order)
-        model = self._without_factors(model)
-
-        refined: set[Feature] = set()
-        for _ in range(_MAX_REFINEMENTS):
-            new = [feature for feature in model.features if feature not in refined]
-            refined.update(new)
-            offers = [other for feature in new for other in self._dictionary.refinements(feature)]
-            for feature in new:
-                if isinstance(feature, Smooth) and not feature.two_sided:
-                    offers.append(rivals.start_up(self._table, feature.time_constant))
-            if not offers:
-                break
-            candidates.offer(offers)
-            model = self._search.run(model.members)
-        return self._with_steps(model)
-
-    def _without_factors(self, model: Model) -> Model:
-        """Search afresh without any hidden factors, and return the better model.
-
-        A factor is a sum of columns, and so can hide the shapes of the few that really act.
-        """
-        candidates = self._candidates
-        factors = [each for each in model.features if isinstance(each, Rival) and each.predicts]
-        if not factors:
-            return model
-        others = Model(self._search, sorted(set(model.members) - set(candidates.offer(factors))))
-        in_model = candidates.table_columns(others.members)
-        candidates.offer(self._dictionary.screen(self._screening_vectors(others), in_model))
-        trials = [self._search.run(members) for members in (model.members, [])]
-        return max(trials, key=lambda trial: trial.score)
-
-    def _with_steps(self, model: Model) -> Model:
-        """Try one exactly placed step instead of all the knots of each column.
-
-        Two close hinges imitate a step, and no change of one at a time leads away from them.
-        """
-        candidates = self._candidates
-        knotted = [
-            feature
-            for feature in model.features
-            if isinstance(feature, Knotted) and not feature.as_recorded
-        ]
-        for column in sorted({feature.column for feature in knotted}):
-            own = candidates.offer(feature for feature in knotted if feature.column == column)
-            others = [member for member in model.members if member not in own]
-            residuals = self.errors.whiten_transposed(Model(self._search, others).residuals[None])
-            (step,) = candidates.offer([self._dictionary.best_step(column, residuals[0])])
-            if step not in others and Model(self._search, [*others, step]).score > model.score:
-                model = self._search.run([*others, step])
-        return model
-
-    def _screening_vectors(self, model: Model) -> Floats:
-        """Return the residuals and the probes, as `Dictionary.screen` takes them."""
-        probes = self._rng.standard_normal((N_PROBES, len(model.residuals)))
-        for basis in (self._candidates.fixed_basis, model.basis):
-            probes -= probes @ basis.T @ basis
-        return self.errors.whiten_transposed(np.vstack([model.residuals / model.sigma, probes]))
 
     def _refit_with_faults(self, model: Model) -> Floats:
         """Refit the model robustly to the response as recorded, so that it can reach far rows."""

@@ -39,7 +39,7 @@ from plsformula.outliers.probabilistic_pca import (
     default_n_components,
     fit_covariance,
 )
-from plsformula.outliers.screening import Screening
+from plsformula.outliers.screening import plainly_faulty_rows
 from plsformula.outliers.trimming import TrimmedFit
 from plsformula.structure.result import Structure
 
@@ -359,8 +359,7 @@ def _rate_per_check(alpha: float) -> float:
 
 def _rows_without_gross_errors(x: Floats, y: Floats) -> Ints:
     """List the rows to learn from, so that a fault in training does not make faults ordinary."""
-    screening = Screening.find(x, y)
-    is_faulty = screening.outlying_cells.any(axis=0) | screening.shutdowns
+    is_faulty = plainly_faulty_rows(x, y)
     if is_faulty.mean() > _MAX_FAULTY_SHARE:
         return np.arange(len(y))
     return np.flatnonzero(~is_faulty)

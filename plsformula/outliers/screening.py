@@ -13,7 +13,6 @@ Statistics 21). The rule and its thresholds are our own heuristics, with no sign
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,64 +48,15 @@ _QUICK_SEARCH_COLUMNS = 20
 _BLOCK_CELLS = 1 << 20
 
 
-@dataclass(frozen=True, eq=False)
-class Screening:
-    """The outliers in a table of p predictors and n rows.
+def plainly_faulty_rows(x: Floats, y: Floats) -> Bools:
+    """Mark the rows (n,) of a shutdown, and those with a gross error in the predictors `x` (p, n).
 
-    Attributes
-    ----------
-    outlying_cells : (p, n) bool array
-        Gross errors: cells so far from the rest that they cannot be readings.
-    x_outliers : (n,) bool array
-        Rows with an outlier in some predictor, gross or not.
-    y_outliers : (n,) bool array
-        Rows whose response is an outlier.
-    shutdowns : (n,) bool array
-        The y-outliers in which the response sticks at one value, or falls to about 0.
-    has_second_level : (p,) bool array
-        Columns whose distant values are a second operating level. Those are not outliers.
+    A column's distant values are no errors if they are a second operating level.
     """
-
-    outlying_cells: Bools
-    x_outliers: Bools
-    y_outliers: Bools
-    shutdowns: Bools
-    has_second_level: Bools
-
-    @classmethod
-    def find(cls, x: Floats, y: Floats, covariates: Floats | None = None) -> "Screening":
-        """Screen predictors `x` (p, n), which may have missing values, and a response `y` (n,).
-
-        With `covariates` (c, n), a value is an outlier only if its residual from them is one too.
-        So what they explain, such as the level of one batch, is not taken for a fault.
-        """
-        ratios = gap_ratios(x)
-        y_outliers = gap_ratios(y[None])[0] > 0
-        if covariates is not None:
-            ratios[gap_ratios(residualise(x, covariates)) == 0] = 0
-            y_outliers &= gap_ratios(residualise(y[None], covariates))[0] > 0
-        shutdowns = _shutdowns(y, y_outliers)
-        has_second_level = _has_second_level(ratios > 0, y, shutdowns)
-        ratios[has_second_level] = 0
-        return cls(
-            outlying_cells=ratios > _GROSS_ERROR_RATIO,
-            x_outliers=np.asarray(ratios.any(axis=0)),
-            y_outliers=y_outliers,
-            shutdowns=shutdowns,
-            has_second_level=has_second_level,
-        )
-
-    @classmethod
-    def empty(cls, p: int, n: int) -> "Screening":
-        """Return a result with no outliers, for a table that is not to be screened."""
-        no_rows = np.zeros(n, dtype=bool)
-        return cls(
-            outlying_cells=np.zeros((p, n), dtype=bool),
-            x_outliers=no_rows,
-            y_outliers=no_rows,
-            shutdowns=no_rows,
-            has_second_level=np.zeros(p, dtype=bool),
-        )
+    ratios = gap_ratios(x)
+    shutdowns = _shutdowns(y, gap_ratios(y[None])[0] > 0)
+    ratios[_has_second_level(ratios > 0, y, shutdowns)] = 0
+    return np.asarray((ratios > _GROSS_ERROR_RATIO).any(axis=0) | shutdowns)
 
 
 def other_states(x: Floats, y: Floats, covariates: Floats | None) -> tuple[Bools, Bools]:
