@@ -33,8 +33,9 @@ from plsformula.numerics.types import Floats, Ints
 
 #: The most terms. The Chow-Liu forest takes time in proportion to the square of their number.
 MAX_TERMS = 50_000
-#: No term is selected for G below this probability, which Monte Carlo error alone could give.
-_LEAST_INCLUSION = DEFAULT_MC_ERROR
+#: The least likely terms are never selected if, between them, they are expected to hold fewer
+#: drivers than this. Monte Carlo error alone could give them so much.
+_NEGLIGIBLE_TAIL = 0.1
 #: For the expected G, the draws are thinned as far as leaves at least this many.
 _DRAWS_FOR_G = 2000
 #: G is computed in batches of about this many pairs (draw, term), to bound the memory.
@@ -141,7 +142,9 @@ def _select_by_fdr(probabilities: Floats, fdr: float) -> Ints:
 
 def _select_by_g(posterior: Posterior, n_candidates: int) -> Ints:
     """Return as many of the likeliest terms as give the highest expected G."""
-    ranking = _ranked(posterior.inclusion * (posterior.inclusion >= _LEAST_INCLUSION))
+    ranking = _ranked(posterior.inclusion)
+    expected_in_tail = posterior.inclusion[ranking[::-1]].cumsum()[::-1]
+    ranking = ranking[expected_in_tail >= _NEGLIGIBLE_TAIL]
     return ranking[: int(_expected_g(posterior, ranking, n_candidates).argmax())]
 
 
