@@ -120,15 +120,10 @@ class Comparison:
     def judged(self) -> dict[str, HeldOut]:
         """The held-out predictions by which methods are ranked: all but those of faulty rows.
 
-        A few rows of a shutdown would otherwise decide, for the method that was most bent by them.
+        Otherwise a few rows of a shutdown would decide, in favour of the method that fits them.
         """
         faulty_rows = np.concatenate([run.faulty_rows for run in self.runs.values()])
         return {name: held_out.without(faulty_rows) for name, held_out in self.held_out.items()}
-
-    @property
-    def n_rows_not_judged(self) -> int:
-        """The number of held-out rows that `judged` leaves out."""
-        return len(np.setdiff1d(self.held_out["pls"].rows, self.judged["pls"].rows))
 
     @cached_property
     def judged_errors(self) -> pd.DataFrame:

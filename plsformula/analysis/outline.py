@@ -28,11 +28,12 @@ _STRAIGHT = 0.03
 _AGREEMENT = 0.8
 #: A peak falls on both sides by at least this share of the curve's whole range.
 _MIN_FALL = 0.08
-#: A curve has several summits if it dips between them by this share of its range.
+#: A curve has several peaks if it dips between them by this share of its range.
 _MAX_DIP = 0.25
-#: A summit is flat if the stretch within this share of its fall from the top
+#: The *top* of a peak is the stretch within this share of its height from the maximum.
 _NEAR_TOP = 0.1
-#: is this share of the stretch within half. For a parabola the share is 0.45.
+#: A peak is flat if the width of its top exceeds this share of its width at half height. For a
+#: parabola the share is 0.45.
 _FLAT = 0.6
 #: Knots are tried at these quantiles, and at those of the model's own shapes.
 _KNOT_SHARES = np.linspace(0.05, 0.95, 19)

@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from plsformula.drivers.features import Corner
+from plsformula.drivers.shape_prior import CORNER_COST
 from plsformula.drivers.table import TrainingTable, blocks_of
 from plsformula.numerics.types import Bools, Floats
 
-#: The cost in nats of a corner: about that of a product and of a step.
-_COST = 8.0
-#: The sets of as many rows must outnumber the corners by this log ratio, about 50 to 1.
+#: Some corner would hold any few rows by chance. So the ways of choosing as many rows as there are
+#: far responses must outnumber the possible corners by this log ratio, which is about 50 to 1.
 _LOG_MARGIN = 4.0
 #: This many of the tightest bounds are tried in pairs.
 _N_BOUNDS = 5
@@ -51,7 +51,6 @@ def _corners_around(table: TrainingTable, is_far: Bools) -> list[Corner]:
     """Return the corners that hold all the rows `is_far` (n,), and few others."""
     p, n = table.x.shape
     n_far = int(is_far.sum())
-    # Some corner would hold any few rows, so the sets of so many rows must outnumber the corners.
     log_sets = math.lgamma(n + 1) - math.lgamma(n_far + 1) - math.lgamma(n - n_far + 1)
     if log_sets < 2 * math.log(2 * p * n) + _LOG_MARGIN:
         return []
@@ -78,7 +77,8 @@ def _corners_around(table: TrainingTable, is_far: Bools) -> list[Corner]:
     term_of = table.terms.term_of_column
     for one, other in combinations(sorted(bounds), 2):
         knots = (one.knot, other.knot)
-        corner = Corner(one.column, other.column, knots, (one.is_above, other.is_above), cost=_COST)
+        are_above = (one.is_above, other.is_above)
+        corner = Corner(one.column, other.column, knots, are_above, cost=CORNER_COST)
         is_pure = n_far >= _MIN_PURITY * corner.values(table).sum()
         if is_pure and term_of[one.column] != term_of[other.column]:
             corners.append(corner)

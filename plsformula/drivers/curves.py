@@ -17,10 +17,10 @@ from plsformula.drivers.projection import follows_recorded_values
 from plsformula.numerics.arrays.grouping import renumbered, within_group_deviations
 from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
 
-#: The middle of a variable's values is between the first of these pairs of quantiles that differ.
-#: The wider ones are for a variable that mostly stays at one setting,
+#: The middle of a variable's values is between the first of these pairs of quantiles that differ by
+#: more than a sensor's noise. The wider pairs are for a variable that mostly stays at one setting.
 _MIDDLE_QUANTILES = ((0.25, 0.75), (0.1, 0.9), (0.03, 0.97), (0, 1))
-#: at which a sensor's noise spans less than this share of the distance between the third pair.
+#: That noise is taken to be at most this share of the distance between the third pair.
 _NOISE_SHARE = 0.1
 #: A function of a variable with at most this many values is interpolated by parabolas.
 _MAX_LEVELS_FOR_PARABOLAS = 20

@@ -39,6 +39,7 @@ RAMP_COST = 2.5 + math.log(len(RAMPS))
 PAIR_COST = 3.5
 SMOOTH_COST = 3.0
 CHANGE_COST = 4.0 + math.log(N_STRETCHES)
+CORNER_COST = 8.0
 RECORDED_COST = 1.0
 IMPUTED_COST = 1.0
 #: A designed experiment is run to find curvature and interactions, so they cost this much less.

@@ -83,7 +83,7 @@ def other_states(x: Floats, y: Floats, covariates: Floats | None) -> tuple[Bools
 def gross_errors(x: Floats, covariates: Floats | None) -> dict[int, Bools]:
     """Return, for each column of `x` (p, n) that has gross errors, a mask (n,) of them.
 
-    A sensor that drops out reads exactly 0, so any outlier with that value counts as one.
+    A sensor that drops out reads exactly 0, so for that value a much narrower gap is enough.
     """
     is_error = _unexplained_ratios(x, covariates, _GROSS_ERROR_RATIO) > _GROSS_ERROR_RATIO
     with_zeros = np.flatnonzero((x == 0).any(axis=1))

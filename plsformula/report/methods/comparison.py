@@ -109,7 +109,7 @@ def summarise(
             sentences += class_sentences
         else:
             sentences.append(_no_method_predicts_sentence(comparison))
-        sentences += about_rows_not_judged(comparison.n_rows_not_judged)
+        sentences += about_rows_not_judged(best.held_out, comparison.judged[best.name])
         sentences += about_shortfall_of_drivers(comparison)
         sentences += about_held_out_error(best)
         sentences += notes.about_lags(best)

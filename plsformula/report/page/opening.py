@@ -146,7 +146,7 @@ def prediction(run: AnyRun, has_drivers: bool) -> list[str]:
     # There are no such sentences unless there are classes.
     about_misclassification, _ = classes.held_out_confusion(run)
     paragraphs += about_misclassification
-    paragraphs += about_rows_not_judged(len(np.setdiff1d(run.held_out.rows, run.judged.rows)))
+    paragraphs += about_rows_not_judged(run.held_out, run.judged)
     paragraphs += about_held_out_error(run)
     if dataset.covariates:
         covariate_errors = run.held_out.of_covariates_only().errors(run.response_weights)

@@ -21,6 +21,7 @@ import numpy as np
 
 from plsformula import words
 from plsformula.analysis.cross_validation import CrossValidation
+from plsformula.analysis.heldout import HeldOut
 from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
 from plsformula.numerics.types import Ints
@@ -239,8 +240,9 @@ def about_held_out_error(run: AnyRun) -> list[str]:
     return notes
 
 
-def about_rows_not_judged(n_rows: int) -> list[str]:
-    """Say that a verdict on the held-out errors leaves out some faulty rows, if it does."""
+def about_rows_not_judged(held_out: HeldOut, judged: HeldOut) -> list[str]:
+    """Say how many `held_out` rows are left out of the `judged` predictions as faulty, if any."""
+    n_rows = len(np.setdiff1d(held_out.rows, judged.rows))
     if n_rows == 0:
         return []
     return [
