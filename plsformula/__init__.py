@@ -8,7 +8,8 @@ returns its results:
 >>> res = plsformula.VariableSelection.from_formula("yield ~ .", data=df).fit()
 >>> print(res.summary())
 
-`read` reads a table from a file, and `load` a saved model. The submodules are `selectors`
+`read` reads a table from a file, `join_by_time` brings a laboratory's results and a plant's log
+together, and `load` reads a saved model. The submodules are `selectors`
 (scikit-learn wrappers), `simulation` (data with known answers) and `r` (R's data sets).
 """
 
@@ -26,7 +27,9 @@ from plsformula.errors import (
     ReadingWarning,
     RUnavailableError,
 )
+from plsformula.files.joining.join import join_by_time
 from plsformula.files.reading import read
+from plsformula.models.advice import Optimum
 from plsformula.models.comparison import VariableSelection, VariableSelectionResults
 from plsformula.models.lasso import Lasso, LassoResults
 from plsformula.models.orthogonal import OrthogonalResults
@@ -46,6 +49,7 @@ __all__ = [
     "Lasso",
     "LassoResults",
     "ModelFileError",
+    "Optimum",
     "OptionError",
     "OrthogonalResults",
     "PLSResults",
@@ -61,6 +65,7 @@ __all__ = [
     "StepwiseResults",
     "VariableSelection",
     "VariableSelectionResults",
+    "join_by_time",
     "load",
     "r",
     "read",

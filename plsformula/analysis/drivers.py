@@ -100,10 +100,11 @@ class Drivers:
         if self.size_limit_message:
             raise DataError(self.size_limit_message)
         n_responses = len(self.dataset.matrices.y)
-        return [self._search(self._candidates, response) for response in range(n_responses)]
+        return [self._search(self.candidates, response) for response in range(n_responses)]
 
     @cached_property
-    def _candidates(self) -> CandidateTerms:
+    def candidates(self) -> CandidateTerms:
+        """The formula's terms, followed by any smoothed lags."""
         return CandidateTerms.with_smoothed_lags(self.dataset.matrices, self.dataset.lagged_values)
 
     def _search(self, candidates: CandidateTerms, response: int) -> ResponseDrivers:
@@ -214,8 +215,8 @@ class Drivers:
     def _dead_times(self) -> pd.DataFrame:
         """Return the variable and its dead time, for each finding whose first term is a lag.
 
-        The dead time is the number of rows before a change in the variable reaches the response.
-        The table is indexed by the findings' positions.
+        The dead time is how long a change in the variable takes to reach the response, in rows or,
+        for lags by the clock, as a Timedelta. The table is indexed by the findings' positions.
         """
         positions = []
         rows = []
@@ -224,7 +225,11 @@ class Drivers:
             if lag is not None:
                 delay = finding.delays[0]
                 positions.append(position)
-                rows.append((lag.source.strip(), delay.peak_lag, delay.first_lag, delay.last_lag))
+                steps = (delay.peak_lag, delay.first_lag, delay.last_lag)
+                lengths = [self.dataset.lag_at(delay.terms[0], each).length for each in steps]
+                if lag.by_clock:
+                    lengths = pd.to_timedelta(lengths, unit="s").tolist()
+                rows.append((lag.source.strip(), *lengths))
         return pd.DataFrame(rows, index=positions, columns=["tag", "lag", "lag_lower", "lag_upper"])
 
 

@@ -81,6 +81,28 @@ def main() -> None:
     "--where", metavar="CONDITION", help="Use only the rows that meet it: \"Class != 'QC'\"."
 )
 @click.option(
+    "--join",
+    "join_path",
+    type=INPUT_FILE,
+    help="Join FILE and this one by their times: the lab's results, and the plant's tags.",
+)
+@click.option("--join-sheet", metavar="NAME|N", help="The sheet for --join.")
+@click.option("--optimize", metavar="max|min|TARGET", help="Find the best settings for this goal.")
+@click.option(
+    "--vary",
+    metavar="NAME[=LOW:HIGH]",
+    multiple=True,
+    help="A variable that can be set, with any limits. Repeat it.  [default: the drivers]",
+)
+@click.option(
+    "--explain",
+    metavar="CONDITION",
+    help='Say what happened in these rows: a date such as 2024-03-05, or "batch == 17".',
+)
+@click.option(
+    "--response", metavar="NAME", help="The response or class for --optimize and --explain."
+)
+@click.option(
     "--predict",
     "predict_path",
     type=INPUT_FILE,

@@ -13,8 +13,10 @@ from typing import Any
 import pandas as pd
 
 from plsformula import words
-from plsformula.cli import fitting, outputs, scoring
+from plsformula.analysis.advice.periods import Period
+from plsformula.cli import fitting, joining, outputs, scoring
 from plsformula.cli.options import current_command_line
+from plsformula.cli.questions import Questions
 from plsformula.design.condition import rows_where
 from plsformula.design.table.cells import Kind, classify_from_sample
 from plsformula.errors import OptionError, errors_prefixed_with
@@ -23,6 +25,7 @@ from plsformula.files.cells.table import Table
 from plsformula.files.formula_names import categorical_columns, possible_names, response_names
 from plsformula.files.meaning.spelling import LabelColumns
 from plsformula.files.reading import read_table
+from plsformula.models.advice import describe_period
 from plsformula.models.comparison import VariableSelection
 from plsformula.numerics.types import Bools
 
@@ -33,6 +36,8 @@ class FitArguments:
 
     # The files to read.
     file: Path
+    join_path: Path | None
+    join_sheet: str | None
     test_path: Path | None
     predict_path: Path | None
     new_sheet: str | None
@@ -52,6 +57,12 @@ class FitArguments:
     folds: str
     seed: int
     jobs: int | None
+
+    # What else to ask.
+    optimize: str | None
+    vary: Sequence[str]
+    explain: str | None
+    response: str | None
 
     # The files to write.
     html: Path | None
@@ -74,13 +85,22 @@ def run_fit(arguments: FitArguments) -> None:
     """Carry out ``plsformula fit``."""
     arguments = _with_predictions_path(arguments)
     outputs.check_paths(
-        inputs=[arguments.file, arguments.predict_path, arguments.test_path],
+        inputs=[arguments.file, arguments.join_path, arguments.predict_path, arguments.test_path],
         tables=[arguments.variables_path, arguments.drivers_path, arguments.predictions_path],
         report=arguments.html,
         model=arguments.model_path,
     )
     tables = _read_inputs(arguments)
+    questions = Questions.of(
+        arguments.optimize,
+        arguments.vary,
+        arguments.explain,
+        arguments.response,
+        tables.training.names,
+    )
     model = _build_model(arguments, tables.training)
+    if questions.rows is not None:  # A mistake in it should not have to wait for the fit.
+        Period.of(model.dataset, questions.rows, "--explain")
     result = fitting.fit_model(
         model,
         methods=list(arguments.methods),
@@ -89,7 +109,7 @@ def run_fit(arguments: FitArguments) -> None:
         seed=arguments.seed,
         jobs=arguments.jobs,
     )
-    _write_results(arguments, tables, result)
+    _write_results(arguments, tables, result, questions)
 
 
 def _with_predictions_path(arguments: FitArguments) -> FitArguments:
@@ -104,18 +124,35 @@ def _with_predictions_path(arguments: FitArguments) -> FitArguments:
 
 def _read_inputs(arguments: FitArguments) -> _InputTables:
     """Read the training data, and then any new rows with the same names and labels."""
-    expressions = " + ".join([arguments.formula, *arguments.adjust, arguments.where or ""])
+    expressions = " + ".join(
+        [arguments.formula, *arguments.adjust, arguments.where or "", arguments.explain or ""]
+    )
     used_names = [
         *possible_names(expressions),
         *arguments.adjust,
         arguments.groups or "",
         arguments.time or "",
+        *(text.partition("=")[0] for text in arguments.vary),
     ]
     labels = categorical_columns(expressions)
     labels.setdefault(arguments.groups or "", set())
-    training = read_table(
-        arguments.file, arguments.reading, response_names(arguments.formula), used_names, labels
-    )
+    responses = response_names(arguments.formula)
+    lab = None
+    if arguments.join_path is None:
+        training = read_table(arguments.file, arguments.reading, responses, used_names, labels)
+    else:
+        if arguments.join_path.samefile(arguments.file) and not arguments.join_sheet:
+            raise OptionError("--join names FILE itself. Give the other file, or --join-sheet.")
+        join_options = replace(arguments.reading, sheet=arguments.join_sheet, drop_lines=())
+        files = [
+            (path, read_table(path, options, responses, used_names, labels, may_pivot=False))
+            for path, options in (
+                (arguments.file, arguments.reading),
+                (arguments.join_path, join_options),
+            )
+        ]
+        lab, tags = joining.lab_and_tags(files, responses)
+        training = joining.join_files(lab, tags, arguments.time, used_names)
 
     if arguments.test_path or arguments.predict_path:
         labels |= _levels_of_factors(training.frame)
@@ -124,6 +161,8 @@ def _read_inputs(arguments: FitArguments) -> _InputTables:
     test = None
     if arguments.test_path:
         test = _read_new_rows(arguments.test_path, options, training.names, labels)
+        if lab is not None and not joining.has_response(test, responses):
+            test = joining.join_files(lab, (arguments.test_path, test), arguments.time, used_names)
     to_predict = None
     if arguments.predict_path:
         options = replace(options, keep_numeric_rows=True)
@@ -203,9 +242,16 @@ def _select_rows(condition: str, table: Table) -> Bools:
     return is_met
 
 
-def _write_results(arguments: FitArguments, tables: _InputTables, result: Any) -> None:
+def _write_results(
+    arguments: FitArguments, tables: _InputTables, result: Any, questions: Questions
+) -> None:
     """Compute every output that was asked for, write the files, and print the summary."""
+    optimum, explanation = questions.answer(result)
     summary = str(result.summary())
+    if optimum is not None:
+        summary += f"\n\n{optimum.summary()}"
+    if explanation is not None:
+        summary += f"\n\n{describe_period(explanation).summary()}"
     files: dict[Path, str | bytes] = {}
     remarks = [
         *outputs.reading_remarks(arguments.file, tables.training),
@@ -246,6 +292,8 @@ def _write_results(arguments: FitArguments, tables: _InputTables, result: Any) -
             reading_notes=tables.training.notes,
             command=current_command_line(),
             test=test_rows,
+            optimum=optimum,
+            explanation=explanation,
         )
     outputs.write_and_print(summary, files, remarks)
 

@@ -18,7 +18,7 @@ from plsformula.design.declared import Declared
 from plsformula.design.formula.parser import Formula, columns_of, parse
 from plsformula.design.formula.term_algebra import Term
 from plsformula.design.matrix import covariates
-from plsformula.design.matrix.lagging import LagRecord, check_room_for_embargo
+from plsformula.design.matrix.lagging import check_room_for_embargo
 from plsformula.design.stages.encoding import (
     EncodedResponse,
     EncodedTerms,
@@ -133,7 +133,7 @@ def _build(
     check_choice("missing", missing, missing_values.CHOICES)
 
     # 1. Take the subset, and add any lags and preprocessed spectra as columns.
-    working = prepare_table(formula, table, namespace, subset, declared)
+    working = prepare_table(formula, table, namespace, subset, declared, missing)
 
     # 2. Leave out the columns that cannot be predictors.
     survey = survey_columns(working)
@@ -151,7 +151,7 @@ def _build(
     used = choose_rows(working, survey, screened.terms, response, has_response, missing)
     if not np.array_equal(used.rows, response.rows):
         response = encode_response(working, kinds, used.rows)
-    groups = declared.group_label(table, used.rows)
+    groups = declared.group_label(table, working.source_rows[used.rows])
     working = refit_preprocessing(working, used.rows)
 
     # 5. Encode the predictors and the covariates.
@@ -161,11 +161,10 @@ def _build(
 
     # 6. Find how the rows depend on each other: through groups, replicates or time.
     dependence = _find_dependence(working, kinds, response, predictors, covariate_terms, groups)
-    check_room_for_embargo(dependence, working.derived.max_lag)
+    check_room_for_embargo(dependence, working.derived)
 
     return _dataset(
         working=working,
-        kinds=kinds,
         screened=screened,
         used=used,
         response=response,
@@ -266,14 +265,19 @@ def _find_dependence(
         sources, working.table, rows, design, predictors.values, response.y, covariate_values
     )
     candidates = structure.candidates(
-        working.history, sources, working.formula, working.source, rows, groups
+        history=working.history,
+        sources=sources,
+        formula=working.formula,
+        table=working.source,
+        rows=working.source_rows[rows],
+        groups=groups,
+        lag_span=working.lagging.rows_spanned if working.lagging else 0,
     )
     return find_structure(observations, candidates, response.strata)
 
 
 def _dataset(
     working: WorkingTable,
-    kinds: Mapping[str, Kind],
     screened: ScreenedTerms,
     used: UsedRows,
     response: EncodedResponse,
@@ -284,6 +288,7 @@ def _dataset(
 ) -> Dataset:
     """Gather the results of all the stages into one record."""
     frame = working.source.frame
+    source_rows = working.source_rows[used.rows]
     encoders = all_encoders(predictors, covariate_terms).values()
     return Dataset(
         matrices=_matrices(working, used, response, predictors, covariate_terms),
@@ -292,16 +297,19 @@ def _dataset(
         derived=working.derived,
         response=response.description,
         structure=dependence,
-        lagging=_lagging_with_values(working, kinds),
+        history=working.history,
+        lagging=working.lagging,
+        sampling=working.sampling,
         transform_training_values={
             encoder.label: encoder.read_inputs(working.table, used.rows)[0]
             for encoder in encoders
             if encoder.is_stateful
         },
-        plot_columns=_columns_for_plots(working, screened.terms, used.rows),
-        source_index=frame.index,
+        plot_columns=_columns_for_plots(working, screened.terms, source_rows),
+        # pandas shares the cells until either frame is changed, and copies them if it cannot.
+        source_frame=frame.assign(),
         has_own_index=working.table.has_own_index,
-        rows=used.rows,
+        rows=source_rows,
         missing_policy=used.policy,
         excluded_columns=screened.excluded,
         dropped_counts=used.dropped_counts,
@@ -326,7 +334,7 @@ def _matrices(
     fold_preprocessing = []
     if working.derived:
         fold_preprocessing = working.derived.fold_preprocessing(
-            working.source, used.rows, predictors.design.full_column_names
+            working.source, working.source_rows[used.rows], predictors.design.full_column_names
         )
     return Matrices(
         x=predictors.values,
@@ -338,15 +346,6 @@ def _matrices(
         covariates=covariate_terms.values if covariate_terms else None,
         family=response.description.family,
     )
-
-
-def _lagging_with_values(working: WorkingTable, kinds: Mapping[str, Kind]) -> LagRecord | None:
-    """Keep a copy of each numeric column that is lagged, so that any lag can be formed later."""
-    if working.lagging is None:
-        return None
-    lags = working.derived.lags
-    numeric_columns = {lag.source for name, lag in lags.items() if name not in kinds}
-    return working.lagging.with_source_values(working.table, numeric_columns)
 
 
 def _columns_for_plots(

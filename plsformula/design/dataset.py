@@ -17,7 +17,7 @@ from typing import Any
 import pandas as pd
 
 from plsformula.design.formula.column_sets import preprocessed_name_formatter
-from plsformula.design.formula.derived import DerivedColumns, Lag
+from plsformula.design.formula.derived import DerivedColumns
 from plsformula.design.formula.parser import columns_of
 from plsformula.design.formula.term_algebra import Variable
 from plsformula.design.matrix.design import Design
@@ -25,7 +25,10 @@ from plsformula.design.matrix.lagging import LagRecord
 from plsformula.design.matrix.neighbours import SpectralAxis, find_spectral_axis
 from plsformula.design.matrix.response import Response
 from plsformula.design.table.per_row import per_row
-from plsformula.design.table.source import to_pandas
+from plsformula.design.table.source import SourceTable, to_pandas
+from plsformula.design.time.history import History
+from plsformula.design.time.lags import Lag
+from plsformula.design.time.sampling import Sampling
 from plsformula.errors import OptionError, suggest_closest
 from plsformula.methods.collinearity import CollinearityDiagnostics
 from plsformula.numerics.arrays.matrices import Matrices
@@ -53,8 +56,8 @@ class Dataset:
         How the lags and the preprocessed spectra are made.
     response : Response
         The responses' names and type.
-    source_index : Index
-        The index of the user's whole table.
+    source_frame : DataFrame
+        The user's whole table, as it was when the model was built.
     plot_columns : dict
         Columns of the table that are not numeric predictors, in the rows used. A plot can colour
         or order the rows by them.
@@ -85,8 +88,12 @@ class Dataset:
     uncorrectable_rows : int array
         The positions of the rows that were dropped because multiplicative scatter correction
         failed on their spectra.
-    lagging : Lagging or None
-        The order of the rows in time and the rows lost to lags, if the formula has lags.
+    history : History
+        The order of the whole table's rows in time.
+    lagging : LagRecord or None
+        The rows lost to lags, if the formula has lags.
+    sampling : Sampling or None
+        The rows that were left out for lying between samples of the response, if any were.
     transform_training_values : dict
         For each transform that learns from the data, such as ``scale(a)``, the values that it
         learnt from. The export to R needs them.
@@ -101,7 +108,7 @@ class Dataset:
     covariates: Design | None
     derived: DerivedColumns
     response: Response
-    source_index: pd.Index
+    source_frame: pd.DataFrame
     plot_columns: dict[str, pd.Series]
     has_own_index: bool
     rows: Ints
@@ -116,7 +123,9 @@ class Dataset:
     reading_notes: list[str]
     duration_columns: list[str]
     uncorrectable_rows: Ints
+    history: History
     lagging: LagRecord | None
+    sampling: Sampling | None
     transform_training_values: dict[str, list[pd.Series]]
     formula: str | None = None
     exog_labels: list[Hashable] | None = None
@@ -125,6 +134,16 @@ class Dataset:
     def groups(self) -> Ints | None:
         """A code for each row's group if the user declared groups, and otherwise None."""
         return None if self.structure.groups_are_inferred else self.structure.groups
+
+    @cached_property
+    def source(self) -> SourceTable:
+        """The user's whole table, to be read by its columns' names."""
+        return SourceTable(self.source_frame)
+
+    @property
+    def source_index(self) -> pd.Index:
+        """The index of the user's whole table."""
+        return self.source_frame.index
 
     @property
     def index(self) -> pd.Index:
@@ -229,25 +248,27 @@ class Dataset:
         return list(self.derived.source_columns(columns_of([self.design.term_variables[term]])))
 
     def lag_of(self, term: int) -> Lag | None:
-        """Return which column a term is a lag of, and by how many rows. It is None for no lag."""
+        """Return which column a term is a lag of, and how far back. It is None for no lag."""
         is_lag = self.matrices.terms.lags[term] >= 0
         if not is_lag:
             return None
         return self.derived.lags[str(self.design.term_variables[term][0])]
 
-    def lagged_values(self, term: int, lags: Ints) -> Floats | None:
-        """Return the column that a term is a lag of, at other `lags`, as (lags, n).
+    def lag_at(self, term: int, steps: int) -> Lag:
+        """Return the lag of a term's column that is so many of its `steps` long."""
+        lag = self.lag_of(term)
+        assert lag is not None
+        return replace(lag, length=int(steps) * self.derived.lag_steps[lag.source])
+
+    def lagged_values(self, term: int, steps: Ints) -> Floats | None:
+        """Return the column that a term is a lag of, at other numbers of `steps`, as (steps, n).
 
         No lag may exceed the formula's longest. The result is None if the column is not numeric.
         """
-        lag = self.lag_of(term)
-        assert self.lagging is not None
-        assert lag is not None
-        values = self.lagging.source_values.get(lag.source)
-        if values is None:
+        if term in self.design.codings:
             return None
-        earlier_rows = self.lagging.history.earlier_rows(lags)[:, self.rows]
-        return values[earlier_rows]
+        lags = [self.lag_at(term, each) for each in steps]
+        return self.derived.values_of(lags, self.source, self.history, self.rows)
 
     def log_base_of(self, term: int) -> float | None:
         """Return the base of the logarithm if a term is the log of something, and else None."""

@@ -75,6 +75,13 @@ class Declared:
         codes = label_codes(labels, labels.index, False, rows, "groups")
         return Label(name=name, codes=codes)
 
+    def group_codes(self, table: SourceTable) -> Ints | None:
+        """Return a code for the declared group of every row, or None if none were declared."""
+        if not self._has_groups:
+            return None
+        level_names = cells.tidy(self._group_labels(table)).map(cells.level_name)
+        return np.asarray(pd.factorize(level_names)[0], dtype=np.int64)
+
     def order_rows(self, table: SourceTable, formula: Formula) -> History:
         """Put the table's rows in time order, and divide them into series.
 
@@ -84,8 +91,7 @@ class Declared:
         if self.groups is None:
             series = None
         elif self._has_groups and formula.derived.lags:
-            level_names = cells.tidy(self._group_labels(table)).map(cells.level_name)
-            series, _ = pd.factorize(level_names)
+            series = self.group_codes(table)
         else:
             series = np.zeros(len(table.frame), dtype=np.int64)
 

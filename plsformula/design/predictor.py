@@ -29,6 +29,8 @@ from plsformula.design.matrix.response import Response
 from plsformula.design.table import cells
 from plsformula.design.table.source import SourceTable, as_frame, to_pandas
 from plsformula.design.time.history import History
+from plsformula.design.time.lags import rows_with_history
+from plsformula.design.time.sampling import find_sampling, may_be_held_or_interpolated
 from plsformula.errors import DataError, InputError
 from plsformula.numerics.arrays.imputation import Imputer
 from plsformula.numerics.arrays.linear_model import LinearModel
@@ -201,7 +203,7 @@ class Predictor:
         span_mismatches = {}
         if needed.lags:
             history = needed.history(source)
-            lacks_history = history.n_earlier < needed.max_lag
+            lacks_history = ~rows_with_history(history, list(needed.lags.values()))
             span_mismatches = needed.lag_span_mismatches(history)
         table = needed.add_to_new_rows(source, history) if needed else source
         x = self.design.matrix(table, np.arange(len(table.frame)), self.support)
@@ -245,11 +247,21 @@ class Predictor:
         table = needed.add_to_new_rows(source, history)
         y = design.matrix(table, np.arange(len(rows.index)))
 
-        if history is not None and len(names) == 1:
-            # A row that only repeats the last laboratory result is not a new observation.
-            column = self.derived.source_columns(names)[0]
-            y[:, history.carried_forward(source, column)] = np.nan
+        # A row that only holds or interpolates the laboratory's results is not an observation.
+        columns = list(dict.fromkeys(map(self.derived.raw_column, names)))
+        if history is None and self._may_have_rows_between_samples(source, columns[0]):
+            history = History.of(source, None, None, self.inputs(self.support))
+        if history is not None:
+            is_in_time_order = bool(self.derived.lags) or history.has_dates
+            sampling = find_sampling(source, columns, history, is_in_time_order)
+            if sampling is not None:
+                y[:, sampling.is_between] = np.nan
         return y
+
+    @staticmethod
+    def _may_have_rows_between_samples(table: SourceTable, response: str) -> bool:
+        column = table.column(table.require_name(response, "holds the response"))
+        return column.dtype.kind in "fiu" and may_be_held_or_interpolated(cells.numbers(column))
 
     def _require_response_columns(self, table: SourceTable, names: list[str]) -> None:
         """Raise an error if the table lacks a column from which the response is computed."""

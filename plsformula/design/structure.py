@@ -145,6 +145,7 @@ def candidates(
     table: SourceTable,
     rows: Ints,
     groups: Label | bool | None,
+    lag_span: int,
 ) -> Candidates:
     """Gather what the user declared about the given rows, and the groupings and orders to test.
 
@@ -162,6 +163,8 @@ def candidates(
         The rows that the model uses.
     groups : Label, False or None
         The declared groups of those rows, False if there are none, or None to search for them.
+    lag_span : int
+        The most of the table's rows that a lag goes back.
     """
     model_columns = {
         *columns_of(formula.responses + formula.covariates),
@@ -175,7 +178,7 @@ def candidates(
         column = table.find_name(label.name)
         if column in model_columns or label.name in time_columns:
             continue
-        label = _restrict_to_rows(label, rows)
+        label = restrict_to_rows(label, rows)
         if label.has_label_name:
             # Outside the model, numbers under a name such as "batch" are not a quantity.
             label = replace(label, numeric_values=None)
@@ -190,20 +193,24 @@ def candidates(
             not_sort_keys.add(column)
 
     return Candidates(
-        timeline=_timeline(history, sources, formula, table, rows),
+        timeline=_timeline(history, sources, formula, table, rows, lag_span),
         groups=groups,
         labels=labels,
-        other_orders=_other_orders(history, formula, rows),
+        other_orders=_other_orders(history, rows, lag_span),
         sort_keys=_possible_sort_keys(table, rows, excluded=not_sort_keys),
     )
 
 
 def _timeline(
-    history: History, sources: PredictorColumns, formula: Formula, table: SourceTable, rows: Ints
+    history: History,
+    sources: PredictorColumns,
+    formula: Formula,
+    table: SourceTable,
+    rows: Ints,
+    lag_span: int,
 ) -> Timeline:
     """Return the main time order of the table, for the `rows` that the model uses."""
     clock = history.clock
-    longest_lag = formula.derived.max_lag
     series_column = table.find_name(history.series_label or "")
     factors_and_covariates = {*sources.factors, *columns_of(formula.covariates)}
     return Timeline(
@@ -213,18 +220,18 @@ def _timeline(
         series=renumbered(history.series[rows]) if history.series.any() else None,
         series_are_a_factor=series_column in factors_and_covariates,
         declared=history.time_is_declared,
-        longest_lag=longest_lag,
-        lag_positions=history.position_in_order[rows] if longest_lag else None,
+        longest_lag=lag_span,
+        lag_positions=history.position_in_order[rows] if lag_span else None,
     )
 
 
-def _other_orders(history: History, formula: Formula, rows: Ints) -> dict[str | None, Ints]:
+def _other_orders(history: History, rows: Ints, lag_span: int) -> dict[str | None, Ints]:
     """Return the ranks of the `rows` in each further order that is worth testing.
 
     The keys are the names of time columns, with None for the table's own order. There are no
     further orders if the user's declaration or the formula's lags have fixed the order.
     """
-    if history.time_is_declared is not None or formula.derived.max_lag:
+    if history.time_is_declared is not None or lag_span:
         return {}
     clocks = list(history.other_clocks)
     if history.rejected_clock is not None:
@@ -273,9 +280,9 @@ def find_label_columns(
     terms : sequence of Term
         The terms on its right, with ``.`` expanded.
     labels : sequence of Label
-        The table's columns of text or whole numbers that repeat.
+        The table's columns of text or whole numbers that repeat, in the `rows`.
     table : SourceTable
-        The whole table.
+        The table to read the terms from.
     rows : (n,) int array
         The rows that have a response.
     y : (q, n) array
@@ -286,7 +293,7 @@ def find_label_columns(
     # A label's name has no surrounding spaces, whereas the column's name in a term may have.
     column_of_label = {term[0].strip(): term[0] for term in terms if isinstance(term[0], str)}
     possible_labels = [
-        _restrict_to_rows(label, rows)
+        label
         for label in labels
         if label.name in column_of_label
         and column_of_label[label.name] not in formula.named_columns
@@ -330,7 +337,7 @@ def _labels_groups(data: Observations, label: Label) -> bool:
     return label_identifies_samples(data, label)
 
 
-def _restrict_to_rows(label: Label, rows: Ints) -> Label:
+def restrict_to_rows(label: Label, rows: Ints) -> Label:
     """Return a label for some of its rows, with its codes renumbered to leave no number unused."""
     # A leading -1 takes the lowest new code, so missing labels stay -1 whether or not any remain.
     codes_with_sentinel = renumbered(np.append(-1, label.codes[rows]))

@@ -33,7 +33,7 @@ _MAX_CENTRES = 100
 
 @dataclass(frozen=True)
 class Delay:
-    """When a lagged column acts, in rows.
+    """When a lagged column acts, in the steps that `Terms.lags` counts.
 
     Attributes
     ----------
@@ -106,6 +106,25 @@ class CandidateTerms:
         extended = _append_lag_terms(terms, np.concatenate(sources), np.concatenate(centres))
         matrices = replace(data, x=x, terms=extended, has_missing=bool(np.isnan(x).any()))
         return cls(matrices, len(terms), np.concatenate([single_lags, *half_widths]))
+
+    def formula_term(self, term: int) -> int:
+        """Return the term itself or, for an added lag, the formula's first lag of its column."""
+        if term < self.n_formula_terms:
+            return term
+        lagged_variable = self.matrices.terms.lagged_variable
+        return int(np.argmax(lagged_variable == lagged_variable[term]))
+
+    def added_values(self, added: Ints, lagged: Callable[[int, Ints], Floats]) -> Floats:
+        """Return the values (added, rows) of some added lags of one column, in any other rows.
+
+        `lagged` is as in `with_smoothed_lags`, but reads those rows.
+        """
+        terms = self.matrices.terms
+        first_term = self.formula_term(added[0])
+        is_own = terms.lagged_variable == terms.lagged_variable[first_term]
+        all_lags = np.arange(terms.lags[is_own].min(), terms.lags[is_own].max() + 1)
+        weights = _triangular_weights(all_lags, terms.lags[added], self.half_widths[added])
+        return _weighted_means(weights, lagged(first_term, all_lags))
 
     def dead_time(self, source: int, columns: Ints, slopes: Floats) -> Delay:
         """Estimate when a lagged column acts.

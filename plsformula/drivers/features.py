@@ -344,10 +344,11 @@ class Change(Shape):
         return centred
 
     def held(self, table: TrainingTable, settings: Settings) -> Floats | None:
-        """Return the settings themselves: a change made now has the later slope."""
+        """Return the centred settings: a change made now has the later slope."""
         if self.column not in settings:
             return None
-        return as_modelled(table, self.column, settings[self.column])[None]
+        x = as_modelled(table, self.column, settings[self.column])
+        return np.asarray(x - table.mean[self.column])[None]
 
 
 @dataclass(frozen=True)

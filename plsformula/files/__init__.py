@@ -13,6 +13,8 @@ The entry point is `reading.read`. The modules, in the order in which a file mee
 3. `meaning`. `spelling` restores labels such as 01 that were parsed as numbers. `quantities`
    converts dates, durations and `missing_codes` such as -9999.
 
+`joining` then brings two tables together by their times, if the results are in a file of their own.
+
 The rules for recognising a layout are our own heuristics, not published methods. What they skip
 or reinterpret is therefore recorded in the table's notes, which the user is shown, and the user
 can override them with the `options`.

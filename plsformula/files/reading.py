@@ -144,6 +144,7 @@ def read_table(
     used_names: Collection[str],
     labels: LabelColumns,
     is_new_data: bool = False,
+    may_pivot: bool = True,
 ) -> Table:
     """Read a file into a table with one row per observation.
 
@@ -162,6 +163,8 @@ def read_table(
     is_new_data : bool
         Whether the rows are to be predicted or tested by a model that is already specified. Then
         only the columns in `used_names` need to have an unambiguous decimal mark.
+    may_pivot : bool
+        Whether a long table is made wide. One that is to be joined by time is widened later.
     """
     with errors_prefixed_with(path):
         check_size(path.stat().st_size)
@@ -173,8 +176,9 @@ def read_table(
             needed_names = used_names if is_new_data else ()
             table = read_first_table(grid, options, key_names, needed_names)
         formula_names = () if is_new_data else used_names
-        table = pivot_if_long(table, key_names, formula_names)
-    table = replace(table, names=_match_spelling(table.names, used_names))
+        if may_pivot:
+            table = pivot_if_long(table, key_names, formula_names)
+    table = replace(table, names=match_spelling(table.names, used_names))
     table = restore_labels(
         table,
         labels,
@@ -242,7 +246,7 @@ def _choose_sheet(sheets: Mapping[str, _Sheet], has_key_name: Callable[[_Sheet],
     return sheets[candidates[0]]
 
 
-def _match_spelling(column_names: list[str], used_names: Collection[str]) -> list[str]:
+def match_spelling(column_names: list[str], used_names: Collection[str]) -> list[str]:
     """Spell column names as the user did, so that "yield" in a formula finds the column "Yield".
 
     Columns that differ from each other only in letter case or spacing keep their own names.

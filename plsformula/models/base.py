@@ -7,7 +7,7 @@ A *run* is the record of one method's fit: its data, its folds and its model. A 
 that the Bayesian variable selection in `plsformula.drivers` finds to affect the response.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -16,11 +16,15 @@ from typing import Any
 import pandas as pd
 
 from plsformula.analysis import resampling
+from plsformula.analysis.advice.explanation import Explanation
+from plsformula.analysis.advice.variables import Variables
 from plsformula.analysis.comparison import Comparison
 from plsformula.analysis.drivers import DEFAULT_FDR, Drivers
 from plsformula.analysis.pls import full_pls
 from plsformula.analysis.run import AnyRun
 from plsformula.drivers.procedure import SpikeSlabProcedure
+from plsformula.errors import OptionError
+from plsformula.models import advice
 from plsformula.models.model import Model
 from plsformula.models.table import method_of, method_titles
 from plsformula.parallel import using_n_jobs
@@ -36,6 +40,8 @@ from plsformula.report.render.files import check_report_path, write_atomically
 REPORT_RESAMPLES = 50
 #: The seed of those subsamples. It is fixed, so that one result always gives the same report.
 _REPORT_SEED = 0
+#: The number of variables in the report's table of what changed in a period.
+_REPORT_VARIABLES = 6
 
 
 class BaseResults:
@@ -162,6 +168,10 @@ class BaseResults:
         n_resamples: int = REPORT_RESAMPLES,
         n_jobs: int | None = None,
         test: Any = None,
+        optimize: Any = None,
+        vary: Any = None,
+        explain: Any = None,
+        response: Hashable = None,
     ) -> None:
         """Write one self-contained HTML page with the drivers, and then the evidence and settings.
 
@@ -176,9 +186,26 @@ class BaseResults:
             Workers for joblib.
         test : DataFrame, optional
             Rows to test the model on, as for `evaluate`.
+        optimize, vary : optional
+            The goal, and what can be set, for a section on the best settings. They are as for the
+            method `optimize` of a comparison.
+        explain : optional
+            The rows for a section on what happened in them, as for the method `explain`.
+        response : str, optional
+            With several responses or classes, the one that those two sections are about.
         """
         check_report_path(Path(path))
-        write_atomically({path: self.report_html(n_resamples, n_jobs, test=test)})
+        if vary is not None and optimize is None:
+            raise OptionError("vary needs optimize, with 'max', 'min' or a target value.")
+        optimum = explanation = None
+        if optimize is not None:
+            optimum = advice.optimize(self.search, optimize, vary, response)
+        if explain is not None:
+            explanation = Explanation.of(Variables.of(self.search, response), explain, None)
+        page = self.report_html(
+            n_resamples, n_jobs, test=test, optimum=optimum, explanation=explanation
+        )
+        write_atomically({path: page})
 
     @progress_clock("Writing the report")
     def report_html(
@@ -188,6 +215,8 @@ class BaseResults:
         reading_notes: Sequence[str] = (),
         command: str | None = None,
         test: Any = None,
+        optimum: advice.Optimum | None = None,
+        explanation: Explanation | None = None,
     ) -> str:
         """Return the page that `save_report` writes.
 
@@ -199,19 +228,28 @@ class BaseResults:
             Sentences on how the data file was read, to be shown on the page.
         command : str, optional
             The command line that made the report, to be shown on the page.
+        optimum, explanation : optional
+            The best settings, and the comparison of a period, each for a section of its own.
 
         Returns
         -------
         str
         """
         # Imported here because it loads matplotlib, which is slow and which fitting does not need.
+        from plsformula.report.page.advice import on_period, on_settings
         from plsformula.report.page.layout import Page
 
+        sections = []
+        if optimum is not None:
+            sections.append(on_settings(optimum.record, optimum.passage))
+        if explanation is not None:
+            passage = advice.describe_period(explanation, _REPORT_VARIABLES)
+            sections.append(on_period(explanation, passage))
         pls = self._comparison.pls if self._comparison else full_pls(self._runs[0])
         stability = resampling.stability(self._resampled_runs, n_resamples, _REPORT_SEED, n_jobs)
         page = Page(self._describe(), self._comparison, pls, self.search, stability, n_resamples)
         with using_n_jobs(n_jobs):
-            return page.render(reading_notes, command, test)
+            return page.render(reading_notes, command, test, sections)
 
     @property
     def _resampled_runs(self) -> Sequence[AnyRun]:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.effects import effects_of
 from plsformula.analysis.profiles import profile_table
+from plsformula.models.advice import AdviceMixin
 from plsformula.report.drivers import findings
 from plsformula.report.drivers.effects import EffectDescription
 from plsformula.report.render.axes import Axes
@@ -24,13 +24,8 @@ if TYPE_CHECKING:
 _MAX_PROFILES = 12
 
 
-class DriversMixin:
+class DriversMixin(AdviceMixin):
     """A result that reports drivers. The search for them runs when they are first asked for."""
-
-    @property
-    def _drivers(self) -> Drivers:
-        """The search for drivers, which each subclass provides."""
-        raise NotImplementedError
 
     @property
     def drivers(self) -> pd.DataFrame:
@@ -49,8 +44,9 @@ class DriversMixin:
         no cause at all for a reason that no data could settle.
 
         With lags, `tag` is the variable that the first term lags, and `lag` is its dead time: the
-        delay before the response reacts. That lies between `lag_lower` and `lag_upper`. `terms`
-        then has every lag in that range, and `effect` is that of a lasting change.
+        delay before the response reacts. That lies between `lag_lower` and `lag_upper`. They are
+        rows or, for lags by the clock, Timedeltas. `terms` then has every lag in that range, and
+        `effect` is that of a lasting change.
         """
         return findings.described_frame(self._drivers)
 

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from plsformula.analysis.drift import ErrorSeries
 from plsformula.analysis.evaluation import Evaluation
 from plsformula.analysis.run import AnyRun
 from plsformula.design.predictor import NewRows, Predictor
@@ -62,6 +63,9 @@ class FittedMixin(PredictionMixin):
             return super()._observed_and_predicted(data)
         held_out = self._predicting_run.held_out
         return held_out.observed, held_out.predictions
+
+    def _held_out_errors(self, column: int) -> ErrorSeries:
+        return ErrorSeries.of_held_out(self._predicting_run, column)
 
     @property
     def held_out(self) -> pd.DataFrame:

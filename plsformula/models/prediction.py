@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from plsformula.analysis.drift import ErrorSeries
 from plsformula.analysis.evaluation import Evaluation
 from plsformula.design.matrix.response import Response
 from plsformula.design.predictor import NewRows, Predictor
@@ -28,7 +29,7 @@ from plsformula.errors import (
 from plsformula.numerics.families.predictions import Predictions
 from plsformula.numerics.types import Floats
 from plsformula.report.parts import class_plots
-from plsformula.report.prediction import evaluation, unusual
+from plsformula.report.prediction import drift, evaluation, unusual
 from plsformula.report.prediction.equation import equation
 from plsformula.report.render.axes import Axes
 from plsformula.report.render.summary import Summary
@@ -256,6 +257,37 @@ class PredictionMixin:
         """Return the metrics of `evaluate` as a summary, for printing or as HTML or LaTeX."""
         test_set = Evaluation.of(self._predictor, data)
         return evaluation.summarise(test_set, self._uncertainty)
+
+    def plot_errors(
+        self, data: Any = None, *, ax: Axes | None = None, response: Hashable = None
+    ) -> Axes:
+        """Plot the errors in time order, and mark where they began to drift, if they did.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            Test rows, as for `evaluate`. Without dates they are taken in their own order. The
+            default is the training rows, with their `held_out` errors.
+        ax : Axes, optional
+        response : name, optional
+            Which of several responses or classes to plot. The default is the first.
+
+        Returns
+        -------
+        Axes
+        """
+        described = self._predictor.response
+        column = described.position(response)
+        if data is None:
+            series = self._held_out_errors(column)
+        else:
+            test_set = Evaluation.of(self._predictor, data)
+            series = ErrorSeries.of_test(test_set, column, self._uncertainty)
+        return drift.plot_errors(series, described.names[column], ax)
+
+    def _held_out_errors(self, column: int) -> ErrorSeries:
+        """Return the training rows' held-out errors, which only a subclass can have."""
+        raise OptionError("A saved model holds no training rows. Give the rows to test.")
 
     def equation(self, sheet: Iterable[Hashable] | None = None, *, digits: int = 15) -> str:
         """Return the model as one line of text in original units, or a line per response.

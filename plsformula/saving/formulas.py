@@ -9,13 +9,14 @@ and that any code in them passes the allow-list. It raises ValueError or LookupE
 """
 
 import ast
+import math
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from plsformula.design.formula import allow_list, stateful
-from plsformula.design.formula.derived import DerivedColumns, Lag
+from plsformula.design.formula.derived import DerivedColumns
 from plsformula.design.formula.expression import Expression, Transform
 from plsformula.design.formula.placeholders import first_placeholders, restore_names
 from plsformula.design.formula.spectrum import Spectrum
@@ -24,6 +25,7 @@ from plsformula.design.matrix.coding import CodedVariable
 from plsformula.design.matrix.design import Design
 from plsformula.design.matrix.variables import Encoder
 from plsformula.design.table.limits import check_term_count
+from plsformula.design.time.lags import Lag
 from plsformula.errors import FormulaError
 from plsformula.numerics.arrays.terms import Terms
 from plsformula.saving import schema
@@ -251,10 +253,7 @@ def pack_derived(derived: DerivedColumns) -> dict[str, Any]:
         )
         for spectrum in derived.spectra
     ]
-    lags = [
-        schema.Lag(name=name, source=lag.source, rows=lag.rows)
-        for name, lag in derived.lags.items()
-    ]
+    lags = [_pack_lag(name, lag) for name, lag in derived.lags.items()]
     return {
         "spectra": tuple(spectra),
         "lags": tuple(lags),
@@ -268,11 +267,26 @@ def unpack_derived(saved: schema.Model) -> DerivedColumns:
     """Rebuild the preprocessed spectra and the lags."""
     return DerivedColumns(
         spectra=[_unpack_spectrum(spectrum) for spectrum in saved.spectra],
-        lags={lag.name: Lag(source=lag.source, rows=lag.rows) for lag in saved.lags},
+        lags={lag.name: _unpack_lag(lag) for lag in saved.lags},
         series=saved.series,
         seconds_per_row=saved.step,
         time=saved.time,
     )
+
+
+def _pack_lag(name: str, lag: Lag) -> schema.Lag:
+    if not lag.by_clock:
+        return schema.Lag(name=name, source=lag.source, rows=lag.length)
+    lifetime = lag.lifetime if math.isfinite(lag.lifetime) else None
+    return schema.Lag(name=name, source=lag.source, seconds=lag.length, lifetime=lifetime)
+
+
+def _unpack_lag(saved: schema.Lag) -> Lag:
+    if saved.rows is not None and saved.seconds is None:
+        return Lag(saved.source, saved.rows)
+    if saved.seconds is not None and saved.rows is None:
+        return Lag(saved.source, saved.seconds, by_clock=True, lifetime=saved.lifetime or math.inf)
+    raise ValueError("a lag needs either rows or seconds")
 
 
 def _unpack_spectrum(saved: schema.Spectrum) -> Spectrum:

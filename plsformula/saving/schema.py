@@ -179,11 +179,16 @@ class Spectrum(Record):
 
 
 class Lag(Record):
-    """A lagged column, which holds the value that the column `source` had some `rows` earlier."""
+    """A lagged column, which holds the value that the column `source` had some `rows` earlier.
+
+    A lag by the clock has `seconds` instead, and the `lifetime` in seconds of a reading.
+    """
 
     name: str
     source: str
-    rows: Annotated[int, Meta(ge=0, le=10**9)]
+    rows: Annotated[int, Meta(ge=0, le=10**9)] | None = None
+    seconds: Annotated[int, Meta(ge=0, le=10**12)] | None = None
+    lifetime: Positive | None = None
 
 
 class Response(Record):

@@ -8,8 +8,6 @@ response stays autocorrelated, and how far the formula's lags extend. The thresh
 Lengths are in *units*, which are groups or, where there are no groups, rows.
 """
 
-import math
-
 import numpy as np
 
 from plsformula.numerics.arrays.autocorrelation import autocovariance_sums
@@ -70,6 +68,7 @@ def lag_span(timeline: Timeline, ordering: Ordering) -> int:
 
     # Lags count all the table's rows. If the units lie several rows apart, as when most rows have
     # no response, a lag spans correspondingly fewer units.
-    spacings = np.diff(np.sort(timeline.lag_positions[ordering.rows]))
-    smallest_spacing = max(spacings.min(initial=timeline.longest_lag), 1)
-    return math.ceil(timeline.longest_lag / smallest_spacing) * ordering.n_interleaved
+    positions = np.sort(timeline.lag_positions[ordering.rows])
+    earliest_in_reach = np.searchsorted(positions, positions - timeline.longest_lag)
+    most_units = int((np.arange(len(positions)) - earliest_in_reach).max())
+    return max(most_units, 1) * ordering.n_interleaved

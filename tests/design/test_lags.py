@@ -175,7 +175,7 @@ def test_a_reading_that_is_carried_forward_counts_once():
     res = pf.Stepwise.from_formula("y ~ lags(., 10)", sampled.ffill()).fit(1e-4)
     assert res.selected == ["lag(a, 7)", "lag(b, 0)"]
     assert res.nobs == res.evaluate(sampled.ffill()[6:])["n"] == 73
-    assert "carry the last reading of the response forward: 517 rows" in prose(res.summary())
+    assert "carry the last reading of the response forward: 525 rows" in prose(res.summary())
     slow = data.assign(y=(data.a.rolling(40, 1).mean()).round())
     assert len(table("y ~ lags(a, 1)", slow)) == 599
 

@@ -1,8 +1,9 @@
-"""Parse and check the integer options of the formula's functions that act on sets of columns.
+"""Parse and check the options of the formula's functions that act on sets of columns.
 
 - ``savgol``, a Savitzky-Golay filter, has a window, a polynomial order and a derivative. In
   ``savgol(X, 11, 2)`` they follow the set of columns X.
-- ``lag`` has the number of rows to go back, and ``lags`` the longest lag and the step between lags.
+- ``lag`` has how far to go back, and ``lags`` the longest lag and the step between lags. Each is a
+  number of rows, or a time such as ``"30min"``.
 - ``span`` (a range of columns), ``snv`` (the standard normal variate) and ``msc`` (multiplicative
   scatter correction) have none. They are listed so that a wrong call can be shown a right one.
 
@@ -10,18 +11,22 @@ The arithmetic is elsewhere: in `numerics.arrays.preprocessing`, with its source
 """
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from plsformula.design.formula.inlining import inline_caller_objects
 from plsformula.design.formula.placeholders import PlaceholderTable
+from plsformula.design.time.durations import parse_duration, round_step
 from plsformula.errors import FormulaError
 from plsformula.numerics.arrays.preprocessing import (
     MAX_SAVGOL_ORDER,
     highest_accurate_order,
     is_valid_savgol,
 )
+
+#: Unless a step is given, a time is divided into at most this many.
+_MAX_DEFAULT_STEPS = 12
 
 
 @dataclass(frozen=True)
@@ -46,9 +51,9 @@ SIGNATURES = {
     "snv": Signature({}, "snv(span(first, last))"),
     "msc": Signature({}, "msc(span(first, last))"),
     "savgol": Signature({"window": None, "order": None, "deriv": 0}, "savgol(X, 11, 2, deriv=1)"),
-    "lag": Signature({"k": 1}, "lag(x, 3), for the value 3 rows earlier"),
+    "lag": Signature({"k": 1}, 'lag(x, 3), for 3 rows earlier, or lag(x, "30min")'),
     # "most" is the longest lag.
-    "lags": Signature({"most": None, "step": 1}, "lags(., 30) or lags(a + b, 30, step=3)"),
+    "lags": Signature({"most": None, "step": 1}, 'lags(., 30) or lags(a + b, "2h", step="10min")'),
 }
 
 
@@ -66,6 +71,41 @@ class OptionReader:
 
     def read(self, call: ast.Call) -> tuple[int, ...]:
         """Return all the options of a call, defaults included, in the order of its signature."""
+        options = SIGNATURES[ast.unparse(call.func)].defaults | self._given_options(call)
+        # The exact type is tested because True is an instance of int.
+        whole_numbers = [value for value in options.values() if type(value) is int and value >= 0]
+        if len(whole_numbers) < len(options):
+            raise self.usage_error(call, "It takes whole numbers, 0 or more. ")
+        return tuple(whole_numbers)
+
+    def read_lags(self, call: ast.Call) -> tuple[Sequence[int], bool]:
+        """Return the lags that a call asks for, and whether they are in seconds and not in rows."""
+        given = self._given_options(call)
+        by_clock = any(isinstance(value, str) for value in given.values())
+        options = self._as_seconds(call, given) if by_clock else self.read(call)
+        if ast.unparse(call.func) == "lag":
+            return options, by_clock
+        longest, step = options
+        if not 0 < step <= max(longest, 1):
+            raise self.usage_error(call)
+        return range(0, longest + 1, step), by_clock
+
+    def _as_seconds(self, call: ast.Call, given: Mapping[str, Any]) -> tuple[int, ...]:
+        """Return the options of ``lag`` or ``lags`` that were given as times."""
+        try:
+            seconds = {name: parse_duration(str(value)) for name, value in given.items()}
+        except ValueError:
+            reason = "Every time needs its unit: s, min, h or d. "
+            raise self.usage_error(call, reason) from None
+        if "k" in seconds:
+            return (seconds["k"],)
+        if "most" not in seconds:
+            raise self.usage_error(call)
+        longest = seconds["most"]
+        return longest, seconds.get("step", round_step(longest / _MAX_DEFAULT_STEPS))
+
+    def _given_options(self, call: ast.Call) -> dict[str, Any]:
+        """Return the options that are written in a call, by name."""
         defaults = SIGNATURES[ast.unparse(call.func)].defaults
         positional = call.args[1:]
         arguments = dict(zip(defaults, positional, strict=False))
@@ -75,16 +115,11 @@ class OptionReader:
         except (ValueError, TypeError):
             raise self.usage_error(call, "It takes whole numbers. ") from None
 
-        options = defaults | values
-        has_unknown_keyword = len(options) > len(defaults)
+        has_unknown_keyword = not values.keys() <= defaults.keys()
         has_surplus_or_repeat = len(arguments) < len(positional) + len(call.keywords)
         if has_unknown_keyword or has_surplus_or_repeat:
             raise self.usage_error(call)
-        # The exact type is tested because True is an instance of int.
-        whole_numbers = [value for value in options.values() if type(value) is int and value >= 0]
-        if len(whole_numbers) < len(options):
-            raise self.usage_error(call, "It takes whole numbers, 0 or more. ")
-        return tuple(whole_numbers)
+        return values
 
     def _constant(self, argument: ast.expr) -> Any:
         """Return the value of an argument, or raise ValueError if it is not a constant."""

@@ -19,13 +19,14 @@ from typing import Any
 
 from plsformula.design.formula import channel_names
 from plsformula.design.formula.call_options import SIGNATURES, OptionReader
-from plsformula.design.formula.derived import DerivedColumns, Lag
+from plsformula.design.formula.derived import DerivedColumns
 from plsformula.design.formula.functions import means_caller_object
 from plsformula.design.formula.placeholders import DOT, PLACEHOLDER, PlaceholderTable
 from plsformula.design.formula.spectrum import Spectrum
 from plsformula.design.table.cells import Kind, classify_from_sample
 from plsformula.design.table.limits import check_term_count
 from plsformula.design.table.source import SourceTable
+from plsformula.design.time.lags import Lag
 from plsformula.errors import FormulaError
 from plsformula.numerics.arrays.preprocessing import ELEMENTWISE_TRANSFORMS, Step
 
@@ -74,6 +75,7 @@ class DerivedColumnRegistry:
         self._table = table
         self._spectra: dict[Hashable, Spectrum] = {}
         self._lag_names: dict[Lag, str] = {}
+        self._is_lagged_by_clock: dict[str, bool] = {}
         self.origin: dict[str, str] = {}
         self.derivatives: dict[str, list[str]] = defaultdict(list)
 
@@ -102,7 +104,12 @@ class DerivedColumnRegistry:
     def add_lag(self, lag: Lag) -> str:
         """Register a lag, and return the name of its column."""
         if lag not in self._lag_names:
-            name = f"lag({lag.source.strip()}, {lag.rows})"
+            if self._is_lagged_by_clock.setdefault(lag.source, lag.by_clock) != lag.by_clock:
+                raise FormulaError(
+                    f"The lags of {lag.source.strip()!r} count both rows and time. Give them all "
+                    'in one way, such as 3 or "30min".'
+                )
+            name = f"lag({lag.source.strip()}, {lag.argument!r})"
             self._lag_names[lag] = self._add_name(name, self.origin_of(lag.source))
         return self._lag_names[lag]
 
@@ -321,7 +328,7 @@ class ColumnSetResolver(ast.NodeTransformer):
 
     def _lagged(self, columns: ColumnSet, call: ast.Call) -> ColumnSet:
         """Resolve a call of ``lag`` or ``lags`` on the given columns."""
-        lag_lengths = self._lag_lengths(call)
+        lag_lengths, by_clock = self._options.read_lags(call)
         if self.registry.has_lag_among(columns.names):
             raise self._options.usage_error(call)
         check_term_count(len(lag_lengths) * len(columns.names))
@@ -331,22 +338,12 @@ class ColumnSetResolver(ast.NodeTransformer):
             for length in lag_lengths:
                 if length == 0 and is_response:
                     continue  # That would be the response itself.
-                names.append(self.registry.add_lag(Lag(source, length)))
+                names.append(self.registry.add_lag(Lag(source, length, by_clock)))
         if not names:
             raise self._options.usage_error(
                 call, "It has no column to lag but the response itself. "
             )
         return replace(columns, names=names, pending_steps=())
-
-    def _lag_lengths(self, call: ast.Call) -> Sequence[int]:
-        """Return the lags, in rows, that a call of ``lag`` or ``lags`` asks for."""
-        options = self._options.read(call)
-        if ast.unparse(call.func) == "lag":
-            return options
-        longest, step = options
-        if not 0 < step <= max(longest, 1):
-            raise self._options.usage_error(call)
-        return range(0, longest + 1, step)
 
     def _register(self, columns: ColumnSet) -> Sequence[str]:
         """Register any pending preprocessing, and return the names of the resulting columns."""

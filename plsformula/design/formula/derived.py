@@ -4,14 +4,16 @@ They are added to the table under names such as ``snv(x_001)`` and ``lag(u5, 12)
 they are treated as any other column. Spectra are computed first, so a lag can be taken of a
 preprocessed column. The same code serves the training rows and new rows.
 
-Lags count rows along a `History`, which is the order of a table's rows in time. MSC is
+Lags go back along a `History`, which is the order of a table's rows in time. MSC is
 multiplicative scatter correction, which regresses each spectrum on the mean training spectrum.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -24,6 +26,7 @@ from plsformula.design.table.per_row import label_codes
 from plsformula.design.table.source import SourceTable
 from plsformula.design.time.clocks import check_no_unreadable_stamps
 from plsformula.design.time.history import History
+from plsformula.design.time.lags import Lag, earlier_rows, longest_in_rows
 from plsformula.errors import DataError, InputError
 from plsformula.numerics.arrays.preprocessing import FoldPreprocessing
 from plsformula.numerics.types import Floats, Ints
@@ -31,14 +34,6 @@ from plsformula.numerics.types import Floats, Ints
 #: The time that a new row's lags span may differ from that in training by this fraction, or by
 #: half the time between rows if that is more. This tolerance is our own choice.
 _LAG_SPAN_TOLERANCE = 0.05
-
-
-@dataclass(frozen=True)
-class Lag:
-    """The value that the column `source` had a given number of `rows` earlier."""
-
-    source: str
-    rows: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +65,25 @@ class DerivedColumns:
     def __bool__(self) -> bool:
         return bool(self.spectra or self.lags)
 
-    @property
-    def max_lag(self) -> int:
-        """The longest lag, in rows. It is 0 if there are no lags."""
-        return max((lag.rows for lag in self.lags.values()), default=0)
+    @cached_property
+    def lags_by_source(self) -> dict[str, dict[str, Lag]]:
+        """For each column of which lags are taken, those lags by name."""
+        by_source: dict[str, dict[str, Lag]] = defaultdict(dict)
+        for name, lag in self.lags.items():
+            by_source[lag.source][name] = lag
+        return dict(by_source)
 
-    @property
-    def _lag_sources(self) -> set[str]:
-        """The names of the columns of which lags are taken."""
-        return {lag.source for lag in self.lags.values()}
+    @cached_property
+    def lag_steps(self) -> dict[str, int]:
+        """For each lagged column, the length of which all its lags are whole multiples.
+
+        That is 1 row, or some seconds. The methods see a lag as the number of those steps.
+        """
+        steps = {}
+        for source, lags in self.lags_by_source.items():
+            seconds = [lag.length for lag in lags.values() if lag.by_clock]
+            steps[source] = math.gcd(*seconds) or 1
+        return steps
 
     def restricted_to(self, names: Iterable[str]) -> "DerivedColumns":
         """Keep only the spectra and lags that are needed to compute the named columns."""
@@ -101,17 +106,41 @@ class DerivedColumns:
         ordering_columns = [name for name in (needed.series, needed.time) if isinstance(name, str)]
         return list(dict.fromkeys([*channels, *plain_columns, *ordering_columns]))
 
+    def raw_column(self, name: str) -> str:
+        """Return the table's own column after which a column is named, which may be itself."""
+        if name in self.lags:
+            name = self.lags[name].source
+        return self._raw_channels.get(name, name)
+
+    @cached_property
+    def _raw_channels(self) -> dict[str, str]:
+        return {
+            output: raw
+            for spectrum in self.spectra
+            for output, raw in zip(spectrum.outputs, spectrum.inputs, strict=True)
+        }
+
     def history(self, table: SourceTable) -> History:
         """Put the rows of a new table in time order, by the rule used for the training rows."""
         series_codes = self._series_codes(table)
         if isinstance(self.time, str):
             # Called only for its error, which tells the user why the column is needed.
             table.column_or_level(self.time, "gives the order of the model's lags")
-        history = History.of(table, self.time, series_codes, self._lag_sources)
+        history = History.of(table, self.time, series_codes, self.lags_by_source)
         if history.clock is None and history.rejected_clock is None and self.time is None:
             # No column of times was found. Make sure that none was missed for being unreadable.
             check_no_unreadable_stamps(table)
+        self.check_clock(history)
         return history
+
+    def check_clock(self, history: History) -> None:
+        """Refuse lags by the clock if the rows have no dates or times."""
+        by_clock = [name for name, lag in self.lags.items() if lag.by_clock]
+        if by_clock and not history.has_dates:
+            raise DataError(
+                f"{by_clock[-1]} goes back in time, but no column of dates or times orders the "
+                "rows. Add one, or name it as time, or give the lags as a number of rows."
+            )
 
     def _series_codes(self, table: SourceTable) -> Ints | None:
         """Return the number of each row's series, or None if the series are to be looked for."""
@@ -126,16 +155,17 @@ class DerivedColumns:
     def lag_span_mismatches(self, history: History) -> dict[int, str]:
         """Find the new rows whose longest lag spans a different time than it did in training.
 
-        Lags count rows, so this happens if rows are absent or were logged at another rate. Return
+        That happens to lags in rows if some rows are absent, or were logged at another rate. Return
         a message for each such row, by its position.
         """
         clock = history.clock
         if not self.seconds_per_row or clock is None or not clock.is_dated:
             return {}
-        (earliest_row,) = history.earlier_rows(np.array([self.max_lag]))
+        longest = longest_in_rows(list(self.lags.values()))
+        (earliest_row,) = history.earlier_rows(np.array([longest]), np.arange(len(clock.times)))
         rows = np.flatnonzero(earliest_row >= 0)
         spans = clock.elapsed(earliest_row[rows], rows)
-        training_span = self.max_lag * self.seconds_per_row
+        training_span = longest * self.seconds_per_row
         tolerance = max(self.seconds_per_row / 2, _LAG_SPAN_TOLERANCE * training_span)
         differs = np.abs(spans - training_span) > tolerance
         usual = clock.format_duration(training_span)
@@ -187,20 +217,14 @@ class DerivedColumns:
         return np.asarray(rows[is_uncorrectable])
 
     def learn(
-        self,
-        table: SourceTable,
-        history: History | None,
-        rows: Ints,
-        labels: Mapping[str, Hashable],
+        self, table: SourceTable, rows: Ints, labels: Mapping[str, Hashable]
     ) -> tuple["DerivedColumns", SourceTable]:
-        """Fit the preprocessing to the training rows, and add the derived columns to their table.
+        """Fit the preprocessing to the training rows, and add the spectra to their table.
 
         Parameters
         ----------
         table : SourceTable
             The whole table.
-        history : History or None
-            The time order of its rows, or None if there are no lags.
         rows : int array
             The positions of the training rows, in ascending order.
         labels : mapping
@@ -208,14 +232,13 @@ class DerivedColumns:
 
         Returns
         -------
-        fitted : Derived
+        fitted : DerivedColumns
             The same columns, with fitted preprocessing steps.
         table : SourceTable
-            The table with the derived columns.
+            The table with the preprocessed spectra.
         """
         n_rows = len(table.frame)
-        n_columns = sum(len(spectrum.outputs) for spectrum in self.spectra) + len(self.lags)
-        check_size(n_columns, n_rows)
+        check_size(sum(len(spectrum.outputs) for spectrum in self.spectra), n_rows)
 
         # A training row's lags may come from rows that are not training rows themselves.
         computed_rows = np.arange(n_rows) if self.lags else rows
@@ -231,8 +254,7 @@ class DerivedColumns:
             values_in_all_rows = np.full((len(values), n_rows), np.nan)
             values_in_all_rows[:, computed_rows] = values
             frames.append(pd.DataFrame(values_in_all_rows.T, columns=spectrum.outputs, copy=False))
-        table = table.with_columns(frames, labels)
-        return replace(self, spectra=fitted_spectra), self._add_lags(table, history)
+        return replace(self, spectra=fitted_spectra), table.with_columns(frames, labels)
 
     def add_to_new_rows(self, table: SourceTable, history: History | None) -> SourceTable:
         """Add the derived columns to a table of new rows, with the preprocessing as fitted."""
@@ -240,7 +262,10 @@ class DerivedColumns:
         for spectrum in self.spectra:
             values = _preprocess_new_rows(spectrum, table)
             frames.append(pd.DataFrame(values.T, columns=spectrum.outputs, copy=False))
-        return self._add_lags(table.with_columns(frames, {}), history)
+        table = table.with_columns(frames, {})
+        if history is None:
+            return table
+        return table.with_columns(self.lagged(table, history, np.arange(len(table.frame))), {})
 
     def add_where_possible(self, table: SourceTable, history: History | None) -> SourceTable:
         """Add the derived columns to new rows, skipping any whose source is absent or invalid."""
@@ -248,30 +273,41 @@ class DerivedColumns:
             with suppress(InputError):
                 table = DerivedColumns(spectra=[spectrum]).add_to_new_rows(table, None)
         readable_sources = set()
-        for source in self._lag_sources:
+        for source in self.lags_by_source:
             with suppress(InputError):
                 _as_numbers(_source_column(table, source))
                 readable_sources.add(source)
         lags = {name: lag for name, lag in self.lags.items() if lag.source in readable_sources}
         return DerivedColumns(lags=lags).add_to_new_rows(table, history)
 
-    def _add_lags(self, table: SourceTable, history: History | None) -> SourceTable:
-        """Return the table with the lagged columns. Without a `history` it is unchanged."""
-        if history is None:
-            return table
-        names_by_source: dict[str, list[str]] = defaultdict(list)
-        for name, lag in self.lags.items():
-            names_by_source[lag.source].append(name)
+    def values_of(
+        self, lags: Sequence[Lag], table: SourceTable, history: History, rows: Ints
+    ) -> Floats:
+        """Return any lags (lags, rows) of one numeric column, which may be a preprocessed one."""
+        source = lags[0].source
+        table = self.restricted_to([source]).add_to_new_rows(table, None)
+        named_lags = {str(number): lag for number, lag in enumerate(lags)}
+        (frame,) = DerivedColumns(lags=named_lags).lagged(table, history, rows)
+        return np.asarray(frame.to_numpy(dtype=np.float64).T)
 
-        # The earlier rows are found once for each distinct lag, however many columns share it.
-        distinct_lags = np.unique([lag.rows for lag in self.lags.values()]).astype(np.int64)
-        earlier_rows = history.earlier_rows(distinct_lags)
+    def lagged(self, table: SourceTable, history: History, rows: Ints) -> list[pd.DataFrame]:
+        """Return the lags in some `rows` of a table with its spectra, a frame for each column."""
+        check_size(len(self.lags), len(rows))
+        # Successive columns mostly have the same lags and readings, and so the same earlier rows.
+        shared: dict[Hashable, Ints] = {}
         frames = []
-        for source, names in names_by_source.items():
+        for source, named_lags in self.lags_by_source.items():
             column = _source_column(table, source)
-            lag_indices = np.searchsorted(distinct_lags, [self.lags[name].rows for name in names])
-            frames.append(_lagged_columns(column, names, earlier_rows[lag_indices]))
-        return table.with_columns(frames, {})
+            lags = list(named_lags.values())
+            has_reading = ~cells.is_missing(column)
+            key = (
+                tuple(lag.length for lag in lags),
+                (lags[0].lifetime, np.packbits(has_reading).tobytes()) if lags[0].by_clock else (),
+            )
+            if key not in shared:
+                shared = {key: earlier_rows(history, lags, has_reading, rows)}
+            frames.append(_lagged_columns(column, list(named_lags), shared[key]))
+        return frames
 
 
 def _preprocess_new_rows(spectrum: Spectrum, table: SourceTable) -> Floats:
@@ -306,14 +342,14 @@ def _as_numbers(column: pd.Series) -> Floats | None:
     return values
 
 
-def _lagged_columns(column: pd.Series, names: list[str], earlier_rows: Ints) -> pd.DataFrame:
+def _lagged_columns(column: pd.Series, names: list[str], source_rows: Ints) -> pd.DataFrame:
     """Return several lags of one column, under the given `names`.
 
-    `earlier_rows` (lags, rows) has the row from which each value comes, or -1 for a missing value.
+    `source_rows` (lags, rows) has the row from which each value comes, or -1 for a missing value.
     """
     values = _as_numbers(column)
     if values is not None:
-        padded = np.append(values, np.nan)  # The index -1 now selects NaN.
-        return pd.DataFrame(padded[earlier_rows].T, columns=names, copy=False)
-    lagged = (column.array.take(rows, allow_fill=True) for rows in earlier_rows)
+        lagged_values = np.where(source_rows < 0, np.nan, values[source_rows])
+        return pd.DataFrame(lagged_values.T, columns=names, copy=False)
+    lagged = (column.array.take(rows, allow_fill=True) for rows in source_rows)
     return pd.DataFrame(dict(zip(names, lagged, strict=True)))

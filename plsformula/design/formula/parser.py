@@ -178,7 +178,7 @@ def _without_duplicates_of_lag_zero(terms: list[Term], derived: DerivedColumns) 
     duplicates: set[Term] = set()
     for term in filter(_is_plain_column, terms):
         lag = derived.lags.get(str(term[0]))
-        if lag is not None and lag.rows == 0:
+        if lag is not None and lag.length == 0:
             duplicates.add((lag.source,))
     return [term for term in terms if term not in duplicates]
 

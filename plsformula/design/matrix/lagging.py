@@ -1,24 +1,27 @@
 """Find the training rows and the terms that a formula with lags can use.
 
-A row can be used if enough rows of its series come before it to give every lag, and if its response
-is a new reading and not the previous one carried forward. The lagged values themselves are computed
-in `design.formula.derived`.
+A row can be used if it comes late enough in its series to have every lag. The lagged values
+themselves are computed in `design.formula.derived`.
 """
 
-from collections.abc import Collection
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from plsformula import words
 from plsformula.design.formula.derived import DerivedColumns
 from plsformula.design.formula.parser import Formula, columns_of
-from plsformula.design.formula.term_algebra import Term
 from plsformula.design.table import cells
 from plsformula.design.table.source import SourceTable
+from plsformula.design.time import lags as lagging
 from plsformula.design.time.clocks import check_no_unreadable_stamps
+from plsformula.design.time.durations import durations_in_words
 from plsformula.design.time.history import History
+from plsformula.design.time.lags import Lag
+from plsformula.design.time.readings import JITTER
 from plsformula.errors import DataError
-from plsformula.numerics.types import Bools, Floats, Ints
+from plsformula.numerics.types import Ints
 from plsformula.structure.result import Structure
 
 #: The rows needed for each row of the longest lag, so that some are left to train on when a block
@@ -32,20 +35,17 @@ class LagRecord:
 
     Attributes
     ----------
-    history : History
-        The time order of all the table's rows.
     n_without_history : int
-        The number of rows left out because too few rows come before them.
-    n_carried_forward : int
-        The number of rows left out because they only carry the last response forward.
-    source_values : dict
-        For each numeric column that has lags, by name, its values in all the table's rows.
+        The number of rows left out because they come too early in their series.
+    rows_spanned : int
+        The most of the table's rows that a lag goes back.
+    n_too_fine : int
+        The number of lags left out because the log has no reading between them and the next.
     """
 
-    history: History
     n_without_history: int
-    n_carried_forward: int
-    source_values: dict[str, Floats]
+    rows_spanned: int
+    n_too_fine: int
 
     @classmethod
     def of(
@@ -55,11 +55,10 @@ class LagRecord:
 
         Returns
         -------
-        record : Lagging
-            The record, still without the columns' values.
+        record : LagRecord
         formula : Formula
-            The formula without lags of the time or of the series' label, and with a note of how
-            new rows are to be ordered.
+            The formula without the lags that add nothing, and with a note of how new rows are to
+            be ordered.
         rows : int array
             The rows that can be used.
         """
@@ -70,39 +69,83 @@ class LagRecord:
         ):
             # No column of times was found. Make sure that none was missed for being unreadable.
             check_no_unreadable_stamps(table)
-        terms = _without_lags_of_ordering_columns(formula, history)
-        derived = _with_training_order(formula.derived, history)
+        formula.derived.check_clock(history)
+        derived = _with_lifetimes(_with_training_order(formula.derived, history), table, history)
 
-        rows_with_history = rows[history.n_earlier[rows] >= derived.max_lag]
-        if not len(rows_with_history):
-            raise DataError(f"No row has {derived.max_lag} rows before it. Use shorter lags.")
-        is_carried_forward = _is_carried_forward(formula, table, history)[rows_with_history]
+        too_fine = _lags_finer_than_the_log(formula, history)
+        dropped = _lags_of_ordering_columns(derived, history) | too_fine
+        terms = [term for term in formula.terms if dropped.isdisjoint(term)]
+        kept = {name: lag for name, lag in derived.lags.items() if name not in too_fine}
+        derived = replace(derived, lags=kept)
+
+        lags = list(kept.values())
+        usable_rows = rows[lagging.rows_with_history(history, lags)[rows]]
+        if not len(usable_rows):
+            raise DataError(f"No row has {longest_lag(derived)} before it. Use shorter lags.")
         record = cls(
-            history=history,
-            n_without_history=len(rows) - len(rows_with_history),
-            n_carried_forward=int(is_carried_forward.sum()),
-            source_values={},
+            n_without_history=len(rows) - len(usable_rows),
+            rows_spanned=lagging.rows_spanned(history, lags, usable_rows),
+            n_too_fine=len(too_fine),
         )
-        usable_rows = rows_with_history[~is_carried_forward]
         return record, replace(formula, terms=terms, derived=derived), usable_rows
 
-    def with_source_values(self, table: SourceTable, names: Collection[str]) -> "LagRecord":
-        """Return the record with a copy of the named columns, so other lags can be taken later."""
-        copies = {name: np.array(cells.numbers(table.column(name))) for name in names}
-        return replace(self, source_values=copies)
+
+def longest_lag(derived: DerivedColumns) -> str:
+    """Write how far back the lags go: "3 rows" or "2 hours"."""
+    lags = list(derived.lags.values())
+    n_rows = lagging.longest_in_rows(lags)
+    seconds = lagging.longest_in_seconds(lags)
+    lengths = [durations_in_words(seconds, seconds)] if seconds else []
+    if n_rows or not seconds:
+        lengths.append(words.count(n_rows, "row"))
+    return words.listing(lengths)
 
 
-def _without_lags_of_ordering_columns(formula: Formula, history: History) -> list[Term]:
-    """Drop the terms with a lag of the time or of the series' label, which adds no information."""
+def _lags_of_ordering_columns(derived: DerivedColumns, history: History) -> set[Hashable]:
+    """Name the lags of the time or of the series' label, which add no information."""
     ordering_columns = {history.series_label}
     if history.clock is not None:
         ordering_columns.update(history.clock.columns)
-    uninformative = {
+    return {
         name
-        for name, lag in formula.derived.lags.items()
-        if lag.rows > 0 and lag.source.strip() in ordering_columns
+        for name, lag in derived.lags.items()
+        if lag.length > 0 and lag.source.strip() in ordering_columns
     }
-    return [term for term in formula.terms if uninformative.isdisjoint(term)]
+
+
+def _lags_finer_than_the_log(formula: Formula, history: History) -> set[str]:
+    """Name the lags that only repeat a longer one, as "30min" does "1h" in an hourly log."""
+    derived = formula.derived
+    step = history.regular_step
+    if not step:
+        return set()
+    other_terms = [term for term in formula.terms if term[0] not in derived.lags or len(term) > 1]
+    used_further = set(columns_of(other_terms + formula.responses))
+    too_fine = set()
+    for lags in derived.lags_by_source.values():
+        longest_first = sorted(lags, key=lambda name: -lags[name].length)
+        rows_back = [np.ceil(lags[name].length / step - JITTER) for name in longest_first]
+        for i, name in enumerate(longest_first[1:], start=1):
+            if lags[name].by_clock and lags[name].length and rows_back[i] == rows_back[i - 1]:
+                too_fine.add(name)
+    return too_fine - used_further
+
+
+def _with_lifetimes(
+    derived: DerivedColumns, table: SourceTable, history: History
+) -> DerivedColumns:
+    """Give each lag by the clock the time for which its column's readings hold."""
+    lags: dict[str, Lag] = dict(derived.lags)
+    lifetimes: dict[bytes, float] = {}  # Most columns have their readings in the same rows.
+    for source, named_lags in derived.lags_by_source.items():
+        if not next(iter(named_lags.values())).by_clock:
+            continue
+        has_reading = ~cells.is_missing(table.column(derived.raw_column(source)))
+        key = np.packbits(has_reading).tobytes()
+        if key not in lifetimes:
+            lifetimes[key] = lagging.lifetime_of_readings(history, has_reading)
+        lags |= {name: replace(lag, lifetime=lifetimes[key]) for name, lag in named_lags.items()}
+    return replace(derived, lags=lags)
 
 
 def _with_training_order(derived: DerivedColumns, history: History) -> DerivedColumns:
@@ -117,27 +160,16 @@ def _with_training_order(derived: DerivedColumns, history: History) -> DerivedCo
     return derived
 
 
-def _is_carried_forward(formula: Formula, table: SourceTable, history: History) -> Bools:
-    """Tell which rows only repeat the last reading of the response.
-
-    That is judged only if the left side reads a single column.
-    """
-    response, *other_responses = columns_of(formula.responses)
-    raw_column = formula.derived.source_columns([response])[0]
-    is_repeat = history.carried_forward(table, raw_column)
-    return np.zeros_like(is_repeat) if other_responses else is_repeat
-
-
-def check_room_for_embargo(structure: Structure, max_lag: int) -> None:
+def check_room_for_embargo(structure: Structure, derived: DerivedColumns) -> None:
     """Refuse lags so long that cross-validation would have no rows left to train on.
 
     The embargo is the rows on each side of a held-out block that are dropped from the training set,
     because through their lags they share values with it. `structure` measures it in units, which
-    are rows or else groups of rows, so it is converted to rows here. `max_lag` is for the message.
+    are rows or else groups of rows, so it is converted to rows here.
     """
     rows_needed = _ROWS_PER_LAG * structure.lag_span * structure.n // structure.n_units
     if structure.n < rows_needed:
         raise DataError(
-            f"Lags of up to {max_lag} rows need {rows_needed:,} complete rows "
+            f"Lags of up to {longest_lag(derived)} need {rows_needed:,} complete rows "
             f"to be cross-validated, and there are {structure.n:,}. Use shorter lags."
         )

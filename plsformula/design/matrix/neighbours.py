@@ -124,7 +124,7 @@ def _with_lags(
     source_codes = terms.lagged_variable.copy()
     source_codes[lag_terms], _ = pd.factorize(np.array([lag.source for lag in lags]))
     lengths = terms.lags.copy()
-    lengths[lag_terms] = [lag.rows for lag in lags]
+    lengths[lag_terms] = [lag.length // derived.lag_steps[lag.source] for lag in lags]
     is_response_lag = terms.is_response_lag.copy()
     is_response_lag[lag_terms] = [lag.source in responses for lag in lags]
     return replace(

@@ -132,8 +132,12 @@ def exclude_label_terms(
     The test uses the responses `y` (q, n) at the n positions `rows`, so it can run only after
     `screen_terms`, once the responses have been encoded.
     """
+    labels = [
+        structure.restrict_to_rows(label, working.source_rows[rows])
+        for label in working.history.labels
+    ]
     names = structure.find_label_columns(
-        working.formula, screened.terms, working.history.labels, working.table, rows, y
+        working.formula, screened.terms, labels, working.table, rows, y
     )
     return _exclude(screened, dict.fromkeys(names, _LABELS_THE_ROWS), working.table)
 

@@ -1,7 +1,8 @@
 """The first stage of building a dataset: the eligible rows, and the columns that are derived.
 
 Lags and preprocessed spectra are added to the table as columns, so that the later stages can treat
-them like any other column.
+them like any other column. Lags are computed only in the rows that are eligible, since a log may
+have hundreds of rows for each sample of the response.
 """
 
 from collections.abc import Mapping
@@ -12,12 +13,13 @@ import numpy as np
 
 from plsformula.design.declared import Declared
 from plsformula.design.formula.derived import DerivedColumns
-from plsformula.design.formula.parser import Formula
+from plsformula.design.formula.parser import Formula, columns_of
 from plsformula.design.matrix import covariates
 from plsformula.design.matrix.lagging import LagRecord
 from plsformula.design.table.per_row import subset_rows
 from plsformula.design.table.source import SourceTable
 from plsformula.design.time.history import History
+from plsformula.design.time.sampling import Sampling, find_sampling
 from plsformula.errors import DataError
 from plsformula.numerics.types import Ints
 
@@ -35,17 +37,22 @@ class WorkingTable:
     source : SourceTable
         The table as the user gave it.
     table : SourceTable
-        The same rows, with the lags and preprocessed spectra as further columns.
-    derived : Derived
+        Its rows or, with lags, its eligible rows, with the derived columns added.
+    source_rows : int array
+        Where each row of `table` is in `source`.
+    derived : DerivedColumns
         How those further columns are made, including anything learnt from the rows.
     history : History
-        The order of all the table's rows in time.
-    lagging : Lagging or None
+        The order of all the source's rows in time.
+    lagging : LagRecord or None
         The rows that were lost to lags, or None if the formula has no lags.
+    sampling : Sampling or None
+        The rows of the subset that lie between samples of the response, if there are such.
     eligible_rows : int array
-        The positions of the rows that can be used, unless they have missing values.
+        The positions in `table` of the rows that can be used, unless they have missing values.
     uncorrectable_rows : int array
-        The positions of the rows whose spectra multiplicative scatter correction (MSC) failed on.
+        The positions in `source` of the rows whose spectra multiplicative scatter correction (MSC)
+        failed on.
     n_outside_subset : int
         The number of rows that ``subset`` excluded.
     """
@@ -54,9 +61,11 @@ class WorkingTable:
     namespace: Mapping[str, Any]
     source: SourceTable
     table: SourceTable
+    source_rows: Ints
     derived: DerivedColumns
     history: History
     lagging: LagRecord | None
+    sampling: Sampling | None
     eligible_rows: Ints
     uncorrectable_rows: Ints
     n_outside_subset: int
@@ -68,11 +77,12 @@ def prepare_table(
     namespace: Mapping[str, Any],
     subset: object,
     declared: Declared,
+    missing: str,
 ) -> WorkingTable:
     """Find the eligible rows, and add the formula's derived columns to the table.
 
-    A row is eligible if it is in the `subset`, has enough earlier rows for the lags, does not
-    merely carry a lagged model's response forward, and has spectra that MSC can correct.
+    A row is eligible if it is in the `subset`, does not lie between samples of the response, has
+    enough earlier rows for the lags, and has spectra that MSC can correct.
     """
     candidate_terms = covariates.candidate_terms(
         formula.terms, formula.covariates, formula.responses
@@ -86,6 +96,9 @@ def prepare_table(
 
     # The whole table is ordered, because a lag may reach back to a row outside the subset.
     history = declared.order_rows(source, formula)
+    sampling = _sampling_within(rows, formula, source, history, declared, missing)
+    if sampling is not None:
+        rows = rows[~sampling.is_between[rows]]
     lagging = None
     if formula.derived.lags:
         formula = replace(formula, derived=declared.record_lag_order(source, formula.derived))
@@ -100,9 +113,11 @@ def prepare_table(
         namespace=namespace,
         source=source,
         table=source,
+        source_rows=np.arange(len(source.frame)),
         derived=formula.derived,
         history=history,
         lagging=lagging,
+        sampling=sampling,
         eligible_rows=rows,
         uncorrectable_rows=uncorrectable_rows,
         n_outside_subset=n_outside_subset,
@@ -112,6 +127,38 @@ def prepare_table(
     return working
 
 
+def _sampling_within(
+    rows: Ints,
+    formula: Formula,
+    source: SourceTable,
+    history: History,
+    declared: Declared,
+    missing: str,
+) -> Sampling | None:
+    """Find which of the `rows` lie between samples of the response, or None if none does."""
+    derived = formula.derived
+    if history.time_is_declared is False and not derived.lags:
+        return None
+    responses = list(dict.fromkeys(map(derived.raw_column, columns_of(formula.responses))))
+    is_in_time_order = bool(derived.lags or history.time_is_declared or history.has_dates)
+    groups = declared.group_codes(source)
+    sampling = find_sampling(source, responses, history, is_in_time_order, groups)
+    if sampling is None or (sampling.kind == "blank" and missing == "raise"):
+        return None
+
+    lagged = set(responses).intersection(map(derived.raw_column, derived.lags_by_source))
+    if lagged and sampling.kind == "interpolated":
+        raise DataError(
+            f"{lagged.pop()!r} was interpolated between its samples, so its lags would give away "
+            "the next sample. Leave them out, or export only the samples."
+        )
+    is_between = np.zeros(len(source.frame), dtype=bool)
+    is_between[rows] = sampling.is_between[rows]
+    if not is_between.any() or is_between[rows].all():
+        return None
+    return replace(sampling, is_between=is_between)
+
+
 def refit_preprocessing(working: WorkingTable, rows: Ints) -> WorkingTable:
     """Preprocess the spectra again, if dropping rows has changed what the preprocessing learns.
 
@@ -119,12 +166,22 @@ def refit_preprocessing(working: WorkingTable, rows: Ints) -> WorkingTable:
     """
     rows_were_dropped = len(rows) < len(working.eligible_rows)
     if rows_were_dropped and any(spectrum.is_stateful for spectrum in working.derived.spectra):
-        return _with_derived_columns(working, rows)
+        return _with_derived_columns(working, working.source_rows[rows])
     return working
 
 
 def _with_derived_columns(working: WorkingTable, rows: Ints) -> WorkingTable:
-    """Compute the lags and preprocessed spectra, with the preprocessing fitted to the `rows`."""
-    history = working.lagging.history if working.lagging else None
-    derived, table = working.derived.learn(working.source, history, rows, working.formula.labels)
-    return replace(working, derived=derived, table=table)
+    """Compute the lags and preprocessed spectra, with MSC fitted to these `rows` of the source."""
+    source = working.source
+    derived, table = working.derived.learn(source, rows, working.formula.labels)
+    working = replace(working, derived=derived)
+    if not derived.lags:
+        return replace(working, table=table)
+    eligible_rows = working.source_rows[working.eligible_rows]
+    lags = derived.lagged(table, working.history, eligible_rows)
+    return replace(
+        working,
+        table=table.with_rows(eligible_rows).with_columns(lags, {}),
+        source_rows=eligible_rows,
+        eligible_rows=np.arange(len(eligible_rows)),
+    )

@@ -338,6 +338,17 @@ class SourceTable:
         table.labels = old_labels + new_labels
         return table
 
+    def with_rows(self, rows: Ints) -> "SourceTable":
+        """Return a new table of the rows at some positions, which are in increasing order."""
+        table = SourceTable(self.frame.iloc[rows])
+        table.has_own_index = self.has_own_index
+        table.labels = self.labels
+        # The whole column may show the order of day and month, where these rows would not.
+        table.times_by_column = {
+            name: times.in_rows(rows) for name, times in self.times_by_column.items()
+        }
+        return table
+
     def numbers(self, names: list[str], rows: Ints) -> Floats:
         """Return k columns at n row positions, as (k, n), with NaN for missing values."""
         values = np.empty((len(names), len(rows)))

@@ -12,7 +12,7 @@ The rest of the package imports what it needs of those three modules from here.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,7 @@ from plsformula.design.table.stamp_text import (
     respell,
     split_utc_offsets,
 )
-from plsformula.numerics.types import Floats
+from plsformula.numerics.types import Floats, Ints
 
 #: A time of day, perhaps after the day of the month: "06:00", "6:00 PM" or "31-06:00".
 _CYCLIC_STAMP = re.compile(r"(\d\d?-)?\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?")
@@ -61,6 +61,12 @@ class Times:
     utc_offsets: Floats | float = 0.0
     order: DateOrder | None = None
     evidence: OrderEvidence = "spelling"
+
+    def in_rows(self, rows: Ints) -> "Times":
+        """Return the times at some positions."""
+        offsets = np.broadcast_to(self.utc_offsets, len(self.local))[rows]
+        local = self.local.iloc[rows].reset_index(drop=True)
+        return replace(self, local=local, utc_offsets=offsets)
 
     @property
     def seconds(self) -> Floats:

@@ -6,7 +6,7 @@ order, and some may appear twice where two exports overlap. `History` settles al
 ordered by the same code as the training rows.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,12 +15,11 @@ import numpy as np
 import pandas as pd
 
 from plsformula import words
-from plsformula.design.table import cells
 from plsformula.design.table.labels import find_labels
 from plsformula.design.table.source import SourceTable, as_columns
 from plsformula.design.time.clocks import Clock, declared_clock, find_clocks
 from plsformula.numerics.arrays.grouping import first_in_group, identical_row_codes
-from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced
+from plsformula.numerics.types import Floats, Ints, evenly_spaced
 from plsformula.structure.candidates import Label
 from plsformula.structure.interleaving import find_series_label, table_order_is_smoother
 from plsformula.structure.observations import MAX_TESTED_COLUMNS, MAX_TESTED_ROWS
@@ -29,13 +28,6 @@ from plsformula.structure.observations import MAX_TESTED_COLUMNS, MAX_TESTED_ROW
 _STEP_TOLERANCE = 0.25
 #: A clock is regular if less than this share of its steps are uneven.
 _MAX_UNEVEN_SHARE = 0.25
-#: A response must change at least this many times to be judged as carried forward.
-_MIN_CHANGES = 10
-#: It must change in at most this share of the steps. A new reading in every other row qualifies.
-_MAX_CHANGING_SHARE = 0.55
-#: Its median change must exceed its smallest change by this factor. A rounded value that moves
-#: slowly also repeats, but mostly changes by just one unit of its last digit.
-_MIN_MEDIAN_TO_SMALLEST_CHANGE = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,11 +148,38 @@ class History:
         n_earlier_in_order = np.arange(len(sorted_series)) - series_starts
         return n_earlier_in_order[self.position_in_order]
 
-    def earlier_rows(self, lags: Ints) -> Ints:
-        """Return, as (lags, n), the row that lies each lag before each row, or -1 if none does."""
-        positions = self.position_in_order - lags[:, None]
-        has_earlier_row = self.n_earlier >= lags[:, None]
+    def earlier_rows(self, lags: Ints, rows: Ints) -> Ints:
+        """Return the row (lags, rows) that lies each lag before each row, or -1 if none does."""
+        positions = self.position_in_order[rows] - lags[:, None]
+        has_earlier_row = self.n_earlier[rows] >= lags[:, None]
         return np.where(has_earlier_row, self.order[np.maximum(positions, 0)], -1)
+
+    @property
+    def has_dates(self) -> bool:
+        """Whether the rows follow a clock of dates or times of day, whose unit is known."""
+        return self.clock is not None and self.clock.is_dated
+
+    @cached_property
+    def usual_step(self) -> float:
+        """The usual time from one row to the next. Ask only if there is a `clock`."""
+        assert self.clock is not None
+        return self._spacing(self.clock).usual_step
+
+    @cached_property
+    def seconds_in_order(self) -> Floats:
+        """The seconds since the first row, for the rows in `order`. Ask only if it `has_dates`.
+
+        They never fall: each series starts a step after the one before it ends, and a step is all
+        that passes where local time goes back at the end of summer.
+        """
+        assert self.clock is not None
+        steps = self.clock.elapsed(self.order[:-1], self.order[1:])
+        steps[(steps < 0) | (np.diff(self.series[self.order]) != 0)] = self.usual_step or 1.0
+        return np.append(0.0, steps.cumsum())
+
+    def measurements(self, table: SourceTable) -> Callable[[Ints], Floats]:
+        """Return a function that reads some rows of the numeric columns that are no labels."""
+        return _Measurements.of(table, self.labels, self.clock).read
 
     @property
     def regular_step(self) -> float | None:
@@ -173,32 +192,11 @@ class History:
             return spacing.usual_step
         return None
 
-    def carried_forward(self, table: SourceTable, response: str) -> Bools:
-        """Tell which rows only repeat the last measurement of the response.
-
-        A plant's database often carries a laboratory result forward until the next one arrives.
-        Those rows are not new observations. The rule that detects this is our own heuristic: the
-        response often stands still, yet it changes by more than its rounding when it does change.
-        """
-        no_rows = np.zeros(len(self.series), dtype=bool)
-        column = table.column(table.require_name(response, "holds the response"))
-        if column.dtype.kind not in "fiu":
-            return no_rows
-        values = cells.numbers(column)
-        previous_rows = self.earlier_rows(np.array([1]))[0]
-        differences = np.where(previous_rows < 0, np.nan, np.abs(values - values[previous_rows]))
-        changes = differences[differences > 0]
-        n_steps = np.count_nonzero(~np.isnan(differences))
-
-        changes_seldom = _MIN_CHANGES <= len(changes) <= _MAX_CHANGING_SHARE * n_steps
-        if changes_seldom and np.median(changes) > _MIN_MEDIAN_TO_SMALLEST_CHANGE * changes.min():
-            return differences == 0
-        return no_rows
-
-    def lag_notes(self, index: pd.Index) -> list[str]:
+    def lag_notes(self, index: pd.Index, count_rows: bool) -> list[str]:
         """Return the notes for a summary on which order the lags follow, and on uneven steps.
 
-        `index` is the whole table's index, by which a row is named.
+        `index` is the whole table's index, by which a row is named. Uneven steps matter only if
+        some lags `count_rows`.
         """
         notes = []
         if self.series_label:
@@ -216,13 +214,13 @@ class History:
         if (after < before).any():
             notes.append(f"Lags follow {clock.name}, and not the table's order.")
         spacing = self._spacing(clock)
-        if len(spacing.uneven_rows):
+        if count_rows and len(spacing.uneven_rows):
             notes.append(
                 f"Lags count rows, but {clock.name} has uneven steps: "
                 f"{len(spacing.uneven_rows):,} of {spacing.n_steps:,} differ from the usual "
                 f"{clock.format_duration(spacing.usual_step)}, first at "
-                f"{words.row_names(index, spacing.uneven_rows[:1])}. Give each absent time an "
-                "empty row or, if the table holds several series, give groups."
+                f"{words.row_names(index, spacing.uneven_rows[:1])}. Give the lags as times, "
+                'such as "30min", or, if the table holds several series, give groups.'
             )
         return notes
 

@@ -138,7 +138,7 @@ def pivot(table: Table, tag_column: int, key_names: Collection[str]) -> Table:
     names = [*long.columns[list(sample_columns)], *tag_names]
     columns = plan.apply(long.iloc[:, plan.source_columns], range(len(names)))
     for j in range(len(sample_columns), len(names)):
-        columns[j] = _parse_readings(columns[j], table.decimal)
+        columns[j] = parse_readings(columns[j], table.decimal)
 
     def read_raw(positions: list[int]) -> pd.DataFrame:
         source = table.read_raw(plan.source_columns).iloc[tagged_rows]
@@ -164,7 +164,7 @@ def _read_tags(table: Table, tag_column: int) -> np.ndarray:
     return np.asarray(np.array(as_names(distinct), dtype=object)[codes])
 
 
-def _parse_readings(readings: np.ndarray, decimal: str) -> Any:
+def parse_readings(readings: np.ndarray, decimal: str) -> Any:
     """Give one tag's readings their own type, since one tag may hold numbers and another text."""
     column = Column.parse(pd.Series(readings).infer_objects(), decimal, MISSING_TEXTS)
     return column.to_array(rows=slice(None), missing_numbers=())

@@ -17,7 +17,23 @@ chapter 4. Springer.
 import numpy as np
 from scipy.fft import irfft, rfft
 
-from plsformula.numerics.types import Floats
+from plsformula.numerics.types import Floats, reciprocal
+
+
+def variance_inflation(series: Floats, length: int) -> Floats:
+    """Return how far autocorrelation inflates the variance of a mean of successive values.
+
+    For a mean of m = `length` values that is 1 + 2 sum_k (1 - k / m) r(k). The autocorrelations r
+    of the `series` (q, n) are trusted only up to a fifth of n, so m is capped there, as in
+    Bartlett's window (Newey and West, 1987, Econometrica 55). The result (q,) is at least 1.
+    """
+    n = series.shape[1]
+    window = max(min(length, n // 5), 1)
+    sums = autocovariance_sums(series - series.mean(axis=1, keepdims=True))[:, :window]
+    weighted = sums @ (1 - np.arange(window) / window)
+    inflation = 2 * weighted * reciprocal(sums[:, 0]) - 1
+    # Centring the series on its own mean takes about this share from every autocovariance sum.
+    return np.maximum(inflation / (1 - window / n), 1.0)
 
 
 def autocovariance_sums(series: Floats) -> Floats:

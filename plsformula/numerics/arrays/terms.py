@@ -35,7 +35,8 @@ class Terms:
     lagged_variable : (terms,) int array
         For a lag, a code that all the lags of the same variable share. For other terms, -1.
     lags : (terms,) int array
-        For a lag, the number of rows by which it looks back. For other terms, -1.
+        For a lag, the number of steps by which it looks back: rows, or a time that is the same for
+        all the lags of one variable. For other terms, -1.
     is_response_lag : (terms,) bool array
         Whether a term is a lag of the response.
     """

@@ -42,6 +42,13 @@ def caution_on(effect: Effect) -> str:
     return _doubt_in_time(finding, response)
 
 
+def cautions_by_finding(drivers: Drivers, column: int) -> dict[Finding, str]:
+    """Return the caution of each finding that carries one, for one `column` of the response."""
+    findings = drivers.by_response[column].findings
+    cautions = {finding: caution_on(Effect(drivers, column, finding)) for finding in findings}
+    return {finding: caution for finding, caution in cautions.items() if caution}
+
+
 def about_exact_relations(drivers: Drivers) -> list[str]:
     """Say if a response follows almost exactly from some columns, and how to leave one out."""
     dataset = drivers.dataset

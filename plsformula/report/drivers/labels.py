@@ -41,11 +41,19 @@ def finding_name(dataset: Dataset, finding: Finding) -> str:
 
 def _name_with_dead_time(dataset: Dataset, finding: Finding) -> str:
     """Name the lagged variables with one range of lags for them all, and then any other terms."""
-    variables = [bands.variable_name(dataset, delay.terms[0]) for delay in finding.delays]
-    variable_list = words.listing(variables, _MAX_LAGGED_VARIABLES, joint="or")
-    first_lag = min(delay.first_lag for delay in finding.delays)
-    last_lag = max(delay.last_lag for delay in finding.delays)
-    alternatives = [f"{variable_list}, {bands.lag_phrase(first_lag, last_lag)}"]
+    alternatives = []
+    for by_clock in (False, True):  # Rows and times have no range in common.
+        ends = [
+            dataset.lag_at(delay.terms[0], steps)
+            for delay in finding.delays
+            for steps in (delay.first_lag, delay.last_lag)
+        ]
+        ends = [lag for lag in ends if lag.by_clock == by_clock]
+        if ends:
+            variables = dict.fromkeys(lag.source.strip() for lag in ends)
+            variable_list = words.listing(variables, _MAX_LAGGED_VARIABLES, joint="or")
+            ends.sort(key=lambda lag: lag.length)
+            alternatives.append(f"{variable_list}, {bands.lag_phrase(ends[0], ends[-1])}")
 
     for term in finding.terms:
         if dataset.lag_of(term) is None:

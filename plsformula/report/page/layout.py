@@ -3,7 +3,8 @@
 The page answers the question "What drives the response?" first, and gives the evidence afterwards:
 
 1. The answer, with a table and a plot of what a realistic change in each driver does.
-2. How well the response can be predicted, and what could overturn the answer.
+2. What to set and what happened in a period, if those were asked for. Then how well the response
+   can be predicted, and what could overturn the answer.
 3. Plots of each driver, and of the predictions of held-out rows.
 4. The methods' summary tables, their stability and their plots.
 5. Diagnostics: collinear clusters, outlying rows, and columns that were left out.
@@ -34,6 +35,7 @@ from plsformula.report.drivers import findings
 from plsformula.report.drivers.effects import EffectDescription
 from plsformula.report.methods import comparison, single
 from plsformula.report.page import appendix, opening, pictures
+from plsformula.report.page.advice import Section
 from plsformula.report.page.html import fill_template
 from plsformula.report.page.settings import settings_table
 from plsformula.report.parts import classes, notes
@@ -80,7 +82,13 @@ class Page:
     stability: pd.DataFrame
     n_resamples: int
 
-    def render(self, reading_notes: Sequence[str], command: str | None, test: Any) -> str:
+    def render(
+        self,
+        reading_notes: Sequence[str],
+        command: str | None,
+        test: Any,
+        advice: Sequence[Section],
+    ) -> str:
         """Return the page as HTML.
 
         Parameters
@@ -91,6 +99,8 @@ class Page:
             The command line that made the page, if one did.
         test : DataFrame or None
             Separate rows on which to test the featured model.
+        advice : sequence of Section
+            The sections on what to set and on what happened, if any were asked for.
         """
         summary = self._summarise_methods()
         featured = self._featured_method()
@@ -98,7 +108,8 @@ class Page:
         return fill_template(
             **self._answer_section(effects),
             **self._prediction_and_caution_boxes(featured.run, bool(effects), reading_notes, test),
-            **self._driver_and_prediction_plots(featured.run, effects),
+            advice=advice,
+            **self._driver_and_prediction_plots(featured.run, effects, test),
             **self._methods_section(summary, featured),
             **self._diagnostics_section(featured.run),
             equation=appendix.model_equation(featured.run),
@@ -169,7 +180,7 @@ class Page:
         }
 
     def _driver_and_prediction_plots(
-        self, run: AnyRun, effects: Sequence[EffectDescription]
+        self, run: AnyRun, effects: Sequence[EffectDescription], test: Any
     ) -> _Content:
         """Return the sections "Each driver" and "Predictions of rows not seen"."""
         is_time_series = self.drivers.scheme.structure.is_time_series
@@ -179,7 +190,7 @@ class Page:
             "each_driver": pictures.of_each_driver(effects, is_time_series),
             "is_time_series": is_time_series,
             "confusion": confusion_matrices,
-            "prediction_pictures": pictures.of_predictions(run),
+            "prediction_pictures": pictures.of_predictions(run) + pictures.of_errors(run, test),
         }
 
     def _methods_section(self, summary: Summary, featured: Description) -> _Content:

@@ -4,7 +4,7 @@ In the order of the page:
 
 - `of_all_drivers`: the plot beside the table of drivers.
 - `of_each_driver`: the section "Each driver".
-- `of_predictions`: the section "Predictions of rows not seen".
+- `of_predictions` and `of_errors`: the section "Predictions of rows not seen".
 - `of_methods`: the selections, importances, coefficients and tuning curves of the methods.
 
 The plots of outlying rows are in `appendix`. All sizes are in inches.
@@ -15,8 +15,11 @@ that the Bayesian variable selection in `plsformula.drivers` finds to affect the
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from plsformula.analysis.comparison import Comparison
+from plsformula.analysis.drift import ErrorSeries
+from plsformula.analysis.evaluation import Evaluation
 from plsformula.analysis.pls import PLSRun
 from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
@@ -28,6 +31,7 @@ from plsformula.report.page.html import Picture, draw_picture
 from plsformula.report.page.opening import is_spectrum
 from plsformula.report.parts import class_plots, row_plots, variable_plots
 from plsformula.report.parts.description import Description, Plot
+from plsformula.report.prediction import drift
 from plsformula.report.render import axes
 
 #: The most drivers that get plots of their own.
@@ -88,6 +92,28 @@ def of_predictions(run: AnyRun) -> list[Picture]:
         draw_picture(partial(row_plots.observed_against_predicted, run, name), caption)
         for name in run.dataset.response.names[:_MAX_RESPONSES]
     ]
+
+
+def of_errors(run: AnyRun, test: Any) -> list[Picture]:
+    """Draw a numeric model's errors in time order: on held-out rows, and on any `test` rows."""
+    response = run.dataset.response
+    if response.family.has_classes or not run.selected:
+        return []
+    test_set = None if test is None else Evaluation.of(run.predictor, test)
+    pictures = []
+    for column, name in enumerate(response.names[:_MAX_RESPONSES]):
+        by_kind = {"held-out": ErrorSeries.of_held_out(run, column)}
+        if test_set is not None:
+            by_kind["test"] = ErrorSeries.of_test(test_set, column, run.uncertainty)
+        for kind, series in by_kind.items():
+            verdict = " ".join(drift.about_drift(series, name))
+            is_series = series.times is not None or run.dataset.structure.is_time_series
+            if is_series or verdict:
+                caption = (
+                    f"Errors of {kind} rows over time. {verdict or 'They show no clear drift.'}"
+                )
+                pictures.append(draw_picture(partial(drift.plot_errors, series, name), caption))
+    return pictures
 
 
 def _roc_curves(run: AnyRun) -> Picture:

@@ -19,6 +19,8 @@ import pandas as pd
 from plsformula import words
 from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
+from plsformula.design.time.durations import durations_in_words
+from plsformula.design.time.lags import Lag
 from plsformula.errors import check_count
 from plsformula.numerics.types import Bools, Floats, Ints
 from plsformula.report.parts.derived import mark_derived
@@ -28,13 +30,15 @@ from plsformula.report.render.summary import TextTable
 _MAX_BANDS_IN_SENTENCE = 4
 
 
-def lag_phrase(shortest_lag: int, longest_lag: int) -> str:
-    """Write a range of lags as a phrase, such as ``12 to 15 rows earlier``."""
-    if shortest_lag != longest_lag:
-        return f"{shortest_lag} to {words.count(longest_lag, 'row')} earlier"
-    if shortest_lag == 0:
-        return "in the same row"
-    return f"{words.count(shortest_lag, 'row')} earlier"
+def lag_phrase(shortest: Lag, longest: Lag) -> str:
+    """Write a range of lags as a phrase: ``12 to 15 rows earlier``, or ``20 minutes earlier``."""
+    if longest.length == 0:
+        return "at the same time" if longest.by_clock else "in the same row"
+    if longest.by_clock:
+        return f"{durations_in_words(shortest.length, longest.length)} earlier"
+    if shortest.length != longest.length:
+        return f"{shortest.length} to {words.count(longest.length, 'row')} earlier"
+    return f"{words.count(longest.length, 'row')} earlier"
 
 
 def variable_name(dataset: Dataset, term: int) -> str:
@@ -65,9 +69,8 @@ def variable_list(dataset: Dataset, terms: Sequence[int], max_items: int = 6) ->
 def band_name(dataset: Dataset, band: Ints) -> str:
     """Name a band by its first and last terms. A band of one term has that term's name."""
     end_terms = band[[0, -1]]
-    first_lag, last_lag = dataset.matrices.terms.lags[end_terms]
-    is_band_of_lags = first_lag >= 0  # A term that is not a lag has -1.
-    if is_band_of_lags:
+    first_lag, last_lag = map(dataset.lag_of, end_terms)
+    if first_lag is not None and last_lag is not None:
         return f"{variable_name(dataset, band[0])}, {lag_phrase(first_lag, last_lag)}"
 
     def write_range(term_names: pd.Index) -> str:

@@ -25,7 +25,9 @@ from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.heldout import HeldOut
 from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
+from plsformula.design.matrix.lagging import longest_lag
 from plsformula.design.table.missing_values import MAX_DROPPED_SHARE
+from plsformula.design.time.durations import duration_in_formula, durations_in_words, round_step
 from plsformula.numerics.arrays.linear_model import LinearModel
 from plsformula.numerics.types import Ints
 from plsformula.outliers.screening import outlying_cells
@@ -53,6 +55,7 @@ def about_unused_rows(dataset: Dataset) -> list[str]:
     notes = []
     if dataset.n_outside_subset:
         notes.append(f"The subset leaves out {words.count(dataset.n_outside_subset, 'row')}.")
+    notes += _about_rows_between_samples(dataset)
     notes += _about_rows_lost_to_lags(dataset)
     if len(dataset.uncorrectable_rows):
         # msc() is the formula's function for multiplicative scatter correction.
@@ -75,6 +78,24 @@ def about_many_dropped_rows(dataset: Dataset) -> list[str]:
     return [f"Only {n_used:,} of {n_total:,} rows were used; the rest have missing cells."]
 
 
+def _about_rows_between_samples(dataset: Dataset) -> list[str]:
+    """Account for the rows that were logged between the samples of the response."""
+    sampling = dataset.sampling
+    if sampling is None:
+        return []
+    rows = words.count(int(sampling.is_between.sum()), "row")
+    response = words.listing(dataset.response.variables)
+    if sampling.kind == "blank":
+        use = "serve only for the lags" if dataset.derived.lags else "are not used"
+        return [f"The {rows} between the samples of {response} {use}."]
+    what_they_do = {
+        "held": "carry the last reading of the response forward",
+        "interpolated": "interpolate between the readings of the response",
+    }
+    remedy = "" if dataset.derived.lags else " If each is a real measurement, fit with time=False."
+    return [f"Not used, as they only {what_they_do[sampling.kind]}: {rows}.{remedy}"]
+
+
 def _about_rows_lost_to_lags(dataset: Dataset) -> list[str]:
     """Account for the rows that a formula with lags cannot use, and say how lags were taken."""
     lagging = dataset.lagging
@@ -83,16 +104,17 @@ def _about_rows_lost_to_lags(dataset: Dataset) -> list[str]:
 
     notes = []
     if lagging.n_without_history:
-        history_needed = words.count(dataset.derived.max_lag, "earlier row")
         rows = words.count(lagging.n_without_history, "row")
+        history_needed = longest_lag(dataset.derived).replace(" row", " earlier row")
         notes.append(f"Not used, for want of {history_needed} to take lags from: {rows}.")
-    if lagging.n_carried_forward:
-        rows = words.count(lagging.n_carried_forward, "row")
+    if lagging.n_too_fine:
+        step = dataset.history.usual_step
         notes.append(
-            f"Not used, as they only carry the last reading of the response forward: {rows}."
+            f"The rows are {durations_in_words(step, step)} apart, so lags between them only "
+            f"repeat the next, and {lagging.n_too_fine:,} such were left out."
         )
-    notes += lagging.history.lag_notes(dataset.source_index)
-    return notes
+    count_rows = not all(lag.by_clock for lag in dataset.derived.lags.values())
+    return notes + dataset.history.lag_notes(dataset.source_index, count_rows)
 
 
 def _dropped_rows_note(dataset: Dataset) -> str:
@@ -232,6 +254,8 @@ def about_lags(run: AnyRun) -> list[str]:
             f"The response follows {variables} most closely after {longest_delay} rows, which is "
             "beyond the longest lag. Try longer ones."
         ]
+    if dataset.sampling is not None and dataset.history.has_dates:
+        return _about_readings_between_samples(dataset)
 
     hint = run.lag_hint
     if hint is None:
@@ -246,8 +270,22 @@ def about_lags(run: AnyRun) -> list[str]:
     ]
 
 
-def _formula_with_lags(formula: str, delayed_names: Sequence[str], max_lag: int) -> str:
-    """Rewrite a formula to include lags of up to `max_lag` rows.
+def _about_readings_between_samples(dataset: Dataset) -> list[str]:
+    """Suggest lags by the clock, if a log's readings between the samples have gone unused."""
+    if dataset.derived or dataset.formula is None:
+        return []
+    history = dataset.history
+    sample_times = np.sort(history.seconds_in_order[history.position_in_order[dataset.rows]])
+    # The step is rounded up, so the interval is first shortened by what sampling times vary.
+    reach = round_step(0.8 * float(np.median(np.diff(sample_times))))
+    names = dataset.design.source_columns(np.ones(len(dataset.terms), dtype=bool))
+    numeric = [name for name in names if name not in dataset.plot_columns]
+    formula = _formula_with_lags(dataset.formula, numeric, repr(duration_in_formula(reach)))
+    return [f'Only the readings at each sample were used. If causes take time, try "{formula}".']
+
+
+def _formula_with_lags(formula: str, delayed_names: Sequence[str], max_lag: int | str) -> str:
+    """Rewrite a formula to include lags of up to `max_lag`, which is rows or a time in quotes.
 
     A plain sum of columns is wrapped whole, as in ``y ~ lags(a + b, 5)``. Any other formula is kept
     as it is, and lags of the columns in `delayed_names` are added to it.

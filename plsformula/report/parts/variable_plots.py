@@ -22,6 +22,7 @@ from plsformula import words
 from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
 from plsformula.design.matrix.neighbours import SpectralAxis
+from plsformula.design.time.durations import unit_for
 from plsformula.numerics.types import Bools, Floats
 from plsformula.report.parts import bands
 from plsformula.report.render import axes
@@ -69,7 +70,7 @@ def plot_by_variable(
     positions = axes.spectrum_positions(spectral_axis, values.index)
 
     if _can_draw_against_lag(dataset, n_values=len(values)):
-        ax = axes.prepare(ax, "Rows earlier", label)
+        ax = axes.prepare(ax, "", label)
         _draw_against_lag(ax, dataset, values.to_numpy(), is_selected, cutoff)
     elif spectral_axis is not None and positions is not None:
         ax = axes.prepare_spectrum(ax, spectral_axis, positions, label)
@@ -88,7 +89,8 @@ def _can_draw_against_lag(dataset: Dataset, n_values: int) -> bool:
     lags = dataset.matrices.terms.lags  # A term that is not a lag has -1.
     if lags.min() < 0 or n_values != len(lags):
         return False
-    return len(np.unique(lags)) >= _MIN_LAGS_FOR_LINES
+    has_one_unit = len({lag.by_clock for lag in dataset.derived.lags.values()}) == 1
+    return has_one_unit and len(np.unique(lags)) >= _MIN_LAGS_FOR_LINES
 
 
 def _draw_against_lag(
@@ -99,6 +101,10 @@ def _draw_against_lag(
     The variables with the largest absolute values get a colour and a name. The others are grey.
     """
     terms = dataset.matrices.terms
+    lags = [dataset.lag_at(term, steps) for term, steps in enumerate(terms.lags)]
+    lengths = np.array([lag.length for lag in lags])
+    unit, size = unit_for(lengths.max()) if lags[0].by_clock else ("row", 1)
+    ax.set_xlabel(f"{unit.capitalize()}s earlier")
     terms_by_variable = sorted(
         terms.lags_by_variable(), key=lambda lag_terms: -np.abs(values[lag_terms]).max()
     )
@@ -112,7 +118,7 @@ def _draw_against_lag(
             label = ""
             layer = 2
         ax.plot(
-            terms.lags[lag_terms],
+            lengths[lag_terms] / size,
             values[lag_terms],
             ".-",
             markevery=is_selected[lag_terms],

@@ -16,11 +16,12 @@ import numpy as np
 import pandas as pd
 
 from plsformula import words
+from plsformula.analysis.drift import ErrorSeries
 from plsformula.analysis.evaluation import Evaluation
 from plsformula.design.uncertainty import PredictionUncertainty
 from plsformula.report.parts import classes
 from plsformula.report.parts.wording import wording_of
-from plsformula.report.prediction import unusual
+from plsformula.report.prediction import drift, unusual
 from plsformula.report.render.summary import Summary, TextTable
 
 #: The heading of each metric that `Family.test_metrics` may give.
@@ -86,6 +87,7 @@ def page_sentences(
         errors = _test_against_cv_error(evaluation, uncertainty, variable)
         results.append(f"On {test_rows}, {errors}")
         warnings += _shortcomings(evaluation, metrics, variable)
+        warnings += _about_drift(evaluation, uncertainty, variable)
     return results, warnings
 
 
@@ -98,6 +100,7 @@ def summarise(evaluation: Evaluation, uncertainty: PredictionUncertainty) -> Sum
     sentences = concerns(evaluation, uncertainty)
     for variable in range(len(response.variables)):
         sentences += _shortcomings(evaluation, metrics, variable)
+        sentences += _about_drift(evaluation, uncertainty, variable)
         # If the test rows are all of one class, balanced accuracy is undefined: give no verdict.
         is_undefined = np.isnan(metrics.iloc[:, variable].get("balanced_accuracy", 0))
         if variable not in worse_than_expected and not is_undefined:
@@ -140,6 +143,17 @@ def _shortcomings(evaluation: Evaluation, metrics: pd.DataFrame, variable: int) 
     if not shortcomings:
         return []
     return [f"{response.variables[variable]} {words.listing(shortcomings)}."]
+
+
+def _about_drift(
+    evaluation: Evaluation, uncertainty: PredictionUncertainty, variable: int
+) -> list[str]:
+    """Say when a numeric variable's errors began to drift, if they did."""
+    response = evaluation.predictor.response
+    if response.family.has_classes:
+        return []
+    series = ErrorSeries.of_test(evaluation, variable, uncertainty)
+    return drift.about_drift(series, response.variables[variable])
 
 
 def _untested_row_notes(evaluation: Evaluation) -> list[str]:

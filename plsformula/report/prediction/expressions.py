@@ -226,7 +226,7 @@ class _LagAndSpectrumExpander(ast.NodeTransformer):
             lag = self._lags[name]
             # What is lagged may itself be a preprocessed channel.
             source = self.visit(_table_column(lag.source))
-            return ast.Call(ast.Name("lag"), [source, ast.Constant(lag.rows)], [])
+            return ast.Call(ast.Name("lag"), [source, ast.Constant(lag.argument)], [])
         if name in self._raw_name_and_steps:
             raw_name, steps = self._raw_name_and_steps[name]
             if steps:

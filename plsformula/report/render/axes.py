@@ -96,6 +96,15 @@ def label_rows(ax: Axes, names: Sequence[Hashable]) -> None:
     ax.set_ylim(bottom=max(len(names), 1) - 0.4, top=-0.6)
 
 
+def label_dates(ax: Axes) -> None:
+    """Mark an x axis of dates with a few short labels."""
+    from matplotlib import dates
+
+    locator = dates.AutoDateLocator(minticks=3, maxticks=6)
+    ax.xaxis.set_major_locator(locator)
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
 def legend_label(name: Hashable) -> str:
     """Return a user's name for something as a label in a legend."""
     # matplotlib leaves out of the legend any label that starts with an underscore, as a name may.

@@ -1,0 +1,228 @@
+"""The *levers*: the variables that may be moved in a search for the best settings, and how far.
+
+A lever's settings are held as numbers. For a column of text those are the codes of its levels.
+
+A lever stays within the user's limits or, without any, within the middle 95% of its values, since
+the rarest settings tell least. Together the levers stay among the combinations that were run (see
+`plsformula.numerics.solvers.local_hulls`).
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plsformula import words
+from plsformula.analysis.advice.variables import Variables
+from plsformula.analysis.effects import Effect
+from plsformula.design.table import cells
+from plsformula.design.table.cells import Kind
+from plsformula.drivers.findings import Finding
+from plsformula.drivers.projection import follows_recorded_values
+from plsformula.errors import OptionError, suggest_closest
+from plsformula.numerics.arrays.collinearity import are_near_copies
+from plsformula.numerics.arrays.preprocessing import are_elementwise
+from plsformula.numerics.types import Bools, Floats
+
+#: The share of a lever's values at each end that is out of bounds, unless the user gives a limit.
+_RARE_SHARE = 0.025
+
+
+@dataclass(frozen=True, eq=False)
+class Lever:
+    """One variable that may be moved.
+
+    Attributes
+    ----------
+    name : str
+    values : (kept rows,) array
+        Its setting in each row that counts, or NaN where that is not known.
+    labels : array or None
+        For a column of text, the level that each code stands for.
+    is_discrete : bool
+        Whether it can take only the values that it has had.
+    is_allowed : (kept rows,) bool array
+        The rows in which a discrete lever has a level that the user allows.
+    user_limits : tuple of float
+        The user's lowest and highest setting, each infinite if none was given.
+    """
+
+    name: str
+    values: Floats
+    labels: np.ndarray | None
+    is_discrete: bool
+    is_allowed: Bools
+    user_limits: tuple[float, float]
+
+    @classmethod
+    def of(cls, variables: Variables, name: str, limits: Any) -> "Lever":
+        """Read a variable's values, and the `limits` that the user gave for it, if any."""
+        column = variables.dataset.source.column(name).iloc[variables.kept_rows]
+        labels = None
+        if cells.classify(column) is Kind.NUMBERS and column.dtype.kind != "b":
+            values = _without_faulty_cells(variables, name, cells.numbers(column))
+        else:
+            codes, levels = pd.factorize(cells.tidy(column))
+            labels = np.asarray(levels, dtype=object)
+            values = np.where(codes < 0, np.nan, codes)
+
+        n_distinct = len(np.unique(values[~np.isnan(values)]))
+        acts_by_level = labels is not None or _acts_by_level(variables, name)
+        is_allowed = np.ones(len(values), dtype=bool)
+        user_limits = (-np.inf, np.inf)
+        if limits is not None and acts_by_level:
+            is_allowed = _has_level(name, column, limits)
+        elif limits is not None:
+            user_limits = _checked_limits(name, limits, values)
+        return cls(name, values, labels, acts_by_level or n_distinct <= 2, is_allowed, user_limits)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The lowest and the highest setting that may be chosen."""
+        low, high = self.user_limits
+        ascending = np.sort(self.values[~np.isnan(self.values)])
+        n_rare = 0 if self.is_discrete else int(_RARE_SHARE * len(ascending))
+        usual_low, usual_high = ascending[[n_rare, -1 - n_rare]]
+        # A limit on one side may leave only rare values, which are then all that can be used.
+        if np.isinf(low):
+            low = usual_low if usual_low < high else ascending[0]
+        if np.isinf(high):
+            high = usual_high if usual_high > low else ascending[-1]
+        return float(low), float(high)
+
+    @property
+    def usual(self) -> float:
+        """The median setting or, for a discrete lever, the commonest."""
+        known = self.values[~np.isnan(self.values)]
+        if not self.is_discrete:
+            return float(np.median(known))
+        levels, counts = np.unique(known, return_counts=True)
+        return float(levels[counts.argmax()])
+
+    def as_in_table(self, settings: Floats) -> np.ndarray:
+        """Return settings as the table would hold them, with labels in place of codes."""
+        return settings if self.labels is None else self.labels[settings.astype(np.int64)]
+
+
+def levers_asked_for(variables: Variables, vary: Any) -> list[Lever]:
+    """Return the levers that the user lists, or maps to their limits."""
+    limits: Mapping[Hashable, Any]
+    if isinstance(vary, Mapping):
+        limits = vary
+    else:
+        limits = dict.fromkeys(vary if pd.api.types.is_list_like(vary) else [vary])
+    if not limits:
+        raise OptionError("vary is empty. Name what can be set, or give None for all the drivers.")
+    by_name = {variables.find(name, "vary"): given for name, given in limits.items()}
+    for name in by_name:
+        if reason := why_not_settable(variables, name):
+            raise OptionError(f"vary names {name!r}, which {reason}. Leave it out.")
+    return [Lever.of(variables, name, given) for name, given in by_name.items()]
+
+
+def levers_among(variables: Variables, findings: Sequence[Finding]) -> list[Lever]:
+    """Return the variables of some findings as levers, but for those that nobody could set."""
+    names = dict.fromkeys(name for finding in findings for name in variables.in_finding(finding))
+    return [
+        Lever.of(variables, name, None) for name in names if not why_not_settable(variables, name)
+    ]
+
+
+def near_copies_of(variables: Variables, levers: Sequence[Lever]) -> list[Lever]:
+    """Return the other variables that share a finding with a lever and are near-copies of it.
+
+    A spare sensor moves with its twin, whichever of them the model credits.
+    """
+    by_name = {lever.name: lever for lever in levers}
+    copies = {}
+    for finding in variables.findings:
+        names = variables.in_finding(finding)
+        moved = [by_name[name] for name in names if name in by_name]
+        for other in levers_among(variables, [finding]) if moved else []:
+            correlations = [pd.Series(other.values).corr(pd.Series(each.values)) for each in moved]
+            if other.name not in by_name and are_near_copies(np.array(correlations)).any():
+                copies[other.name] = other
+    return list(copies.values())
+
+
+def why_not_settable(variables: Variables, name: str) -> str:
+    """Say why a variable cannot be set, as the end of a sentence, or return "" if it can."""
+    dataset = variables.dataset
+    axis = dataset.axis
+    is_channel = bool(axis and axis.is_spectrum and dataset.source.label_of(name) in axis.positions)
+    for spectrum in dataset.derived.spectra:
+        is_channel |= name in spectrum.inputs and not are_elementwise(spectrum.steps)
+    if is_channel:
+        return "is a channel of a spectrum, and cannot be set by itself"
+    if cells.classify_from_sample(dataset.source.column(name)) is Kind.DATES:
+        return "holds dates"
+    return ""
+
+
+def _without_faulty_cells(variables: Variables, name: str, values: Floats) -> Floats:
+    """Mark as missing the cells that the model took for a sensor's faults."""
+    posterior = variables.posterior
+    table = posterior.table
+    for term in variables.terms_of[name]:
+        column = int(variables.columns_of_term(term)[0])
+        if column in table.recorded and not follows_recorded_values(posterior, column):
+            faulty_values = table.recorded[column][table.imputed[column]]
+            is_faulty = np.isin(values, faulty_values[~table.is_ordinary(column, faulty_values)])
+            values = np.where(is_faulty, np.nan, values)
+    return values
+
+
+def _acts_by_level(variables: Variables, name: str) -> bool:
+    """Tell whether a column of numbers holds codes: the formula says so, or the model found so."""
+    codings = variables.dataset.design.codings
+    for term in variables.terms_of[name]:
+        for coded in codings.get(term, []):
+            encoder = coded.encoder
+            is_as_it_stands = not encoder.transform or encoder.transform.expression.is_factor_call
+            if encoder.levels and is_as_it_stands and name in encoder.inputs:
+                return True
+    return any(
+        Effect(variables.drivers, variables.response, finding).acts_by_level
+        for finding in variables.findings
+        if variables.of_term[finding.terms[0]] == [name] and finding.terms[0] not in codings
+    )
+
+
+def _has_level(name: str, column: pd.Series, allowed: Any) -> Bools:
+    """Tell which rows have one of the levels that the user allows."""
+    levels = cells.tidy(column).map(cells.level_name, na_action="ignore")
+    known = levels.dropna().unique().tolist()
+    wanted = list(
+        map(cells.level_name, allowed if pd.api.types.is_list_like(allowed) else [allowed])
+    )
+    for level in wanted:
+        if level not in known:
+            raise OptionError(
+                f"vary allows {name.strip()} to be {level!r}, but its levels are "
+                f"{words.listing(sorted(known))}.{suggest_closest(level, known)} List some."
+            )
+    return np.asarray(levels.isin(wanted))
+
+
+def _checked_limits(name: str, limits: Any, values: Floats) -> tuple[float, float]:
+    """Return the user's (low, high), with infinity for None. They must take in some of the rows."""
+    ends = list(limits) if pd.api.types.is_list_like(limits) else [limits, limits]
+    are_numbers = all(end is None or (isinstance(end, Real) and end == end) for end in ends)
+    if len(ends) != 2 or not are_numbers:
+        raise OptionError(
+            f"vary gives {name.strip()} the limits {limits!r}. Give the lowest and highest."
+        )
+    low = -np.inf if ends[0] is None else float(ends[0])
+    high = np.inf if ends[1] is None else float(ends[1])
+    if low > high:
+        raise OptionError(f"vary gives {name.strip()} {low:g} to {high:g}. Put the lower first.")
+    lowest, highest = np.nanmin(values), np.nanmax(values)
+    if high < lowest or low > highest:
+        raise OptionError(
+            f"vary keeps {name.strip()} from {low:g} to {high:g}, but it has only been from "
+            f"{lowest:.6g} to {highest:.6g}. Nothing is known beyond that, so widen the limits."
+        )
+    return low, high
