@@ -150,3 +150,21 @@ def controlled(rng: Generator) -> pd.DataFrame:
         y[t] = upsets[t] - valve[t - 1] + rng.normal(0, 0.2)
         valve[t] = 0.7 * valve[t - 1] + 0.5 * y[t] + rng.normal(0, 0.05)
     return table(rng, 0.8, "min", valve=50 + valve, y=120 + y)
+
+
+def tags_and_lab(rng: Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Tags by the minute, and a lab result about every four hours, on its own time stamps.
+
+    temp acts at 1 per unit, as its mean over 30 to 90 minutes earlier. feed acts at -0.5 per unit,
+    20 minutes earlier.
+    """
+    n = 20 * 24 * 60
+    temp, feed = pd.Series(slow(rng, n, 0.99)), pd.Series(slow(rng, n, 0.99))
+    y = 90 + temp.shift(30).rolling(60).mean() - 0.5 * feed.shift(20) + rng.normal(0, 0.2, n)
+    tags = table(rng, 0.99, "min", temp=180 + temp, feed=50 + feed, y=y)
+    lab = tags[["time", "y"]].iloc[
+        np.arange(200, n - 30, 240) + rng.integers(-20, 20, len(range(200, n - 30, 240)))
+    ]
+    return tags.drop(columns="y"), lab.assign(time=lab.time + pd.Timedelta("17s")).reset_index(
+        drop=True
+    )

@@ -1,5 +1,6 @@
 """Draw the figures of the docs, from the examples on the pages themselves."""
 
+import contextlib
 import re
 import subprocess
 import tempfile
@@ -7,16 +8,14 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-FOLDER = Path(__file__).parent
+FOLDER = Path(__file__).resolve().parent
 
 
-def photograph(result):
-    """Save the top of a result's report, as Chromium shows it."""
-    with tempfile.TemporaryDirectory() as folder:
-        result.save_report(report := Path(folder, "report.html"))
-        options = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1120,960"]
-        picture = f"--screenshot={FOLDER / 'report.png'}"
-        subprocess.run(["chromium", *options, picture, report.as_uri()], check=True)
+def photograph(report, name, height):
+    """Save the top of a report, as Chromium shows it."""
+    options = ["--headless", "--no-sandbox", "--hide-scrollbars", f"--window-size=1120,{height}"]
+    picture = f"--screenshot={FOLDER / name}"
+    subprocess.run(["chromium", *options, picture, Path(report).resolve().as_uri()], check=True)
 
 
 def main():
@@ -24,13 +23,17 @@ def main():
     for page in FOLDER.parent.glob("*.md"):
         text, namespace = page.read_text(encoding="utf-8"), {}
         blocks = re.findall(r"```python\n(.*?)```(?:\s+!\[[^]]*\]\(figures/(\S+)\))?", text, re.S)
-        for code, name in blocks if any(name for _, name in blocks) else []:
-            exec(code, namespace)
-            if name:
-                plt.gcf().savefig(FOLDER / name, dpi=90)
-            plt.close("all")
-        if page.name == "example-process.md":
-            photograph(namespace["res"])
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            for code, name in blocks if "](figures/" in text else []:
+                exec(code, namespace)
+                if name:
+                    plt.gcf().savefig(FOLDER / name, dpi=90)
+                plt.close("all")
+            if page.name == "example-process.md":
+                namespace["res"].save_report("report.html")
+                photograph("report.html", "report.png", 960)
+            if page.name == "settings.md":
+                photograph("plant.html", "settings.png", 1880)
 
 
 if __name__ == "__main__":

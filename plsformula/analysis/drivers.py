@@ -133,6 +133,27 @@ class Drivers:
         with using_n_jobs(self.n_jobs):
             return self.procedure.sample(sample, response, self.screen)
 
+    def posterior_of_curve(self, response: int) -> Posterior:
+        """Return the posterior that follows one column of the response most closely.
+
+        The drivers of two values are sought with few shapes, since others would only imitate the
+        curve that any probability has. But to find a best setting, that curve is what is wanted.
+        """
+        posterior = self.by_response[response].posterior
+        if not (posterior.table.has_two_values and self.procedure.shapes):
+            return posterior
+        if response not in self._curve_posteriors:
+            sample = Sample(self.candidates.matrices, None, None, self.scheme.structure)
+            with using_n_jobs(self.n_jobs):
+                self._curve_posteriors[response] = self.procedure.sample(
+                    sample, response, self.screen, as_curve=True
+                )
+        return self._curve_posteriors[response]
+
+    @cached_property
+    def _curve_posteriors(self) -> dict[int, Posterior]:
+        return {}
+
     @property
     def findings(self) -> list[tuple[int, Finding]]:
         """Every (column of the response, finding), by falling probability and then effect size."""

@@ -254,7 +254,7 @@ def _write_results(
         summary += f"\n\n{describe_period(explanation).summary()}"
     files: dict[Path, str | bytes] = {}
     remarks = [
-        *outputs.reading_remarks(arguments.file, tables.training),
+        *outputs.reading_remarks(None if arguments.join_path else arguments.file, tables.training),
         *outputs.reading_remarks(arguments.test_path, tables.test),
         *outputs.reading_remarks(arguments.predict_path, tables.to_predict),
     ]

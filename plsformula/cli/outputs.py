@@ -132,10 +132,10 @@ def _encode_workbook(frame: pd.DataFrame, path: Path) -> bytes:
 
 
 def reading_remarks(path: Path | None, table: Table | None) -> list[str]:
-    """Return the notes on how a file was read, each after its path, or none if there is no file."""
+    """Return the notes on how a file was read, each after any `path`. No table has none."""
     if table is None:
         return []
-    return [f"{path}: {note}" for note in table.notes]
+    return [f"{path}: {note}" if path else note for note in table.notes]
 
 
 def write_and_print(

@@ -76,7 +76,7 @@ class Pilot:
     shape_odds: float
 
 
-def fit_pilot(table: TrainingTable, shapes: bool, screen: bool) -> Pilot:
+def fit_pilot(table: TrainingTable, shapes: bool, screen: bool, as_curve: bool = False) -> Pilot:
     """Run the rounds until the fit and the faults stay the same.
 
     Parameters
@@ -86,8 +86,12 @@ def fit_pilot(table: TrainingTable, shapes: bool, screen: bool) -> Pilot:
         Whether the model may go beyond the formula's terms, to their shapes and to hidden causes.
     screen : bool
         Whether faults are looked for.
+    as_curve : bool
+        Whether the fit only has to follow the response, and will name no driver. A response with
+        two values may then have shapes too.
     """
-    rounds = _Rounds(table, shapes, screen)
+    has_shapes = shapes and (_can_show_shapes(table) or (as_curve and table.has_two_values))
+    rounds = _Rounds(table, shapes, has_shapes, screen)
     has_converged = False
     for number in range(_MAX_ROUNDS):
         may_keep_faults = number < _ROUNDS_WITH_FAULTS and not has_converged
@@ -114,10 +118,10 @@ def _can_show_shapes(table: TrainingTable) -> bool:
 class _Rounds:
     """The state that one round hands to the next."""
 
-    def __init__(self, table: TrainingTable, shapes: bool, screen: bool) -> None:
+    def __init__(self, table: TrainingTable, shapes: bool, has_shapes: bool, screen: bool) -> None:
         self._table = table
         self._dictionary = Dictionary(table)
-        self.has_shapes = shapes and _can_show_shapes(table)
+        self.has_shapes = has_shapes
         self._robustness = Robustness(table, screen)
         self._rng = np.random.default_rng(0)
         self._standing_offers = self._dictionary.always_offered()

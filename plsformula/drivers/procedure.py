@@ -95,13 +95,17 @@ class SpikeSlabProcedure:
             )
         return None
 
-    def sample(self, sample: Sample, response: int = 0, screen: bool = True) -> Posterior:
+    def sample(
+        self, sample: Sample, response: int = 0, screen: bool = True, as_curve: bool = False
+    ) -> Posterior:
         """Sample the posterior for one column of the response.
 
-        Without `screen`, no row is set aside or capped, and no cell is doubted.
+        Without `screen`, no row is set aside or capped, and no cell is doubted. `as_curve` is as
+        for `pilot.fit_pilot`.
         """
         table = TrainingTable.of(sample, response, screen)
-        return sample_posterior(fit_pilot(table, self.shapes, screen), self.seed, self.mc_error)
+        pilot = fit_pilot(table, self.shapes, screen, as_curve)
+        return sample_posterior(pilot, self.seed, self.mc_error)
 
     def fit(self, sample: Sample) -> SpikeSlabFit:
         """Sample the posterior, select terms, and make an equation of those."""

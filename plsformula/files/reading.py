@@ -25,7 +25,7 @@ from plsformula.errors import (
     check_choice,
     errors_prefixed_with,
 )
-from plsformula.files.cells.grid import Grid, check_size
+from plsformula.files.cells.grid import MAX_BYTES, Grid, check_size
 from plsformula.files.cells.options import ReadingOptions, parse_line_numbers
 from plsformula.files.cells.table import Table
 from plsformula.files.cells.values import normalise, normalised_set
@@ -167,7 +167,7 @@ def read_table(
         Whether a long table is made wide. One that is to be joined by time is widened later.
     """
     with errors_prefixed_with(path):
-        check_size(path.stat().st_size)
+        check_size(path.stat().st_size, MAX_BYTES)
         frames.check_supported(path)
         if path.suffix.lower() in frames.READERS:
             table = _read_stored_frame(path, options, key_names)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import plsformula as pf
-from plsformula.files.cells import grid
+from plsformula.files.formats import workbook
 
 
 def csv(data, **options):
@@ -163,5 +163,5 @@ def test_broken_files(name, text, message, run):
 
 def test_the_size_limit_counts_a_workbook_unpacked(plant, run, monkeypatch):
     plant.to_excel("in.xlsx")
-    monkeypatch.setattr(grid, "MAX_BYTES", Path("in.xlsx").stat().st_size + 1)
+    monkeypatch.setattr(workbook, "MAX_WORKBOOK_BYTES", Path("in.xlsx").stat().st_size + 1)
     assert "the limit is" in run("fit", "in.xlsx", "yield ~ .").stderr

@@ -137,7 +137,9 @@ class Explanation:
             # The logarithm of a variance has a far more nearly normal error than the variance has.
             row["is_noisier"] = row["spread"] > max(np.exp(limit * variance_error / 2), _MIN_SPREAD)
             usual_length = len(usual) / (1 + np.count_nonzero(np.diff(usual)))
-            row["is_frozen"] = row["spread"] == 0 and len(then) >= _FROZEN_LENGTH * usual_length
+            row["is_frozen"] = row["spread"] == 0 and bool(
+                len(then) >= _FROZEN_LENGTH * usual_length
+            )
         return row
 
     def _read(self, name: str) -> tuple[Floats, Floats, Any]:

@@ -13,7 +13,8 @@ describes. Three things temper it, and all are our own choice.
 The best of many settings is partly the luckiest, which is the *optimiser's curse* (Smith and
 Winkler, 2006, Management Science 52). A posterior mean is free of it only if the prior is right. So
 the search is repeated for each draw, as in a bootstrap. What a draw promises at its own best row,
-beyond the posterior mean there, is a draw of that optimism, and the interval covers those too.
+beyond the posterior mean there, is a draw of that optimism, and the interval covers those too. It
+also allows for the model's curves being a little wrong (see `discrepancy`).
 """
 
 from collections.abc import Collection, Sequence
@@ -24,6 +25,7 @@ from typing import Any
 
 import numpy as np
 
+from plsformula.analysis.advice.discrepancy import discrepancy_draws
 from plsformula.analysis.advice.levers import Lever, levers_among, levers_asked_for, near_copies_of
 from plsformula.analysis.advice.outcome import Outcome, outcome_of
 from plsformula.analysis.advice.surface import Surface
@@ -164,7 +166,7 @@ def find_best_settings(
         if lever.name in named or variables.probability(lever.name) >= _LEAST_PROBABILITY
     ]
     if moved:
-        return _Search(variables, goal, levers, moved, trusted).answer()
+        return _Search(replace(variables, as_curve=True), goal, levers, moved, trusted).answer()
 
     outcome = outcome_of(variables, np.zeros(len(variables.kept_rows)))
     responses, _ = outcome.draws(np.zeros(len(variables.posterior.drawn_slopes)))
@@ -380,7 +382,8 @@ class _Search:
 
     def _interval_ends(self, shifts: Floats, mean_shift: float, point: Floats) -> Floats:
         """Return the lower and the upper ends (2, 2), each of the response and of its change."""
-        ends = np.quantile(self._outcome.draws(shifts), INTERVAL, axis=1)
+        discrepancy = self._discrepancy(point, len(shifts))
+        ends = np.quantile(self._outcome.draws(shifts + discrepancy), INTERVAL, axis=1)
         if not isinstance(self._goal, str):
             return ends
         region = self._region
@@ -390,8 +393,34 @@ class _Search:
         promises = self._surface.coefficients @ np.nan_to_num(self._surface.changes(rivals))
         picks = self._shortfall(promises).argmin(axis=1)
         optimism = promises[np.arange(len(picks)), picks] - promises.mean(axis=0)[picks]
-        corrected = np.quantile(self._outcome.draws(mean_shift - optimism), INTERVAL, axis=1)
+        corrected = np.quantile(
+            self._outcome.draws(mean_shift - optimism + discrepancy), INTERVAL, axis=1
+        )
         return np.array([np.minimum(ends[0], corrected[0]), np.maximum(ends[1], corrected[1])])
+
+    def _discrepancy(self, point: Floats, count: int) -> Floats:
+        """Return draws of the true shift at a point (d,), less the model's."""
+        variables = self._variables
+        surface = self._surface
+        slopes = variables.posterior.slopes[surface.columns]
+        residuals = self._outcome.residuals
+        rng = np.random.default_rng(0)
+        total = np.zeros(count)
+        for lever, setting in zip(self._levers, point, strict=True):
+            if not lever.is_discrete and lever not in self._copies:
+                effect = (
+                    slopes * variables.weights([lever.name])[surface.columns] @ surface.observed
+                )
+                total += discrepancy_draws(
+                    lever.values,
+                    residuals,
+                    setting,
+                    effect.std(),
+                    variables.rows_are_dependent,
+                    count,
+                    rng,
+                )
+        return total
 
     def _binding_limits(self, point: Floats) -> list[str]:
         """Say for each lever what keeps it from a better setting just beyond, if anything does."""

@@ -54,6 +54,18 @@ class Outcome:
         """The mean response as the plant has run."""
         return float(self.y.mean())
 
+    @cached_property
+    def fit(self) -> Floats:
+        """The model's centred fit (kept rows,) to that response."""
+        posterior = self.variables.posterior
+        fitted = self.variables.sign * posterior.fitted[posterior.kept]
+        return np.asarray(fitted - fitted.mean())
+
+    @property
+    def residuals(self) -> Floats:
+        """What the model leaves (kept rows,), on the scale of a shift."""
+        return self.y - self.usual - self.fit
+
     def expected(self, shifts: Floats) -> Floats:
         """Return the expected response after each of some shifts."""
         return self.usual + shifts
@@ -94,23 +106,25 @@ class TwoValuedOutcome(Outcome):
         coef, covariance = self._logistic_fit
         coefs = coef + (np.linalg.cholesky(covariance) @ self._deviates(len(shifts))).T
         after = self._mean_response(coefs, self._rest, shifts)
-        before = self._mean_response(coefs, _thinned(self._fit), np.zeros(len(shifts)))
+        before = self._mean_response(coefs, _thinned(self.fit), np.zeros(len(shifts)))
         return after, after - before
 
-    @cached_property
-    def _fit(self) -> Floats:
-        posterior = self.variables.posterior
-        fitted = self.variables.sign * posterior.fitted[posterior.kept]
-        return np.asarray(fitted - fitted.mean())
+    @property
+    def residuals(self) -> Floats:
+        """The logistic regression's residuals (kept rows,), over its mean slope on the fit."""
+        (intercept, slope), _ = self._logistic_fit
+        probabilities = expit(intercept + slope * self.fit)
+        mean_slope = slope * np.mean(probabilities * (1 - probabilities))
+        return np.asarray(((self.y > self.y.min()) - probabilities) / mean_slope)
 
     @cached_property
     def _rest(self) -> Floats:
-        return _thinned(self._fit - self.part)
+        return _thinned(self.fit - self.part)
 
     @cached_property
     def _logistic_fit(self) -> tuple[Floats, Floats]:
         """The coefficients by Firth's method, which allows separation, and their covariance."""
-        x = np.array([np.ones(len(self.y)), self._fit])
+        x = np.array([np.ones(len(self.y)), self.fit])
         coef = glm.firth(BINOMIAL, x, 1.0 * (self.y > self.y.min()))
         return coef, np.asarray(np.linalg.inv(glm.information(BINOMIAL, x, coef @ x)), np.float64)
 

@@ -38,11 +38,14 @@ class Variables:
         The column of the response.
     sign : int
         -1 if the model is of the second of two classes and the first is asked about, and else 1.
+    as_curve : bool
+        Whether the posterior is that of `Drivers.posterior_of_curve`, and not that of the findings.
     """
 
     drivers: Drivers
     response: int
     sign: int = 1
+    as_curve: bool = False
 
     @classmethod
     def of(cls, drivers: Drivers, response: Hashable) -> "Variables":
@@ -74,6 +77,8 @@ class Variables:
     @property
     def posterior(self) -> Posterior:
         """The draws of the model's coefficients."""
+        if self.as_curve:
+            return self.drivers.posterior_of_curve(self.response)
         return self.drivers.by_response[self.response].posterior
 
     @property
@@ -167,11 +172,16 @@ class Variables:
         padded = np.append(changes, 0.0)  # The draws are padded with -1.
         return np.asarray(np.vecdot(posterior.drawn_slopes, padded[posterior.drawn_columns]))
 
+    @property
+    def rows_are_dependent(self) -> bool:
+        """Whether neighbouring rows, in the model's order, share a time, a group or a sample."""
+        layout = self.posterior.table.layout
+        return layout.serial or layout.has_groups or layout.samples is not None
+
     def standard_error_of_mean(self, values: Floats, n_rows: int) -> Floats:
         """Return how much a mean of so many successive rows varies, for `values` (k, kept rows)."""
-        layout = self.posterior.table.layout
         variance = values.var(axis=1, ddof=1) / n_rows
-        if layout.serial or layout.has_groups or layout.samples is not None:
+        if self.rows_are_dependent:
             variance *= variance_inflation(values, n_rows)
         return np.asarray(np.sqrt(variance))
 

@@ -25,6 +25,8 @@ from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced
 
 #: The fewest knots from which a response is judged.
 _MIN_KNOTS = 10
+#: In a table without a clock it takes this many, to tell them from a few samples' replicates.
+_MIN_UNDATED_KNOTS = 30
 #: The largest share of the rows that may be knots. A sample in every other row qualifies.
 _MAX_KNOT_SHARE = 0.55
 #: At least this share of the pieces must span several rows. A response that rests at 0, and moves
@@ -80,8 +82,8 @@ def find_sampling(
         The table's columns from which the left side is computed.
     history : History
     is_in_time_order : bool
-        Whether the `history` is known to be an order in time. If not, the other columns must show
-        that it is, by changing smoothly along it.
+        Whether the `history` is known to be an order in time. If not, the other columns must change
+        smoothly along it, and the samples must come at regular intervals.
     groups : (n,) int array, optional
         A code for each row's declared group.
     """
@@ -99,6 +101,9 @@ def find_sampling(
         rows = history.order[np.isfinite(y[history.order])]
         knots = _find_knots(y[rows], history, rows)
         if knots is None or any(knots.coincide_with(codes[rows]) for codes in labels):
+            return None
+        is_regular = len(knots.inner) >= _MIN_UNDATED_KNOTS and _are_on_schedule(knots.inner)
+        if not (is_in_time_order or is_regular):
             return None
         if not _others_run_on(history, table, rows, knots, is_in_time_order):
             return None
@@ -159,9 +164,15 @@ def _find_knots(y: Floats, history: History, rows: Ints) -> _Knots | None:
     corners = _corners(times, y, np.union1d(starts, ends), tolerance)
     is_inner = ~np.isin(corners, [starts, ends])
     inner = corners[is_inner]
-    if not _are_few_and_apart(inner, len(y)):
+    # A line through every other point is no evidence, so there must be two between the knots.
+    if not _are_few_and_apart(inner, 2 * len(y) // 3):
         return None
     if np.median(_corner_heights(times, y, corners)[is_inner]) <= _MIN_CORNER * tolerance:
+        return None
+    # A sawtooth, such as the day of the month, is straight too, but its pieces do not meet.
+    slopes = np.abs(np.diff(y) / np.diff(times))
+    steeper_by = (slopes[1:-1] - np.maximum(slopes[:-2], slopes[2:])) * np.diff(times)[1:-1]
+    if np.count_nonzero(steeper_by > tolerance) > len(starts) + (1 - _MIN_LONG_SHARE) * len(inner):
         return None
     return _Knots("interpolated", inner, _with_whole_ends(inner, starts, ends))
 
@@ -194,9 +205,14 @@ def _are_held_results(y: Floats, changes: Ints) -> bool:
     if np.median(np.abs(jumps)) > _MIN_JUMP * np.abs(jumps).min():
         return True
     # Results with few digits also move by single units, but at regular times, and either way.
-    short, usual = np.quantile(np.diff(changes), [0.1, 0.5], method="lower")
-    share_of_reversals = np.mean(jumps[1:] * jumps[:-1] < 0)
-    return bool(short > max(usual / 2, 3) and share_of_reversals > 1 - _MIN_LONG_SHARE)
+    reverses_often = np.mean(jumps[1:] * jumps[:-1] < 0) > 1 - _MIN_LONG_SHARE
+    return bool(reverses_often) and _are_on_schedule(changes, least_spacing=4)
+
+
+def _are_on_schedule(knots: Ints, least_spacing: int = 2) -> bool:
+    """Tell whether hardly any knot comes early. Some may come late, when a sample is missed."""
+    short, usual = np.quantile(np.diff(knots), [0.1, 0.5], method="lower")
+    return bool(short >= max(_WHOLE_PIECE * usual, least_spacing))
 
 
 def _rounding(y: Floats) -> float:

@@ -13,8 +13,10 @@ import pandas as pd
 
 from plsformula.errors import DataError
 
-#: The size limit for a file, or for a workbook once it is unzipped.
-MAX_BYTES = 500_000_000
+#: The size limit for a file. A year of 200 tags by the minute takes about half of it.
+MAX_BYTES = 2_000_000_000
+#: The limit for a workbook once it is unzipped, whose cells take far more memory to read.
+MAX_WORKBOOK_BYTES = 500_000_000
 #: The maximum number of rows in a grid's head.
 HEAD_ROWS = 200
 
@@ -51,11 +53,11 @@ class Grid(Protocol):
         """Raise an error if one of `lines` has too few cells, or values beyond `max_cells`."""
 
 
-def check_size(n_bytes: int) -> None:
-    """Raise an error if a file is over the size limit."""
-    if n_bytes > MAX_BYTES:
+def check_size(n_bytes: int, limit: int) -> None:
+    """Raise an error if a file is over a size `limit`."""
+    if n_bytes > limit:
         raise DataError(
-            f"The file holds {n_bytes / 1e6:,.0f} MB, and the limit is {MAX_BYTES / 1e6:,.0f} MB. "
+            f"The file holds {n_bytes / 1e6:,.0f} MB, and the limit is {limit / 1e6:,.0f} MB. "
             "Read it with pandas and use the library."
         )
 

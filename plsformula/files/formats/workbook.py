@@ -11,7 +11,7 @@ import pandas as pd
 
 from plsformula.design.time.clocks import mostly_one_way
 from plsformula.errors import DataError, OptionError, suggest_closest
-from plsformula.files.cells.grid import HEAD_ROWS, Row, check_size
+from plsformula.files.cells.grid import HEAD_ROWS, MAX_WORKBOOK_BYTES, Row, check_size
 
 #: The file name endings of workbooks.
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
@@ -79,7 +79,7 @@ def read_sheets(path: Path, wanted: str | None, dropped_lines: Collection[int]) 
 
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            check_size(sum(member.file_size for member in archive.infolist()))
+            check_size(sum(member.file_size for member in archive.infolist()), MAX_WORKBOOK_BYTES)
     is_ods = path.suffix.lower() == ".ods"
     try:
         with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:

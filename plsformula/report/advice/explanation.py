@@ -1,7 +1,7 @@
 """The words for why a period differed, which `plsformula.analysis.advice.explanation` works out.
 
-    y averaged 87.1, which is 2.9 below the usual 90.0. temp was 177.2 instead of 180.0, which
-    accounts for -2.7 (-2.9 to -2.5). The other -0.2 is within chance.
+    y averaged 87.1, which is 2.9 below the 90.0 of the rows compared. temp averaged 177.2 instead
+    of 180.0, which accounts for -2.7 (-2.9 to -2.5). That leaves -0.2 unexplained.
 
 A *period* is compared with a *reference*. A *finding* is a credible set of drivers.
 """
@@ -73,7 +73,7 @@ def _headline(explanation: Explanation, response: ResponseWords) -> str:
     direction = "above" if change > 0 else "below"
     headline = (
         f"{subject} {verb} {then}, which is {response.difference(abs(change))} {direction} the "
-        f"usual {usual}"
+        f"{usual} of the rows compared"
     )
     chance, _ = explanation.margins
     return headline + (", and within its ordinary swings." if abs(change) < chance else ".")

@@ -158,7 +158,7 @@ class Page:
         listed_effects = effects[:_MAX_DRIVERS_LISTED]
         return {
             "title": findings.report_title(dataset),
-            "subtitle": words.count(dataset.matrices.n, "row"),
+            "subtitle": opening.extent(dataset),
             "answer": opening.answer(self.drivers, effects),
             "effects": listed_effects,
             "more": words.omitted_note(len(effects) - len(listed_effects), "driver"),

@@ -20,6 +20,7 @@ that the Bayesian variable selection in `plsformula.drivers` finds to affect the
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ from plsformula import words
 from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
+from plsformula.numerics.types import Bools
 from plsformula.report.drivers import cautions as driver_cautions
 from plsformula.report.drivers import findings, labels
 from plsformula.report.drivers.effects import EffectDescription
@@ -107,12 +109,22 @@ def _answer_without_findings(drivers: Drivers, caveats: list[str]) -> PageAnswer
     return PageAnswer(headline, [*caveats, low_power])
 
 
-def _count_variables(dataset: Dataset) -> str:
-    """Write ``20 variables`` for the candidate terms, with all the lags of a variable as one."""
+def _count_variables(dataset: Dataset, among: Bools | bool = True) -> str:
+    """Write ``20 variables`` for the terms, or some of them, with a variable's lags as one."""
     terms = dataset.matrices.terms
-    n_unlagged = int(np.count_nonzero(terms.lags < 0))
-    n_lagged = len(terms.lags_by_variable())
+    is_lag = terms.lags >= 0
+    n_unlagged = int(np.count_nonzero(~is_lag & among))
+    n_lagged = len(np.unique(terms.lagged_variable[is_lag & among]))
     return words.count(n_unlagged + n_lagged, "variable")
+
+
+def extent(dataset: Dataset) -> str:
+    """Say how much the answer is from: "240 rows", or "120 samples among 28,800 logged rows"."""
+    n = dataset.matrices.n
+    if dataset.sampling is None:
+        return words.count(n, "row")
+    n_logged = len(dataset.source_index) - dataset.n_outside_subset
+    return f"{words.count(n, 'sample')} among {n_logged:,} logged rows"
 
 
 def is_spectrum(dataset: Dataset) -> bool:
@@ -130,7 +142,8 @@ def prediction(run: AnyRun, has_drivers: bool) -> list[str]:
             f"{single.better_than_baseline(dataset)}."
         ]
 
-    model = f"the model ({run.title}, with {words.count(len(run.selected), 'variable')})"
+    n_variables = _count_variables(dataset, run.fit.support)
+    model = f"the model ({run.title}, with {n_variables})"
     if not run.beats_baseline:
         paragraphs = [
             f"Poorly. On rows that it had not seen, {model} was not "
@@ -198,8 +211,8 @@ def cautions(
         "Check the data": dataset.formula_warnings,
         "Perhaps no cause": about_causes,
         "Other causes": about_rivals,
-        "Left out or changed": [*notes.about_unused_rows(dataset), *reading_notes],
-        "Columns not used": notes.about_excluded_columns(dataset),
+        "Left out or changed": [*_about_lost_rows(dataset), *reading_notes],
+        "Columns not used": _about_unused_columns(dataset),
         "Rows set aside": about_outliers,
         "Odd rows": notes.about_outliers(dataset, [run.held_out], drivers),
         "Filled gaps": _about_imputation(drivers),
@@ -220,6 +233,23 @@ def cautions(
         not_causal = "These are links in past data. Only a trial can show that a change would work."
         applicable.append(Caution("Cause", not_causal))
     return applicable
+
+
+def _about_lost_rows(dataset: Dataset) -> list[str]:
+    """Account for the rows not used, but for a log's blank ones, which `extent` has counted."""
+    if dataset.sampling is not None and dataset.sampling.kind == "blank":
+        dataset = replace(dataset, sampling=None)
+    return notes.about_unused_rows(dataset)
+
+
+def _about_unused_columns(dataset: Dataset) -> list[str]:
+    """Name the columns that are no candidates, but for a clock that the lags follow."""
+    clock = dataset.history.clock
+    if clock is not None and dataset.derived.lags:
+        unused = dataset.excluded_columns.items()
+        others = {name: why for name, why in unused if str(name).strip() not in clock.columns}
+        dataset = replace(dataset, excluded_columns=others)
+    return notes.about_excluded_columns(dataset)
 
 
 def _about_drift(drivers: Drivers) -> list[str]:

@@ -16,7 +16,7 @@ A *run* is the record of one method's fit: its data, its folds and its model.
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -120,7 +120,7 @@ def _about_rows_lost_to_lags(dataset: Dataset) -> list[str]:
 def _dropped_rows_note(dataset: Dataset) -> str:
     """Say how many rows were dropped for missing values, and suggest imputation if it may help."""
     n_total = dataset.matrices.n + dataset.n_dropped
-    columns = _columns_with_counts(dataset.dropped_counts, _MAX_NAMES)
+    columns = _columns_with_counts(_by_source(dataset, dataset.dropped_counts, max), _MAX_NAMES)
     note = f"{dataset.n_dropped:,} of {n_total:,} rows dropped for missing cells in {columns}."
 
     if _drops_many_rows(dataset) and dataset.missing_policy == "drop":
@@ -200,7 +200,22 @@ def _imputation_note(dataset: Dataset, max_names: int) -> str:
     else:
         method = "from the other columns, within each training set"
     cells = words.count(sum(dataset.imputed_counts.values()), "missing cell")
-    return f"{cells} filled {method}, in {_columns_with_counts(dataset.imputed_counts, max_names)}."
+    columns = _columns_with_counts(_by_source(dataset, dataset.imputed_counts, sum), max_names)
+    return f"{cells} filled {method}, in {columns}."
+
+
+def _by_source(
+    dataset: Dataset, counts: Mapping[Hashable, int], combine: Callable[[list[int]], int]
+) -> dict[Hashable, int]:
+    """Combine the counts of a column's lags, if it has several, since one gap shows in them all."""
+    names_by_source = defaultdict(list)
+    for name in counts:
+        lag = dataset.derived.lags.get(str(name))
+        names_by_source[name if lag is None else f"lags of {lag.source.strip()}"].append(name)
+    return {
+        source if len(names) > 1 else names[0]: combine([counts[name] for name in names])
+        for source, names in names_by_source.items()
+    }
 
 
 def _columns_with_counts(counts: Mapping[Hashable, int], max_names: int) -> str:
