@@ -94,6 +94,7 @@ CASES = {
     "lags": pls("y ~ lags(a + b, 2) + lag(g, 1) + lag(y, 1) + log(lag(a, 1))", with_missing(TRAIN)),
     "lags-in-groups": pls("y - lag(y, 1) ~ lags(a, 1)", groups="run"),
     "lags-by-declared-time": pls("y ~ lags(a, 1)", groups=False, time="time"),
+    "lags-by-clock": pls("y ~ lags(a, '2h') + lag(g, '1h') + lag(b, 1)"),
     "dates": pls("y ~ a + I(time > '2024-01-01 04:00')"),
     "unused-factor": lambda: fit("stepwise", with_missing(TRAIN), "z ~ g + a + b + `near b`"),
     "derived-bends": lambda: fit_with("bends", comparison("y ~ b + g + a"), alpha=1),

@@ -131,6 +131,9 @@ class Explanation:
         z = (usual - usual.mean()) / sd
         shift_error, variance_error = self._errors(np.array([z, z**2]))
         row["shift"] = difference / sd
+        if has_spread:  # The mean of a variable that shakes is uncertain, even if it has not moved.
+            own_error = _sd(then) / sd / math.sqrt(len(then))
+            shift_error = max(shift_error, own_error)
         row["has_moved"] = abs(row["shift"]) > max(limit * shift_error, _MIN_SHIFT)
         if has_spread:
             row["spread"] = _sd(then) / sd

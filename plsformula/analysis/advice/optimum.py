@@ -412,7 +412,7 @@ class _Search:
                     slopes * variables.weights([lever.name])[surface.columns] @ surface.observed
                 )
                 total += discrepancy_draws(
-                    lever.values,
+                    self._values_that_act(lever),
                     residuals,
                     setting,
                     effect.std(),
@@ -421,6 +421,17 @@ class _Search:
                     rng,
                 )
         return total
+
+    def _values_that_act(self, lever: Lever) -> Floats:
+        """Return a lever's values (kept rows,) at its likeliest lag, if it acts through lags."""
+        variables = self._variables
+        posterior = variables.posterior
+        term = max(variables.terms_of[lever.name], key=lambda term: posterior.inclusion[term])
+        formula_term = variables.drivers.candidates.formula_term(term)
+        dataset = variables.dataset
+        if dataset.lag_of(formula_term) is None or dataset.outer_function_of(formula_term):
+            return lever.values
+        return np.asarray(posterior.table.x[variables.columns_of_term(term)[0], posterior.kept])
 
     def _binding_limits(self, point: Floats) -> list[str]:
         """Say for each lever what keeps it from a better setting just beyond, if anything does."""

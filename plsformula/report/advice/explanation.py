@@ -36,6 +36,7 @@ def describe(
         _about_a_finding(explanation, finding, part, cautions.get(finding, ""))
         for finding, part in parts.items()
     ]
+    sentences += _about_small_parts(explanation, response, list(parts.values()))
     sentences += _about_the_rest(explanation, response, bool(parts))
     sentences += _about_other_changes(explanation, list(parts))
     return Passage(
@@ -100,6 +101,20 @@ def _about_a_finding(
     amount = f"{response.difference(part.mean, True)} ({response.interval(part, signed=True)})"
     doubt = ", if it is a cause at all" if caution else ""
     return f"{difference}, which accounts for {amount}{doubt}."
+
+
+def _about_small_parts(
+    explanation: Explanation, response: ResponseWords, parts: list[Estimate]
+) -> list[str]:
+    """Give the total of the variables that have no sentence, so that the figures add up."""
+    total = explanation.table["contribution"].sum() - sum(part.mean for part in parts)
+    if response.difference(total) == response.difference(0.0) or np.isnan(explanation.change):
+        return []
+    chance, _ = explanation.margins
+    if not parts and abs(explanation.change) < chance:
+        return []
+    subject = "The other variables" if parts else "All the variables"
+    return [f"{subject} together account for {response.difference(total, signed=True)}."]
 
 
 def _about_the_rest(
