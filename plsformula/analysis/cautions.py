@@ -130,4 +130,7 @@ def changed_only_once(finding: Finding) -> bool:
     n_before = np.arange(1, len(x))
     # The correlation with the indicator of the rows up to each time.
     lengths = np.sqrt(n_before * (1 - n_before / len(x))) * np.linalg.norm(x)
-    return bool(are_near_copies(x.cumsum()[:-1] / lengths).any())
+    is_step = are_near_copies(x.cumsum()[:-1] / lengths)
+    # Several series are held one after another, so what tells them apart only looks like a step.
+    starts_series = np.isin(table.layout.unit_of_row[1:], table.layout.first_units)
+    return bool(is_step.any() and not (is_step & starts_series).any())

@@ -86,4 +86,4 @@ def _parse_vary(text: str, columns: Collection[str]) -> list[tuple[str, Any]]:
             return [(name, float(given))]
         return [(name, tuple(float(end) if end else None for end in limits.groups()))]
     except ValueError:
-        return [(name, [level.strip() for level in given.split(",")])]
+        return [(name, {level.strip() for level in given.split(",")})]

@@ -85,8 +85,11 @@ class Dictionary:
         is_plain = (terms.sizes[term_of] == 1) & (table.n_distinct > 1)
         self._is_pairable = is_free[term_of] & (is_plain | is_indicator) & ~is_redundant
         # Lags in the formula take the place of smoothing, and may skip the rows between.
-        is_long_series = table.layout.serial and table.layout.m >= shape_prior.MIN_ROWS_FOR_DYNAMICS
-        self._has_dynamics = is_long_series and bool((terms.lags < 0).all())
+        layout = table.layout
+        has_dynamics = layout.m >= shape_prior.MIN_ROWS_FOR_DYNAMICS and (terms.lags < 0).all()
+        self._has_smooths = bool(has_dynamics and layout.serial)
+        # A table's own order may only reflect how it was compiled, so a change needs dates.
+        self._has_changes = bool(has_dynamics and layout.is_dated)
         # Between the few levels of a designed experiment, no data could place a knot.
         self._has_knots = table.design_points is None
         discount = 0.0 if self._has_knots else shape_prior.DESIGN_DISCOUNT
@@ -226,8 +229,10 @@ class Dictionary:
                 shape_prior.LOG_COST,
                 lambda i, variant: _log_power(columns[i], degree=1 + variant),
             )
-        if self._has_dynamics:
-            yield from self._score_dynamics(columns, z, vectors)
+        if self._has_smooths:
+            yield from self._score_smooths(columns, z, vectors)
+        if self._has_changes:
+            yield self._score_changes(columns, z, vectors)
 
     def _score_knotted(self, block: Ints, z: Floats, vectors: Floats) -> Iterator[_Scored]:
         """Score the steps, hinges and ramps, from sums over the bins between the knots."""
@@ -267,8 +272,8 @@ class Dictionary:
         yield hinge_scores, shape_prior.THRESHOLD_COST, threshold
         yield _scores(ramps), shape_prior.RAMP_COST, ramp
 
-    def _score_dynamics(self, columns: list[int], z: Floats, vectors: Floats) -> Iterator[_Scored]:
-        """Score the smooths of each column, and the changes in its slope."""
+    def _score_smooths(self, columns: list[int], z: Floats, vectors: Floats) -> Iterator[_Scored]:
+        """Score the smooths of each column."""
         n = self._table.n
         variants = [
             (time_constant, two_sided)
@@ -289,12 +294,13 @@ class Dictionary:
             ),
         )
 
-        if not self._table.layout.is_dated:  # A table's order may only reflect how it was compiled.
-            return
+    def _score_changes(self, columns: list[int], z: Floats, vectors: Floats) -> _Scored:
+        """Score the changes in each column's slope."""
+        n = self._table.n
         starts = (np.arange(shape_prior.N_STRETCHES + 1) * n // shape_prior.N_STRETCHES).tolist()
         stretches = [slice(*starts[k : k + 2]) for k in range(1, shape_prior.N_STRETCHES)]
         by_stretch = np.stack([z[:, rows] @ vectors[:, rows].T for rows in stretches], axis=1)
-        yield (
+        return (
             _scores(by_stretch[:, ::-1].cumsum(axis=1)[:, ::-1]),
             shape_prior.CHANGE_COST,
             lambda i, k: kinds.Change(columns[i], starts[k + 1], cost=shape_prior.CHANGE_COST),

@@ -34,7 +34,7 @@ from plsformula.numerics.arrays.grouping import (
 )
 from plsformula.numerics.kernels import kalman
 from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
-from plsformula.structure.result import Source, Structure
+from plsformula.structure.result import Structure
 
 #: If this share of the response's steps within units go one way, the rows were sorted by the
 #: response, and their order says nothing about time.
@@ -93,13 +93,11 @@ class Layout:
     def of(cls, structure: Structure, rows: Ints, y: Floats) -> "Layout":
         """Lay out the `rows` of a table, whose responses are `y`."""
         layout = cls._undated(structure, rows, y)
-        order = structure.ordered_by
-        is_dated = order is not None and order.source is not Source.TABLE_ORDER
         first_units = ()
         if structure.series_at_position is not None:
             series = structure.series_at_position[structure.units[rows]]
             first_units = tuple(layout.unit_of_row[first_rows(series)].tolist())
-        return replace(layout, is_dated=is_dated, first_units=first_units)
+        return replace(layout, is_dated=structure.has_clock, first_units=first_units)
 
     @classmethod
     def _undated(cls, structure: Structure, rows: Ints, y: Floats) -> "Layout":

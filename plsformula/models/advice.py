@@ -50,7 +50,8 @@ class Optimum:
         self.record = record
         self.passage = passage
         label_of = record.variables.dataset.source.label_of
-        values = {label_of(each.lever.name): each.as_in_table for each in record.settings}
+        settings = [each for each in record.settings if each.limit != "tied"]
+        values = {label_of(each.lever.name): each.as_in_table for each in settings}
         has_labels = any(each.lever.labels is not None for each in record.settings)
         self.settings = pd.Series(values, dtype=object if has_labels else float, name="setting")
         self.predicted, self.lower, self.upper = map(float, record.predicted)
@@ -59,7 +60,7 @@ class Optimum:
         limits = {
             label_of(each.lever.name): each.limit
             for each in record.settings
-            if each.limit not in ("", "idle")
+            if each.is_moved and each.limit
         }
         self.limits = pd.Series(limits, dtype=object, name="limit")
 
@@ -83,7 +84,8 @@ def describe_period(compared: Explanation, max_rows: int | None = _MAX_ROWS) -> 
     """Put the comparison of two periods in words."""
     variables = compared.variables
     cautions = cautions_by_finding(variables.drivers, variables.response)
-    return explanation.describe(compared, cautions, max_rows)
+    doubted = {name for finding in cautions for name in variables.in_finding(finding)}
+    return explanation.describe(compared, doubted, max_rows)
 
 
 class AdviceMixin:
@@ -105,8 +107,9 @@ class AdviceMixin:
             The highest response, the lowest, or a target value. For a class it is the probability.
         vary : list or dict, optional
             The variables that can be set. A dict maps each to ``(low, high)``, where either may be
-            None, or a factor to the levels allowed. Without limits, a variable keeps to the middle
-            95% of its values. The default is every driver that carries no caution.
+            None, or to the levels allowed: a list for a factor, or a set for numbers. Without
+            limits, a variable keeps to the middle 95% of its values. The default is every driver
+            that carries no caution.
         response : str, optional
             With several responses or classes, the one that is meant. Of two classes, the default
             is the second.
@@ -141,7 +144,14 @@ class AdviceMixin:
             change is in ``attrs["change"]``, and what is left of it in ``attrs["unexplained"]``.
         """
         compared = Explanation.of(Variables.of(self._drivers, response), rows, against)
-        table = compared.table[["shift", "spread", "contribution"]]
+        changes = compared.changes.values()
+        table = pd.DataFrame(
+            {
+                "shift": [change.shift for change in changes],
+                "spread": [change.spread for change in changes],
+                "contribution": compared.contributions,
+            }
+        )
         labels = list(map(self._drivers.dataset.source.label_of, table.index))
         table = table.set_axis(pd.Index(labels, name="variable", tupleize_cols=False))
         table.attrs = {"change": compared.change, "unexplained": compared.unexplained}

@@ -278,14 +278,22 @@ def _pack_lag(name: str, lag: Lag) -> schema.Lag:
     if not lag.by_clock:
         return schema.Lag(name=name, source=lag.source, rows=lag.length)
     lifetime = lag.lifetime if math.isfinite(lag.lifetime) else None
-    return schema.Lag(name=name, source=lag.source, seconds=lag.length, lifetime=lifetime)
+    return schema.Lag(
+        name=name, source=lag.source, seconds=lag.length, lifetime=lifetime, holds=lag.holds
+    )
 
 
 def _unpack_lag(saved: schema.Lag) -> Lag:
     if saved.rows is not None and saved.seconds is None:
         return Lag(saved.source, saved.rows)
     if saved.seconds is not None and saved.rows is None:
-        return Lag(saved.source, saved.seconds, by_clock=True, lifetime=saved.lifetime or math.inf)
+        return Lag(
+            saved.source,
+            saved.seconds,
+            by_clock=True,
+            lifetime=saved.lifetime or math.inf,
+            holds=saved.holds,
+        )
     raise ValueError("a lag needs either rows or seconds")
 
 

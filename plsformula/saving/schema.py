@@ -181,7 +181,8 @@ class Spectrum(Record):
 class Lag(Record):
     """A lagged column, which holds the value that the column `source` had some `rows` earlier.
 
-    A lag by the clock has `seconds` instead, and the `lifetime` in seconds of a reading.
+    A lag by the clock has `seconds` instead, and the `lifetime` in seconds of a row of the log. If
+    its column `holds`, a blank stands for the last reading.
     """
 
     name: str
@@ -189,6 +190,7 @@ class Lag(Record):
     rows: Annotated[int, Meta(ge=0, le=10**9)] | None = None
     seconds: Annotated[int, Meta(ge=0, le=10**12)] | None = None
     lifetime: Positive | None = None
+    holds: bool = False
 
 
 class Response(Record):

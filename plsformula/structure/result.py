@@ -172,6 +172,17 @@ class Structure:
         return accepted[0] if accepted else None
 
     @property
+    def has_clock(self) -> bool:
+        """Whether the rows' order in time is known, from a column or from the user.
+
+        They may be independent all the same.
+        """
+        if self.ordered_by is not None:
+            return self.ordered_by.source is not Source.TABLE_ORDER
+        was_tested = bool(self.time_verdicts) and self.time_verdicts[0].source is Source.TIME_COLUMN
+        return was_tested and self.groups is None
+
+    @property
     def groups_are_inferred(self) -> bool:
         """Whether there are groups that the user did not declare."""
         return self.grouped_by is not None and self.grouped_by.source is not Source.DECLARED
@@ -210,6 +221,8 @@ class Structure:
     @property
     def unit_sort_key(self) -> Ints:
         """A key (n,) that the rows of a unit share, and that sorts them by series and then time."""
+        if self.has_clock and not self.is_time_series and self.time_rank is not None:
+            return self.time_rank
         units = self.units
         if self.series_at_position is None:
             return units

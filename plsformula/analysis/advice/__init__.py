@@ -5,8 +5,10 @@ columns of the model: its line, its shapes, its lags and the formula's functions
 
 - `variables` traces the model's columns back to the variables, and computes them for other rows.
 - `surface` gives the response at any settings of some variables.
-- `levers` decides which variables may be moved and how far, and `optimum` finds the best settings.
+- `levers` says how far each variable may be moved, `optimum` which of them are, and `search` finds
+  their best settings.
   `outcome` turns the posterior there into an expected response. Its interval allows for the
   `discrepancy` between the model and the truth.
-- `periods` reads which rows the user means, and `explanation` compares two sets of them.
+- `periods` reads which rows the user means, and `explanation` compares two sets of them: their
+  variables by `changes`, and the model's columns by `column_means`.
 """

@@ -1,77 +1,221 @@
-"""How far the true response may lie from the model's curve, at a lever's chosen setting.
+"""How far the true response may lie from the drivers' model, as a function of the levers.
 
-The model's shapes are few, and a search for the best setting seeks out the places where they
+The model's shapes are few, and a search for the best settings seeks out the places where they
 flatter. The difference is the *model discrepancy* of Kennedy and O'Hagan (2001, JRSS B 63). It is
-learnt from the residuals. The rows are cut into bins along the lever, and for the mean residual r_k
-of bin k, whose standard error is s_k,
+learnt from the residuals r, as a Gaussian process that is written as a sum of bumps,
 
-    r_k ~ N(d_k, s_k^2),    d_k ~ N(0, tau^2),    tau ~ half-Cauchy.
+    r = B w + e,    w ~ N(0, tau^2),    e ~ N(0, sigma^2).
 
-That is the hierarchical normal model of Gelman (2006, Bayesian Analysis 1). Where many rows show
-the curve to be right, tau is small, and the discrepancy d adds little to an interval.
+One set of bumps lies along each lever, and another is spread over all of them together. Each set
+has its own tau, with a half-Cauchy prior (Gelman, 2006, Bayesian Analysis 1). Where many rows show
+the model to be right, both are small, and the discrepancy adds little to an interval.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
 import numpy as np
+from scipy.linalg import cho_solve, solve_triangular
+from scipy.special import logsumexp
 
 from plsformula.numerics.arrays.autocorrelation import variance_inflation
-from plsformula.numerics.types import Floats
+from plsformula.numerics.types import Bools, Floats, evenly_spaced, reciprocal
 
-#: The most bins, and the fewest rows in one.
-_MAX_BINS = 12
-_ROWS_PER_BIN = 8
-#: The prior median of tau, as a share of the standard deviation of the lever's fitted effect.
-_PRIOR_SHARE = 0.25
-#: The number of quantiles of that prior at which the posterior of tau is computed.
-_N_QUANTILES = 100
+#: The number of bumps along each lever, and over all of them together.
+_BUMPS_PER_LEVER = 12
+_JOINT_BUMPS = 100
+#: The width of a joint bump with two levers, as a share of the rows along each.
+_JOINT_WIDTH = 0.15
+#: The prior medians of tau: beside the deviation of a lever's own effect, and of all the levers'.
+_PRIOR_SHARES = (0.25, 0.15)
+#: The number of quantiles of each prior at which the posterior is computed.
+_N_QUANTILES = 8
+#: The discrepancy is *clear* if its log Bayes factor, against none at all, exceeds this.
+_CLEAR = 3.0
+#: A lever's ranks are read off from this many of its quantiles.
+_N_RANKS = 101
 
 
-def discrepancy_draws(
-    values: Floats,
-    residuals: Floats,
-    setting: float,
-    effect_sd: float,
-    are_dependent: bool,
-    count: int,
-    rng: np.random.Generator,
-) -> Floats:
-    """Return `count` draws of the discrepancy in the bin that holds a `setting`.
+@dataclass(frozen=True, eq=False)
+class Bumps:
+    """Gaussian bumps over d levers, each on the scale of its ranks, so that skew does not matter.
 
-    Parameters
+    Attributes
     ----------
-    values, residuals : (n,) arrays
-        The lever's values, with NaN where unknown, and the model's residuals, in the model's order.
-    setting : float
-    effect_sd : float
-        The standard deviation of the lever's part of the fit.
-    are_dependent : bool
-        Whether neighbouring rows may be correlated.
+    quantiles, ranks : list of arrays
+        For each lever, some of its values and the share of the rows below each.
+    is_discrete : (d,) bool array
+        A discrete lever has no bumps of its own, and a joint bump keeps to one of its levels.
+    centres : (d, bumps) array
+        The settings at the tops of the joint bumps.
     """
-    is_known = ~np.isnan(values)
-    values = values[is_known]
-    residuals = residuals[is_known] - residuals[is_known].mean()
-    n_bins = min(_MAX_BINS, len(values) // _ROWS_PER_BIN)
-    edges = np.unique(np.quantile(values, np.arange(1, n_bins) / max(n_bins, 1), method="lower"))
-    is_in_bin = np.searchsorted(edges, values) == np.arange(len(edges) + 1)[:, None]
-    counts = is_in_bin.sum(axis=1)
-    if np.count_nonzero(counts) < 3 or not residuals.any():  # Any curve fits two bins.
-        return np.zeros(count)
 
-    own_bin = min(np.searchsorted(edges, setting), np.count_nonzero(counts) - 1)
-    is_in_bin = is_in_bin[counts > 0]
-    counts = counts[counts > 0]
-    means = is_in_bin @ residuals / counts
-    variances = residuals.var() / counts
-    if are_dependent:
-        contrasts = is_in_bin - is_in_bin.mean(axis=1, keepdims=True)
-        variances *= variance_inflation(contrasts * residuals, len(values)).mean()
+    quantiles: list[Floats]
+    ranks: list[Floats]
+    is_discrete: Bools
+    centres: Floats
 
-    shares = (np.arange(_N_QUANTILES) + 0.5) / _N_QUANTILES
-    taus = _PRIOR_SHARE * effect_sd * np.tan(np.pi / 2 * shares)
-    totals = taus[:, None] ** 2 + variances
-    log_likelihoods = -(np.log(totals) + means**2 / totals).sum(axis=1) / 2
-    # Fitting the curve took up about two of the bins' degrees of freedom, as REML would allow for.
-    log_likelihoods += np.log(totals).mean(axis=1)
-    weights = np.exp(log_likelihoods - log_likelihoods.max())
-    tau = rng.choice(taus, count, p=weights / weights.sum())
-    trust = tau**2 / (tau**2 + variances[own_bin])
-    return np.asarray(rng.normal(trust * means[own_bin], np.sqrt(trust * variances[own_bin])))
+    @classmethod
+    def over(cls, rows: Floats, is_discrete: Bools) -> "Bumps":
+        """Lay out the bumps for the levers' values (d, n), none of which may be missing."""
+        quantiles = []
+        ranks = []
+        shares = np.linspace(0, 1, _N_RANKS)
+        for values in rows:
+            distinct, codes = np.unique(np.quantile(values, shares), return_inverse=True)
+            quantiles.append(distinct)
+            ranks.append(np.bincount(codes, shares) / np.bincount(codes))
+        distinct_rows = np.unique(rows, axis=1)
+        n_joint = _JOINT_BUMPS if len(rows) > 1 else 0
+        centres = distinct_rows[:, evenly_spaced(distinct_rows.shape[1], n_joint)]
+        return cls(quantiles, ranks, is_discrete, centres)
+
+    def at(self, points: Floats) -> Floats:
+        """Return every bump's height (bumps, m) at m points (d, m), with the joint bumps last."""
+        u = self._as_ranks(points)
+        tops = np.linspace(0, 1, _BUMPS_PER_LEVER)
+        along = np.exp(-(((u[:, None] - tops[:, None]) / tops[1]) ** 2))
+
+        centres = self._as_ranks(self.centres)
+        squared_distances = (
+            (centres**2).sum(axis=0)[:, None] - 2 * centres.T @ u + (u**2).sum(axis=0)
+        )
+        joint = np.exp(-squared_distances / (_JOINT_WIDTH**2 * max(len(u), 1)))
+        for levels, own in zip(
+            self.centres[self.is_discrete], points[self.is_discrete], strict=True
+        ):
+            joint *= levels[:, None] == own
+        return np.vstack([along.reshape(-1, points.shape[1]), joint])
+
+    def _as_ranks(self, points: Floats) -> Floats:
+        """Return the ranks (continuous levers, m) of some points (d, m)."""
+        ranks = [
+            np.interp(points[i], self.quantiles[i], self.ranks[i])
+            for i in np.flatnonzero(~self.is_discrete)
+        ]
+        return np.reshape(ranks, (len(ranks), points.shape[1]))
+
+
+@dataclass(frozen=True, eq=False)
+class Discrepancy:
+    """The posterior of the discrepancy.
+
+    Attributes
+    ----------
+    bumps : Bumps
+    mean_heights : (bumps,) array
+        Their mean heights in the rows, which the model's intercept has taken up.
+    weights : (draws, bumps) array
+    is_clear : bool
+        Whether the residuals clearly have such a pattern. Only then is the model corrected by it.
+    """
+
+    bumps: Bumps
+    mean_heights: Floats
+    weights: Floats
+    is_clear: bool
+
+    @classmethod
+    def learn(
+        cls,
+        rows: Floats,
+        is_discrete: Bools,
+        effects: Floats,
+        residuals: Floats,
+        are_dependent: bool,
+        n_draws: int,
+    ) -> "Discrepancy":
+        """Fit the bumps to the residuals.
+
+        Parameters
+        ----------
+        rows : (d, n) array
+            The levers' values in the model's order, with NaN where they are not known.
+        is_discrete : (d,) bool array
+        effects : (d, n) array
+            Each lever's part of the model's fit.
+        residuals : (n,) array
+        are_dependent : bool
+            Whether neighbouring rows may be correlated.
+        n_draws : int
+        """
+        is_known = ~np.isnan(rows).any(axis=0)
+        rows, effects, residuals = rows[:, is_known], effects[:, is_known], residuals[is_known]
+        bumps = Bumps.over(rows, is_discrete)
+        heights = bumps.at(rows)
+        mean_heights = heights.mean(axis=1)
+        prior_sds = _prior_sds(heights, effects, is_discrete)
+
+        # The residuals say nothing of what the model's own effects have already taken up.
+        taken_up = np.linalg.qr(np.vstack([np.ones(len(residuals)), effects]).T)[0]
+        heights = heights - heights @ taken_up @ taken_up.T
+        residuals = residuals - taken_up @ (residuals @ taken_up)
+        variance = residuals @ residuals / max(len(residuals) - len(effects) - 1, 1)
+        if not (variance > 0 and prior_sds.any()):
+            return cls(bumps, mean_heights, np.zeros((n_draws, len(heights))), is_clear=False)
+        if are_dependent:
+            some = heights[evenly_spaced(len(heights), _BUMPS_PER_LEVER)]
+            variance *= variance_inflation(some * residuals, len(residuals)).mean()
+
+        weights, log_factor = _sample_weights(
+            heights @ heights.T / variance, heights @ residuals / variance, prior_sds, n_draws
+        )
+        return cls(bumps, mean_heights, weights, is_clear=log_factor > _CLEAR)
+
+    def draws(self, points: Floats) -> Floats:
+        """Return draws (draws, m) of the discrepancy at m points (d, m)."""
+        return np.asarray(self.weights @ (self.bumps.at(points) - self.mean_heights[:, None]))
+
+    def correction(self, points: Floats) -> Floats:
+        """Return what is added (m,) to the model: the mean discrepancy, if it `is_clear`."""
+        if not self.is_clear:
+            return np.zeros(points.shape[1])
+        heights = self.bumps.at(points) - self.mean_heights[:, None]
+        return np.asarray(np.nan_to_num(self._mean_weights @ heights))
+
+    @cached_property
+    def _mean_weights(self) -> Floats:
+        return np.asarray(self.weights.mean(axis=0))
+
+
+def _prior_sds(heights: Floats, effects: Floats, is_discrete: Bools) -> Floats:
+    """Return the prior median deviation (2, bumps) of the lever-wise and the joint weights."""
+    sizes = [*effects[~is_discrete].std(axis=1) * _PRIOR_SHARES[0]]
+    sizes.append(effects.sum(axis=0).std() * _PRIOR_SHARES[1])
+    set_of_bump = np.minimum(np.arange(len(heights)) // _BUMPS_PER_LEVER, len(sizes) - 1)
+    # Bumps overlap, so each set is scaled to vary by its size in a typical row.
+    overlaps = np.bincount(set_of_bump, (heights**2).mean(axis=1), minlength=len(sizes))
+    sds = (sizes * reciprocal(np.sqrt(overlaps)))[set_of_bump]
+    is_joint = set_of_bump == len(sizes) - 1
+    return np.array([sds * ~is_joint, sds * is_joint])
+
+
+def _sample_weights(
+    gram: Floats, with_residuals: Floats, prior_sds: Floats, n_draws: int
+) -> tuple[Floats, float]:
+    """Return draws (draws, bumps) of the weights, and the log Bayes factor against their being 0.
+
+    `gram` is B'B / sigma^2, and `with_residuals` is B'r / sigma^2.
+    """
+    multiples = np.tan(np.pi / 2 * (np.arange(_N_QUANTILES) + 0.5) / _N_QUANTILES)
+    fits = []
+    log_factors = []
+    for along, joint in product(multiples, multiples if prior_sds[1].any() else [0.0]):
+        sds = along * prior_sds[0] + joint * prior_sds[1]
+        root = np.linalg.cholesky(sds[:, None] * gram * sds + np.eye(len(sds)))
+        mean = cho_solve((root, True), sds * with_residuals)
+        fits.append((sds, root, mean))
+        log_factors.append(mean @ (sds * with_residuals) / 2 - np.log(root.diagonal()).sum())
+
+    rng = np.random.default_rng(0)
+    total = float(logsumexp(log_factors))
+    shares = np.exp(np.array(log_factors) - total)
+    draws = []
+    for (sds, root, mean), count in zip(
+        fits, rng.multinomial(n_draws, shares / shares.sum()), strict=True
+    ):
+        if count:
+            noise = solve_triangular(root.T, rng.standard_normal((len(sds), count)))
+            draws.append(sds * (mean + noise.T))
+    return rng.permutation(np.vstack(draws)), total - float(np.log(len(fits)))

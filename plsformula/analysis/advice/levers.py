@@ -7,7 +7,7 @@ the rarest settings tell least. Together the levers stay among the combinations 
 `plsformula.numerics.solvers.local_hulls`).
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -16,11 +16,11 @@ import numpy as np
 import pandas as pd
 
 from plsformula import words
+from plsformula.analysis.advice.periods import Period
 from plsformula.analysis.advice.variables import Variables
 from plsformula.analysis.effects import Effect
 from plsformula.design.table import cells
 from plsformula.design.table.cells import Kind
-from plsformula.drivers.findings import Finding
 from plsformula.drivers.projection import follows_recorded_values
 from plsformula.errors import OptionError, suggest_closest
 from plsformula.numerics.arrays.collinearity import are_near_copies
@@ -29,6 +29,15 @@ from plsformula.numerics.types import Bools, Floats
 
 #: The share of a lever's values at each end that is out of bounds, unless the user gives a limit.
 _RARE_SHARE = 0.025
+#: A variable with more values than this is a reading, and no set point.
+_MAX_SET_POINTS = 20
+#: Mixtures are sought among at most this many columns, which need this many more rows.
+_MAX_MIXTURE_COLUMNS = 50
+_MIN_SPARE_ROWS = 4
+#: A sum of standardised columns is constant, but for rounding, if its variance is below this.
+_EXACT = 1e-3
+#: The remedy for a level that a variable does not have.
+_LEVELS_OR_LIMITS = "List some of those, or give a number's limits as (low, high), or LOW:HIGH."
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,24 +69,31 @@ class Lever:
     @classmethod
     def of(cls, variables: Variables, name: str, limits: Any) -> "Lever":
         """Read a variable's values, and the `limits` that the user gave for it, if any."""
-        column = variables.dataset.source.column(name).iloc[variables.kept_rows]
+        dataset = variables.dataset
+        rows = variables.kept_rows
+        column = variables.read(name, Period(dataset, dataset.source, rows), rows)
         labels = None
         if cells.classify(column) is Kind.NUMBERS and column.dtype.kind != "b":
-            values = _without_faulty_cells(variables, name, cells.numbers(column))
+            values = _values_that_act(variables, name, cells.numbers(column))
         else:
             codes, levels = pd.factorize(cells.tidy(column))
             labels = np.asarray(levels, dtype=object)
             values = np.where(codes < 0, np.nan, codes)
 
         n_distinct = len(np.unique(values[~np.isnan(values)]))
-        acts_by_level = labels is not None or _acts_by_level(variables, name)
+        has_listed_levels = isinstance(limits, set | frozenset)
+        acts_by_level = labels is not None or has_listed_levels or _acts_by_level(variables, name)
+        # Real settings lie between the two levels of a design's factor, unless those are 0 and 1.
+        is_switch = n_distinct <= 2 and not (
+            variables.is_designed and n_distinct == 2 and set(values) != {0, 1}
+        )
         is_allowed = np.ones(len(values), dtype=bool)
         user_limits = (-np.inf, np.inf)
         if limits is not None and acts_by_level:
             is_allowed = _has_level(name, column, limits)
         elif limits is not None:
             user_limits = _checked_limits(name, limits, values)
-        return cls(name, values, labels, acts_by_level or n_distinct <= 2, is_allowed, user_limits)
+        return cls(name, values, labels, acts_by_level or is_switch, is_allowed, user_limits)
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -123,29 +139,52 @@ def levers_asked_for(variables: Variables, vary: Any) -> list[Lever]:
     return [Lever.of(variables, name, given) for name, given in by_name.items()]
 
 
-def levers_among(variables: Variables, findings: Sequence[Finding]) -> list[Lever]:
-    """Return the variables of some findings as levers, but for those that nobody could set."""
-    names = dict.fromkeys(name for finding in findings for name in variables.in_finding(finding))
-    return [
-        Lever.of(variables, name, None) for name in names if not why_not_settable(variables, name)
-    ]
+def levers_among(variables: Variables, names: Iterable[str]) -> list[Lever]:
+    """Return some variables as levers, each once, but for those that nobody could set."""
+    settable = [name for name in dict.fromkeys(names) if not why_not_settable(variables, name)]
+    return [Lever.of(variables, name, None) for name in settable]
 
 
-def near_copies_of(variables: Variables, levers: Sequence[Lever]) -> list[Lever]:
-    """Return the other variables that share a finding with a lever and are near-copies of it.
+def followers_of(variables: Variables, levers: Sequence[Lever]) -> list[Lever]:
+    """Return the other variables that cannot stay as they are when the `levers` move.
 
-    A spare sensor moves with its twin, whichever of them the model credits.
+    A spare sensor moves with its twin, whichever of them the model credits. And the parts of a
+    mixture that are no drivers must make up its total.
     """
     by_name = {lever.name: lever for lever in levers}
-    copies = {}
+    drivers = set()
+    followers = {}
     for finding in variables.findings:
         names = variables.in_finding(finding)
-        moved = [by_name[name] for name in names if name in by_name]
-        for other in levers_among(variables, [finding]) if moved else []:
-            correlations = [pd.Series(other.values).corr(pd.Series(each.values)) for each in moved]
-            if other.name not in by_name and are_near_copies(np.array(correlations)).any():
-                copies[other.name] = other
-    return list(copies.values())
+        drivers.update(names)
+        moved = [pd.Series(by_name[name].values) for name in names if name in by_name]
+        for other in levers_among(variables, names) if moved else []:
+            correlations = np.array([each.corr(pd.Series(other.values)) for each in moved])
+            if other.name not in by_name and are_near_copies(correlations).any():
+                followers[other.name] = other
+    mixture = _in_exact_relation(variables)
+    if by_name.keys() & set(mixture):
+        others = [name for name in mixture if name not in by_name and name not in drivers]
+        followers |= {other.name: other for other in levers_among(variables, others)}
+    return list(followers.values())
+
+
+def _in_exact_relation(variables: Variables) -> list[str]:
+    """Name the numeric variables of which some sum is constant, as a mixture's total is."""
+    source = variables.dataset.source
+    rows = np.sort(variables.kept_rows)
+    names = [name for name in variables.terms_of if source.is_numeric[source.positions[name]]]
+    # Few rows always leave some sum constant.
+    if not 1 < len(names) <= min(_MAX_MIXTURE_COLUMNS, len(rows) - _MIN_SPARE_ROWS):
+        return []
+    x = source.numbers(names, rows)
+    x = x[:, ~np.isnan(x).any(axis=0)]
+    if x.shape[1] < len(names) + _MIN_SPARE_ROWS:
+        return []
+    varies = np.ptp(x, axis=1) > 0
+    eigenvalues, vectors = np.linalg.eigh(np.atleast_2d(np.corrcoef(x[varies])))
+    is_member = np.linalg.norm(vectors[:, eigenvalues < _EXACT], axis=1) > _EXACT**0.25
+    return [str(name) for name in np.array(names)[varies][is_member]]
 
 
 def why_not_settable(variables: Variables, name: str) -> str:
@@ -162,10 +201,21 @@ def why_not_settable(variables: Variables, name: str) -> str:
     return ""
 
 
-def _without_faulty_cells(variables: Variables, name: str, values: Floats) -> Floats:
-    """Mark as missing the cells that the model took for a sensor's faults."""
+def _values_that_act(variables: Variables, name: str, values: Floats) -> Floats:
+    """Return a variable's `values` as they act: at its likeliest lag, and without faulty cells."""
+    dataset = variables.dataset
     posterior = variables.posterior
     table = posterior.table
+    likeliest = max(variables.terms_of[name], key=lambda term: posterior.inclusion[term])
+    formula_term = variables.drivers.candidates.formula_term(likeliest)
+    is_plain = (
+        not dataset.outer_function_of(formula_term) and formula_term not in dataset.design.codings
+    )
+    # A mean over several lags lies between the levels of a set point.
+    is_continuous = len(np.unique(values)) > _MAX_SET_POINTS
+    if is_plain and is_continuous and dataset.lag_of(formula_term) is not None:
+        return np.asarray(table.x[variables.columns_of_term(likeliest)[0], posterior.kept])
+
     for term in variables.terms_of[name]:
         column = int(variables.columns_of_term(term)[0])
         if column in table.recorded and not follows_recorded_values(posterior, column):
@@ -202,7 +252,8 @@ def _has_level(name: str, column: pd.Series, allowed: Any) -> Bools:
         if level not in known:
             raise OptionError(
                 f"vary allows {name.strip()} to be {level!r}, but its levels are "
-                f"{words.listing(sorted(known))}.{suggest_closest(level, known)} List some."
+                f"{words.listing(sorted(known))}.{suggest_closest(level, known)} "
+                + _LEVELS_OR_LIMITS
             )
     return np.asarray(levels.isin(wanted))
 

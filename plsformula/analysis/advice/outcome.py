@@ -10,7 +10,7 @@ are still proportional to those of the log odds (Brillinger, 1983, "A generalize
 over the rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -37,10 +37,17 @@ class Outcome:
     variables : Variables
     part : (kept rows,) array
         The centred part of the fit that is due to the levers, which their settings would replace.
+    correction : (kept rows,) array or float
+        What has been added to the model's fit, and to that part, for a clear discrepancy.
     """
 
     variables: Variables
     part: Floats
+    correction: Floats | float = 0.0
+
+    def corrected(self, correction: Floats) -> "Outcome":
+        """Return the outcome of the model with a `correction` (kept rows,) to the levers' part."""
+        return replace(self, part=self.part + correction, correction=correction)
 
     @cached_property
     def y(self) -> Floats:
@@ -58,13 +65,8 @@ class Outcome:
     def fit(self) -> Floats:
         """The model's centred fit (kept rows,) to that response."""
         posterior = self.variables.posterior
-        fitted = self.variables.sign * posterior.fitted[posterior.kept]
+        fitted = self.variables.sign * posterior.fitted[posterior.kept] + self.correction
         return np.asarray(fitted - fitted.mean())
-
-    @property
-    def residuals(self) -> Floats:
-        """What the model leaves (kept rows,), on the scale of a shift."""
-        return self.y - self.usual - self.fit
 
     def expected(self, shifts: Floats) -> Floats:
         """Return the expected response after each of some shifts."""
@@ -108,14 +110,6 @@ class TwoValuedOutcome(Outcome):
         after = self._mean_response(coefs, self._rest, shifts)
         before = self._mean_response(coefs, _thinned(self.fit), np.zeros(len(shifts)))
         return after, after - before
-
-    @property
-    def residuals(self) -> Floats:
-        """The logistic regression's residuals (kept rows,), over its mean slope on the fit."""
-        (intercept, slope), _ = self._logistic_fit
-        probabilities = expit(intercept + slope * self.fit)
-        mean_slope = slope * np.mean(probabilities * (1 - probabilities))
-        return np.asarray(((self.y > self.y.min()) - probabilities) / mean_slope)
 
     @cached_property
     def _rest(self) -> Floats:

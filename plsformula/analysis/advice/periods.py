@@ -24,8 +24,8 @@ from plsformula.numerics.types import Floats, Ints
 
 #: A month, a day or a time of day, in the order that no country reads otherwise.
 _DATE = r"\d{4}-\d\d(?:-\d\d(?:[ T]\d\d?:\d\d(?::\d\d)?)?)?"
-#: One such date, or the first and the last of a stretch.
-_DATES = re.compile(rf"\s*({_DATE})\s*(?:(?:\.\.|to)\s*({_DATE}))?\s*")
+#: One such date, or the first and the last of a stretch. The last may be just a time of day.
+_DATES = re.compile(rf"\s*({_DATE})\s*(?:(?:\.\.|to)\s*({_DATE}|\d\d?:\d\d))?\s*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +53,10 @@ class Period:
     def of(cls, dataset: Dataset, given: Any, argument: str) -> "Period":
         """Read the rows that the user has `given` as some `argument`."""
         given = to_pandas(given)
-        if isinstance(given, datetime.date | pd.Period) and given not in dataset.source_index[:0]:
-            given = str(given).removesuffix(" 00:00:00")
+        if isinstance(given, datetime.date | pd.Period):
+            given = str(given)[: len("2024-01-31 14:30:00")].removesuffix(" 00:00:00")
+        if isinstance(given, pd.Series) and given.dtype.kind != "b" and _is_a_row(dataset, given):
+            given = given.to_frame().T.infer_objects()
         if isinstance(given, pd.DataFrame | dict):
             period = cls._of_table(dataset, SourceTable(given))
         elif isinstance(given, str) and not _is_label(dataset, given):
@@ -82,10 +84,13 @@ class Period:
         """Read a date, a stretch of dates, or a condition on the columns."""
         dates = _DATES.fullmatch(text)
         if dates is None:
+            if not re.search(r"[<>=!(]|\bin\b", text) and re.search(r"\d\D+\d", text):
+                raise OptionError(f"Write the date {text!r} like 2024-01-31, or 2024-01-31 14:30.")
             is_met, _, _ = rows_where(text, dataset.source_frame)
             return cls(dataset, dataset.source, np.flatnonzero(is_met), f"where {text.strip()}")
 
         first, last = dates[1], dates[2] or dates[1]
+        end = last if "-" in last else f"{first[:10]} {last}"
         times = local_times(dataset.source, dataset.history)
         if times is None:
             raise OptionError(
@@ -93,7 +98,7 @@ class Period:
                 'as "batch == 17", or the rows\' labels.'
             )
         try:
-            is_met = (times >= pd.Period(first).start_time) & (times <= pd.Period(last).end_time)
+            is_met = (times >= pd.Period(first).start_time) & (times <= pd.Period(end).end_time)
         except ValueError:
             raise OptionError(f"{text!r} is no date. Write it like 2024-01-31.") from None
         name = f"from {first} to {last}"
@@ -152,6 +157,10 @@ def local_times(table: SourceTable, history: History) -> pd.DatetimeIndex | None
             if local.dtype.kind == "M":
                 return pd.DatetimeIndex(local).tz_localize(None)
     return pd.to_datetime(clock.times, unit="s")
+
+
+def _is_a_row(dataset: Dataset, values: pd.Series) -> bool:
+    return bool(len(values)) and bool(values.index.isin(dataset.source_frame.columns).all())
 
 
 def _is_label(dataset: Dataset, text: str) -> bool:

@@ -6,13 +6,15 @@ belongs half to each.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from plsformula.analysis.advice.periods import Period
 from plsformula.analysis.drivers import Drivers
 from plsformula.design.dataset import Dataset
 from plsformula.design.formula.derived import DerivedColumns
@@ -22,9 +24,15 @@ from plsformula.design.time.history import History
 from plsformula.drivers.features import Feature
 from plsformula.drivers.findings import Finding
 from plsformula.drivers.posterior import Posterior
-from plsformula.errors import OptionError, suggest_closest
+from plsformula.drivers.projection import follows_recorded_values
+from plsformula.errors import DataError, OptionError, suggest_closest
 from plsformula.numerics.arrays.autocorrelation import variance_inflation
 from plsformula.numerics.types import Floats, Ints
+
+#: A table of a few levels in more variables than this is no experiment, but genotypes or a survey.
+_MAX_DESIGN_FACTORS = 12
+#: A pair is worth a mention if it has at least this probability.
+_LIKELY_PAIR = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +99,35 @@ class Variables:
         """The positions in the user's table of the rows that count, in the model's order."""
         return self.dataset.rows[self.posterior.table.positions[self.posterior.kept]]
 
+    @property
+    def is_designed(self) -> bool:
+        """Whether the table is a designed experiment, with a few levels of a few factors."""
+        table = self.posterior.table
+        return table.design_points is not None and len(self.terms_of) <= _MAX_DESIGN_FACTORS
+
+    def read(self, name: str, period: Period, rows: Ints) -> pd.Series:
+        """Return a variable in some `rows` of a period's table.
+
+        One that is logged only now and then keeps its last reading, as it does for its lags.
+        """
+        table = period.table
+        column = table.column(table.require_name(name, "the model needs"))
+        lags = self.dataset.derived.lags_by_source.get(name, {})
+        if any(lag.holds for lag in lags.values()):
+            present = {name: replace(next(iter(lags.values())), length=0)}
+            return DerivedColumns(lags=present).lagged(table, period.history, rows)[0][name]
+        return column.iloc[rows]
+
+    def follows_far_readings(self, name: str) -> bool:
+        """Tell whether the model found that the response follows a variable's far readings."""
+        posterior = self.posterior
+        terms = self.terms_of.get(name, [])
+        return any(
+            posterior.table.terms.term_of_column[column] in terms
+            and follows_recorded_values(posterior, column)
+            for column in posterior.table.recorded
+        )
+
     # Which variable feeds what.
 
     @cached_property
@@ -123,11 +160,35 @@ class Variables:
         terms = self.posterior.table.terms.term_of_column[list(feature.columns)]
         return list(dict.fromkeys(name for term in terms for name in self.of_term[term]))
 
+    def partners_of(self, names: Collection[str]) -> list[str]:
+        """List the other variables that probably change the effect of some, by acting in a pair."""
+        posterior = self.posterior
+        columns_by_partner = defaultdict(list)
+        products = [(self.in_feature(each), own) for each, own in posterior.features.items()]
+        products += [
+            (own, self.columns_of_term(term))
+            for term, own in enumerate(self.of_term)
+            if len(own) > 1
+        ]
+        for own, columns in products:
+            if set(own) & set(names):
+                for partner in set(own) - set(names):
+                    columns_by_partner[partner].append(columns)
+        return sorted(
+            partner
+            for partner, columns in columns_by_partner.items()
+            if posterior.draws(np.concatenate(columns)).any(axis=1).mean() >= _LIKELY_PAIR
+        )
+
     def find(self, name: Hashable, argument: str) -> str:
         """Return the table's spelling of a variable that the user named in some `argument`."""
         spellings = {normalised_name(known): known for known in self.terms_of}
         if str(name) in self.terms_of:
             return str(name)
+        if str(name) in self.dataset.covariate_inputs:
+            raise OptionError(
+                f"{argument} names {name!r}, which is a covariate. To set it, make it a candidate."
+            )
         if normalised_name(str(name)) not in spellings:
             raise OptionError(
                 f"{argument} names {name!r}, which is not among the formula's candidates."
@@ -203,7 +264,13 @@ class Variables:
         lags = derived.lagged(prepared, history, rows)
         prepared = prepared.with_rows(rows).with_columns(lags, {})
         prepared.undefined_rows = {}  # So the logarithm of 0 is a missing value, and no error.
-        values = self._evaluate(formula_terms, prepared)
+        try:
+            values = self._evaluate(formula_terms, prepared)
+        except DataError:  # A factor has a new level, say. Only its own terms are then unknown.
+            values = {}
+            for term in formula_terms:
+                with suppress(DataError):
+                    values |= self._evaluate([term], prepared)
 
         def lagged(term: int, steps: Ints) -> Floats:
             lags = [self.dataset.lag_at(term, each) for each in steps]

@@ -293,20 +293,20 @@ class DerivedColumns:
     def lagged(self, table: SourceTable, history: History, rows: Ints) -> list[pd.DataFrame]:
         """Return the lags in some `rows` of a table with its spectra, a frame for each column."""
         check_size(len(self.lags), len(rows))
-        # Successive columns mostly have the same lags and readings, and so the same earlier rows.
+        # Successive columns mostly have the same lags, and so the same earlier rows.
         shared: dict[Hashable, Ints] = {}
         frames = []
         for source, named_lags in self.lags_by_source.items():
             column = _source_column(table, source)
             lags = list(named_lags.values())
-            has_reading = ~cells.is_missing(column)
-            key = (
-                tuple(lag.length for lag in lags),
-                (lags[0].lifetime, np.packbits(has_reading).tobytes()) if lags[0].by_clock else (),
-            )
-            if key not in shared:
-                shared = {key: earlier_rows(history, lags, has_reading, rows)}
-            frames.append(_lagged_columns(column, list(named_lags), shared[key]))
+            if lags[0].holds:
+                source_rows = earlier_rows(history, lags, ~cells.is_missing(column), rows)
+            else:
+                key = tuple((lag.length, lag.by_clock) for lag in lags)
+                if key not in shared:
+                    shared = {key: earlier_rows(history, lags, None, rows)}
+                source_rows = shared[key]
+            frames.append(_lagged_columns(column, list(named_lags), source_rows))
         return frames
 
 

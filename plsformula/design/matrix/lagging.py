@@ -134,17 +134,16 @@ def _lags_finer_than_the_log(formula: Formula, history: History) -> set[str]:
 def _with_lifetimes(
     derived: DerivedColumns, table: SourceTable, history: History
 ) -> DerivedColumns:
-    """Give each lag by the clock the time for which its column's readings hold."""
+    """Give each lag by the clock the lifetime of the log's rows, and say if its column holds."""
     lags: dict[str, Lag] = dict(derived.lags)
-    lifetimes: dict[bytes, float] = {}  # Most columns have their readings in the same rows.
+    if not any(lag.by_clock for lag in lags.values()):
+        return derived
+    lifetime = lagging.lifetime_of_rows(history)
     for source, named_lags in derived.lags_by_source.items():
-        if not next(iter(named_lags.values())).by_clock:
-            continue
-        has_reading = ~cells.is_missing(table.column(derived.raw_column(source)))
-        key = np.packbits(has_reading).tobytes()
-        if key not in lifetimes:
-            lifetimes[key] = lagging.lifetime_of_readings(history, has_reading)
-        lags |= {name: replace(lag, lifetime=lifetimes[key]) for name, lag in named_lags.items()}
+        holds = bool(cells.is_missing(table.column(derived.raw_column(source))).mean() >= 0.5)
+        for name, lag in named_lags.items():
+            if lag.by_clock:
+                lags[name] = replace(lag, lifetime=lifetime, holds=holds)
     return replace(derived, lags=lags)
 
 

@@ -1,8 +1,8 @@
 """Lags, which count either rows or time, and the rows from which they take their values.
 
 A lag in rows goes back so many places along a `History`, whatever the time between them. A lag by
-the clock takes the column's reading that was current so long before (see `readings`), and has no
-value if that moment falls in a hole of the log. Neither reaches from one series into another.
+the clock takes the row that was current so long before (see `readings`), and has no value if that
+moment falls in a hole of the log. Neither reaches from one series into another.
 """
 
 from collections.abc import Sequence
@@ -28,14 +28,18 @@ class Lag:
         The number of rows or, if `by_clock`, of seconds.
     by_clock : bool
     lifetime : float
-        For a lag by the clock, the seconds for which one of the column's readings holds. It is
-        learnt from the training table, since a few new rows could not show it.
+        For a lag by the clock, the seconds for which a row of the log stays current. It is learnt
+        from the training table, since a few new rows could not show it.
+    holds : bool
+        For a lag by the clock, whether the column is blank in most rows, as an analyser's is, or
+        a set point that is logged when it changes. A blank then stands for the last reading.
     """
 
     source: str
     length: int
     by_clock: bool = False
     lifetime: float = field(default=np.inf, compare=False)
+    holds: bool = field(default=False, compare=False)
 
     @property
     def argument(self) -> int | str:
@@ -43,32 +47,34 @@ class Lag:
         return duration_in_formula(self.length) if self.by_clock else self.length
 
 
-def lifetime_of_readings(history: History, has_reading: Bools) -> float:
-    """Return the seconds for which a column's reading holds, given the rows (n,) that have one."""
-    positions = np.flatnonzero(has_reading[history.order])
-    in_one_series = np.diff(history.series[history.order[positions]]) == 0
-    return lifetime(np.diff(history.seconds_in_order[positions])[in_one_series])
+def lifetime_of_rows(history: History) -> float:
+    """Return the seconds for which a row of the log stays current."""
+    in_one_series = np.diff(history.series[history.order]) == 0
+    return lifetime(np.diff(history.seconds_in_order)[in_one_series])
 
 
-def earlier_rows(history: History, lags: Sequence[Lag], has_reading: Bools, rows: Ints) -> Ints:
+def earlier_rows(
+    history: History, lags: Sequence[Lag], has_reading: Bools | None, rows: Ints
+) -> Ints:
     """Return the row (lags, rows) from which each of one column's lags comes, or -1 for none.
 
-    `has_reading` (n,) marks the table's rows in which that column has a value.
+    If the column holds its readings, `has_reading` (n,) marks the table's rows that have one.
     """
     lengths = np.array([lag.length for lag in lags])
     if not lags[0].by_clock:
         return history.earlier_rows(lengths, rows)
 
     seconds = history.seconds_in_order
-    positions = np.flatnonzero(has_reading[history.order])
     own_positions = history.position_in_order[rows]
     wanted = seconds[own_positions] - lengths[:, None]
     # A short lag must not be rounded up to the present.
     jitter = min(JITTER * history.usual_step, lengths[lengths > 0].min(initial=2**40) / 2)
-    found = current_readings(seconds[positions], wanted, lags[0].lifetime, jitter)
-    earlier = np.append(history.order[positions], -1)[found]
-    # Other rows may share a row's time, but its present value is its own.
-    earlier[lengths == 0] = np.where(has_reading[rows], rows, earlier[lengths == 0])
+    found = current_readings(seconds, wanted, lags[0].lifetime, jitter)
+    found[lengths == 0] = own_positions  # Other rows may share a row's time.
+    if has_reading is not None:
+        readings = np.where(has_reading[history.order], np.arange(len(seconds)), -1)
+        found = np.append(np.maximum.accumulate(readings), -1)[found]
+    earlier = np.append(history.order, -1)[found]
     return np.where(history.series[earlier] == history.series[rows], earlier, -1)
 
 

@@ -93,7 +93,7 @@ def find_sampling(
         return Sampling("blank", is_blank)
 
     labels = [label.codes for label in history.labels] + ([] if groups is None else [groups])
-    is_between = ~is_blank
+    is_between = np.ones(len(is_blank), dtype=bool)
     for column in columns:
         if column.dtype.kind not in "fiu":
             return None

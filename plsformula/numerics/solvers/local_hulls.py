@@ -35,6 +35,8 @@ _REACH = 0.25
 _GRADIENT_STEP = 1e-4
 #: A limit may be exceeded by this many standard deviations, which is the optimiser's precision.
 _LIMIT_TOLERANCE = 1e-6
+#: A point within this many standard deviations of a limit is put on it.
+_SNAP = 1e-4
 #: The optimiser's most iterations, and the gain at which it stops.
 _MAX_ITERATIONS = 60
 _LEAST_GAIN = 1e-10
@@ -72,7 +74,10 @@ class Region:
         candidates = self._clipped(candidates[:, self._excess(candidates) <= _LIMIT_TOLERANCE])
         if not candidates.size:
             return None
-        return np.asarray(candidates[:, objective(candidates).argmin()])
+        best = candidates[:, objective(candidates).argmin()]
+        for limit in (self.low, self.high):  # The optimiser may stop a hair short of one.
+            best = np.where(np.abs(best - limit) <= _SNAP * self.scale, limit, best)
+        return np.asarray(best)
 
     def neighbours(self, point: Floats) -> Ints:
         """Return the positions of the `points` that make up the local hull around a point (d,)."""

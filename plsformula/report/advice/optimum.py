@@ -15,7 +15,7 @@ import pandas as pd
 from plsformula import words
 from plsformula.analysis.advice.levers import Lever, why_not_settable
 from plsformula.analysis.advice.optimum import BestSettings, Setting
-from plsformula.drivers.findings import Finding
+from plsformula.drivers.findings import Estimate, Finding
 from plsformula.report.advice.passage import Passage, ResponseWords, capitalised, write_value
 from plsformula.report.render.summary import TextTable
 
@@ -25,7 +25,15 @@ _LIMITS = {
     "range": "usual range",
     "combinations": "past combinations",
     "idle": "no clear effect",
+    "tied": "other drivers",
     "": "",
+}
+#: What a note says of each limit that binds, given the levers and the way that each would go.
+_ABOUT_LIMITS = {
+    "user": "Beyond your limits it should do better still, with {}.",
+    "range": "It might do better still with {}, but the plant has seldom or never been there.",
+    "combinations": "It might do better still with {}, but the plant has not run that together "
+    "with the other settings.",
 }
 
 
@@ -42,23 +50,32 @@ def describe(best: BestSettings, cautions: Mapping[Finding, str], is_listed: boo
     else:
         title = f"What to set for {response.subject} to be {response.value(best.goal)}"
 
-    moved = [setting for setting in best.settings if setting.limit != "idle"]
-    notes = _about_cautions(best, cautions)
-    if not moved:
+    notes = _about_tied_levers(best) + _about_cautions(best, cautions)
+    if not best.moved:
         headline = f"No setting can be recommended, since {_why_nothing_moves(best, cautions)}."
         return Passage(title, headline, notes=notes)
 
-    notes = _about_limits(moved) + notes + _about_stand_ins(best, moved)
+    notes = _about_limits(best) + notes + _about_other_variables(best)
+    if (
+        best.variables.is_designed
+        and best.gain.lower <= 0
+        and "(" not in str(best.variables.dataset.formula)
+    ):
+        notes.append(
+            "In a small designed experiment the interval is far narrower if the formula has the "
+            "model that the design was made for, such as y ~ a * b + I(a^2) + I(b^2)."
+        )
+    assumptions = "the settings are held steady"
     if not is_listed:
-        notes.append("Every driver was taken to be one that can be set. List those in vary if not.")
+        assumptions = f"every driver can be set, that {assumptions}"
     notes.append(
-        "This assumes that the settings are held steady, and that the links in past data are "
-        "causes. Confirm it by a trial."
+        f"This assumes that {assumptions}, and that the links in past data are causes. Confirm it "
+        "by a trial."
     )
     return Passage(
         title=title,
-        headline=_instructions(moved),
-        sentences=_about_the_outcome(best, response),
+        headline=_instructions(best.moved),
+        sentences=_about_the_outcome(best, response) + _in_context(best, response),
         tables=[_tabulate(best, response)],
         notes=notes,
     )
@@ -66,34 +83,32 @@ def describe(best: BestSettings, cautions: Mapping[Finding, str], is_listed: boo
 
 def _instructions(moved: list[Setting]) -> str:
     """Write "Set temp to 183.0. Always keep feed at 50.0.", the second for a usual setting."""
-    to_set = []
-    to_hold = []
+    phrases: dict[str, list[str]] = {"Set": [], "Always keep": []}
     for setting in moved:
         lever = setting.lever
         value = write_setting(lever, setting.value)
         if value == write_setting(lever, lever.usual):
-            to_hold.append(f"{lever.name.strip()} at {value}")
+            phrases["Always keep"].append(f"{lever.name.strip()} at {value}")
         else:
-            to_set.append(f"{lever.name.strip()} to {value}")
-    by_verb = {"Set": to_set, "Always keep": to_hold}
+            phrases["Set"].append(f"{lever.name.strip()} to {value}")
     return " ".join(
-        f"{verb} {words.listing(phrases, len(phrases))}."
-        for verb, phrases in by_verb.items()
-        if phrases
+        f"{verb} {words.listing(own, len(own))}." for verb, own in phrases.items() if own
     )
 
 
 def write_setting(lever: Lever, value: float) -> str:
-    """Write a lever's setting as its level, or with the decimals that matter."""
+    """Write a lever's setting as its level, as the user gave it, or to useful decimals."""
     if lever.labels is not None:
         return str(lever.labels[int(value)])
-    if lever.is_discrete:
-        return f"{value:.10g}"
-    return write_value(value, float(np.nanstd(lever.values)))
+    text = write_value(value, float(np.nanstd(lever.values)))
+    is_exact = lever.is_discrete or value in lever.user_limits
+    return f"{value:,.10g}" if is_exact else text
 
 
 def _why_nothing_moves(best: BestSettings, cautions: Mapping[Finding, str]) -> str:
     variables = best.variables
+    if tied := [setting.lever.name for setting in best.settings if setting.limit == "tied"]:
+        return f"{words.listing(tied)} cannot be set alone"
     if best.settings:
         names = words.listing((setting.lever.name for setting in best.settings), joint="or")
         return f"no clear effect of {names} can be seen"
@@ -113,28 +128,40 @@ def _about_the_outcome(best: BestSettings, response: ResponseWords) -> list[str]
         f"{capitalised(response.subject)} should then {verb} {mean} ({lower} to {upper}), against "
         f"{response.value(best.usual)} as the plant has run"
     )
-    gain = best.gain
     if not isinstance(best.goal, str):
-        sentences = [f"{sentence}."]
-        if not best.is_on_target:
-            sentences.append("The target itself is out of reach within these limits.")
-    else:
-        noun = "gain" if best.goal == "max" else "fall"
-        amount = f"{response.difference(gain.mean)} ({response.interval(gain)})"
-        sentences = [f"{sentence}: a {noun} of {amount}."]
-        if gain.lower <= 0:
-            sentences.append("So it is not sure to be better than the usual running.")
+        assert best.search is not None
+        missed = [] if best.search.is_on_target else ["The target is out of reach of these limits."]
+        return [f"{sentence}.", *missed]
 
+    gain = best.gain
+    noun = "gain" if best.goal == "max" else "fall"
+    if gain.mean < 0:
+        noun = "loss" if best.goal == "max" else "rise"
+        gain = Estimate(-gain.mean, -gain.upper, -gain.lower)
+    sentence += f": a {noun} of {response.difference(gain.mean)} ({response.interval(gain)})."
+    if gain.lower <= 0:
+        return [sentence, "So it is not sure to differ from the usual running."]
+    return [sentence]
+
+
+def _in_context(best: BestSettings, response: ResponseWords) -> list[str]:
+    """Set the outcome beside the table's own units, its range, and the levels that were allowed."""
+    assert best.search is not None
     variables = best.variables
+    y = best.search.outcome.y
+    sentences = []
     back_transform = variables.dataset.response.back_transform(variables.response)
     if back_transform is not None:
         name, inverse = back_transform
         medians = inverse(np.array([*best.predicted, best.usual]))
         mean, lower, upper, usual = (write_value(each, np.ptp(medians[:3])) for each in medians)
         sentences.append(f"A typical {name} is then {mean} ({lower} to {upper}), against {usual}.")
-    y = variables.posterior.table.y[variables.posterior.kept]
     if not response.is_class and not y.min() <= best.predicted.mean <= y.max():
         sentences.append("That is beyond any value that was recorded, so treat it with care.")
+    is_allowed = np.all([setting.lever.is_allowed for setting in best.settings], axis=0)
+    if is_allowed.any() and not is_allowed.all():
+        usual = response.value(y[is_allowed].mean())
+        sentences.append(f"In the rows at the levels that you allow, it has been {usual}.")
     return sentences
 
 
@@ -142,15 +169,14 @@ def _tabulate(best: BestSettings, response: ResponseWords) -> TextTable:
     rows = {}
     for setting in best.settings:
         lever = setting.lever
-        usual = write_setting(lever, lever.usual)
         middle_half = ""
         if not lever.is_discrete:
             quartiles = np.nanquantile(lever.values, [0.25, 0.75])
             middle_half = " to ".join(write_setting(lever, each) for each in quartiles)
         rows[lever.name.strip()] = {
-            "Usual": usual,
+            "Usual": write_setting(lever, lever.usual),
             "Middle half": middle_half,
-            "Set to": write_setting(lever, setting.value),
+            "Set to": write_setting(lever, setting.value) if setting.limit != "tied" else "",
             "Effect": response.bare_difference(setting.change, signed=True),
             "Stopped by": _LIMITS[setting.limit],
         }
@@ -159,25 +185,29 @@ def _tabulate(best: BestSettings, response: ResponseWords) -> TextTable:
     return TextTable(pd.DataFrame(rows).T.rename_axis("Variable"), footer=footer)
 
 
-def _about_limits(moved: list[Setting]) -> list[str]:
+def _about_limits(best: BestSettings) -> list[str]:
     """Say which limits bind, since the best may lie beyond them."""
-    reasons = {
-        "user": "Your limit holds back {}. Going beyond it should do better.",
-        "range": "The best for {} may lie further out, where under 1 row in 40 has been. Only a "
-        "trial can tell.",
-        "combinations": "Moving {} further might do better, but the plant has not run that "
-        "together with the other settings.",
-    }
     notes = []
-    for limit, sentence in reasons.items():
-        if names := [setting.lever.name for setting in moved if setting.limit == limit]:
-            notes.append(sentence.format(words.listing(names)))
-    if names := [setting.lever.name for setting in moved if setting.follows_others]:
-        notes.append(
-            f"Other drivers mostly decide {words.listing(names)}, so the setting is for an average "
-            "row. If those are grades or modes, fit each by itself."
-        )
+    for limit, sentence in _ABOUT_LIMITS.items():
+        moves = [
+            f"{setting.lever.name.strip()} {'higher' if setting.direction > 0 else 'lower'}"
+            for setting in best.moved
+            if setting.limit == limit
+        ]
+        if moves:
+            notes.append(sentence.format(words.listing(moves, joint="or")))
     return notes
+
+
+def _about_tied_levers(best: BestSettings) -> list[str]:
+    tied = [setting.lever.name for setting in best.settings if setting.limit == "tied"]
+    if not tied:
+        return []
+    return [
+        f"Not moved: {words.listing(tied)}, which the plant has always run in step with "
+        f"{words.listing(best.staying, joint='or')}. Add that to vary, at one level if need be, or "
+        "fit one grade or mode by itself."
+    ]
 
 
 def _about_cautions(best: BestSettings, cautions: Mapping[Finding, str]) -> list[str]:
@@ -194,23 +224,33 @@ def _about_cautions(best: BestSettings, cautions: Mapping[Finding, str]) -> list
     return notes
 
 
-def _about_stand_ins(best: BestSettings, moved: list[Setting]) -> list[str]:
-    """Say where the data cannot tell a lever from a variable that was not asked for."""
+def _about_other_variables(best: BestSettings) -> list[str]:
+    """Say what moves along with the levers, stands in for them, or changes their effect."""
     variables = best.variables
-    moved_names = {setting.lever.name for setting in moved}
+    moved = {setting.lever.name for setting in best.moved}
+    following = {setting.lever.name for setting in best.followers}
     notes = []
-    if best.copies:
-        notes.append(f"Taken to move along, as near-copies: {words.listing(best.copies)}.")
+    if best.followers:
+        moves = [
+            f"{each.lever.name.strip()} to {write_setting(each.lever, each.value)}"
+            for each in best.followers
+        ]
+        notes.append(f"Taken to move along, as they always have: {words.listing(moves)}.")
     for finding in variables.findings:
         names = variables.in_finding(finding)
-        if len(finding.terms) == 1 or len(names) == 1 or moved_names.isdisjoint(names):
+        if len(finding.terms) == 1 or len(names) == 1 or moved.isdisjoint(names):
             continue
-        if fixed := [name for name in names if name not in {*moved_names, *best.copies}]:
-            own = words.listing(name for name in names if name in moved_names)
+        if fixed := [name for name in names if name not in moved | following]:
+            own = words.listing(name for name in names if name in moved)
             notes.append(
                 f"The data cannot tell {own} from {words.listing(fixed, joint='or')}, so the gain "
                 "allows for that being the real cause."
             )
-        elif moved_names.issuperset(names):
+        elif moved.issuperset(names):
             notes.append(f"The data cannot tell {words.listing(names)} apart. Move them together.")
+    if partners := variables.partners_of(moved | following):
+        notes.append(
+            f"What is best depends on {words.listing(partners)}, so this is a compromise over all "
+            "the rows. For one case, give it one value in vary."
+        )
     return notes

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from plsformula import words
+from plsformula.analysis.advice.changes import are_strays
 from plsformula.analysis.advice.explanation import Explanation
 from plsformula.analysis.advice.optimum import BestSettings, Setting
 from plsformula.analysis.advice.periods import Period, local_times
 from plsformula.design.table import cells
 from plsformula.numerics.types import Floats, evenly_spaced
-from plsformula.report.advice.explanation import main_contributions
+from plsformula.report.advice.explanation import main_causes
 from plsformula.report.advice.optimum import write_setting
 from plsformula.report.advice.passage import ResponseWords, capitalised
 from plsformula.report.render import axes
@@ -37,7 +38,8 @@ def around_setting(best: BestSettings, setting: Setting, ax: Axes) -> Axes:
     """Draw the expected response along a lever, above a histogram of where it has been."""
     lever = setting.lever
     response = ResponseWords(best.variables)
-    values, band = best.profile(setting)
+    assert best.search is not None
+    values, band = best.search.profile(lever)
     mean, lower, upper = response.factor * band
     ax = axes.prepare(ax, axes.short_label(lever.name), _response_label(response))
     if lever.is_discrete:
@@ -74,10 +76,10 @@ def around_setting(best: BestSettings, setting: Setting, ax: Axes) -> Axes:
 def contributions(explanation: Explanation, ax: Axes) -> Axes:
     """Draw the parts of the change in the response, with the 95% interval of each driver's."""
     response = ResponseWords(explanation.variables)
-    parts = main_contributions(explanation)
-    names = [words.listing(explanation.variables.in_finding(each), 2, "or") for each in parts]
+    parts = main_causes(explanation)
+    names = [words.listing(each, 2, "or") for each in parts]
     sizes = [part.mean for part in parts.values()]
-    bars = {"Other variables": explanation.table["contribution"].sum() - sum(sizes)}
+    bars = {"Other variables": explanation.contributions.sum() - sum(sizes)}
     if not np.isnan(explanation.change):
         bars |= {"Unexplained": explanation.unexplained, "Whole change": explanation.change}
 
@@ -108,9 +110,9 @@ def around_period(explanation: Explanation, name: str | None, ax: Axes) -> Axes:
         values = response.factor * (values if variables.sign > 0 else 1 - values)
         usual = response.factor * explanation.responses(explanation.reference).mean()
     else:
-        column = period.table.column(period.table.require_name(name, "the model needs"))
-        values = cells.numbers(column.iloc[rows])
-        usual = explanation.table.loc[name, "usual"]
+        values = cells.numbers(variables.read(name, period, rows))
+        values = np.where(are_strays(values, *explanation.known_range(name)), np.nan, values)
+        usual = explanation.changes[name].usual
     drawn = np.flatnonzero(np.isfinite(values))
     drawn = drawn[np.argsort(rank[rows[drawn]])][evenly_spaced(len(drawn), _MAX_POINTS)]
 

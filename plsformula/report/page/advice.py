@@ -1,5 +1,6 @@
 """The page's sections on what to set and on what happened in a period, if those were asked for."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 from plsformula.analysis.advice.explanation import Explanation
 from plsformula.analysis.advice.optimum import BestSettings
 from plsformula.report.advice import plots
-from plsformula.report.advice.explanation import main_contributions
+from plsformula.report.advice.explanation import main_causes
 from plsformula.report.advice.passage import Passage, ResponseWords, capitalised
 from plsformula.report.page.html import Picture, draw_picture
 
@@ -28,8 +29,7 @@ class Section(NamedTuple):
 
 def on_settings(best: BestSettings, passage: Passage) -> Section:
     """Add to the words a plot for each of the levers that do most."""
-    moved = [setting for setting in best.settings if setting.limit != "idle"]
-    moved.sort(key=lambda setting: -abs(setting.change))
+    moved = sorted(best.moved, key=lambda setting: -abs(setting.change))
     pictures = []
     for setting in moved[:_MAX_LEVERS]:
         caption = setting.lever.name.strip()
@@ -43,15 +43,15 @@ def on_settings(best: BestSettings, passage: Passage) -> Section:
 
 def on_period(explanation: Explanation, passage: Passage) -> Section:
     """Add to the words a plot of the contributions, and of what changed most over time."""
-    table = explanation.table
-    causes = [explanation.variables.in_finding(each)[0] for each in main_contributions(explanation)]
-    unusual = table.index[table["has_moved"] | table["is_noisier"] | table["is_frozen"]].tolist()
-    numeric = table.index[table["level"].isna()]
-    names = [name for name in dict.fromkeys(causes + unusual) if name in numeric][:_MAX_VARIABLES]
+    changes = explanation.changes
+    causes = [names[0] for names in main_causes(explanation)]
+    unusual = [name for name, change in changes.items() if change.is_unusual]
+    names = [name for name in dict.fromkeys(causes + unusual) if changes[name].level is None]
+    names = names[:_MAX_VARIABLES]
 
     draws = [(partial(plots.contributions, explanation), "What accounts for the change.")]
     response = ResponseWords(explanation.variables)
-    if not response.is_class and explanation.change == explanation.change:
+    if not response.is_class and not math.isnan(explanation.change):
         caption = (
             f"{capitalised(response.subject)}, with these rows in orange. The dashed line is usual."
         )
