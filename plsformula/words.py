@@ -154,6 +154,11 @@ def row_noun(index: pd.Index) -> str:
     return "row"
 
 
+def row_label(label: Hashable) -> str:
+    """Write a row's label as it would be typed: 7, 'A7' or '2024-01-31 14:30:00'."""
+    return repr(str(label).removesuffix(" 00:00:00") if isinstance(label, pd.Timestamp) else label)
+
+
 def row_names(index: pd.Index, positions: np.ndarray) -> str:
     """Name the rows at `positions` by their labels in `index`: ``rows 3, 7 and 10 to 15``."""
     noun = row_noun(index)
@@ -165,7 +170,7 @@ def row_names(index: pd.Index, positions: np.ndarray) -> str:
     items = []
     for run in np.split(np.arange(len(labels)), run_starts):
         if len(run) >= _MIN_ROW_RUN:
-            items.append(f"{labels[run[0]]!r} to {labels[run[-1]]!r}")
+            items.append(f"{row_label(labels[run[0]])} to {row_label(labels[run[-1]])}")
         else:
-            items.extend(repr(labels[i]) for i in run)
+            items.extend(row_label(labels[i]) for i in run)
     return f"{noun} {listing(items, _MAX_LISTED_ROWS)}"

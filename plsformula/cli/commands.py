@@ -11,6 +11,7 @@ import click
 
 from plsformula.cli import outputs, scoring
 from plsformula.cli.fit_command import FitArguments, run_fit
+from plsformula.cli.joining import read_new_rows
 from plsformula.cli.options import (
     INPUT_FILE,
     OUTPUT_FILE,
@@ -23,9 +24,8 @@ from plsformula.cli.options import (
     with_reading_options,
 )
 from plsformula.design.table import missing_values
-from plsformula.errors import InputError
+from plsformula.errors import InputError, OptionError
 from plsformula.files.cells.options import ReadingOptions
-from plsformula.files.reading import read_table
 from plsformula.models.comparison import VariableSelection
 from plsformula.models.saved import load
 from plsformula.numerics.first_use import precompiling_sampler
@@ -82,8 +82,9 @@ def main() -> None:
 )
 @click.option(
     "--join",
-    "join_path",
+    "join_paths",
     type=INPUT_FILE,
+    multiple=True,  # Otherwise a second would replace the first without a word.
     help="Join FILE and this one by their times: the lab's results, and the plant's tags.",
 )
 @click.option("--join-sheet", metavar="NAME|N", help="The sheet for --join.")
@@ -169,7 +170,10 @@ def fit(**arguments: Any) -> None:
     """  # noqa: D301
     click.get_current_context().with_resource(using_n_jobs(arguments["jobs"]))
     reading = pop_reading_options(arguments)
-    run_fit(FitArguments(reading=reading, **arguments))
+    join_path, *others = arguments.pop("join_paths") or [None]
+    if others:
+        raise OptionError("--join takes one file. Put the logs into one, or join them in Python.")
+    run_fit(FitArguments(reading=reading, join_path=join_path, **arguments))
 
 
 @main.command()
@@ -188,13 +192,13 @@ def predict(model: Path, file: Path, out: Path | None, **reading: Any) -> None:
     predictor = saved.predictor
     # The model needs its selected terms, and those from which it imputes missing values.
     needed_names = predictor.inputs(predictor.support | predictor.donor_terms)
-    table = read_table(
+    table = read_new_rows(
         file,
         ReadingOptions(**reading, keep_numeric_rows=True),
         key_names=saved.inputs,
         used_names=needed_names,
         labels=predictor.label_columns,
-        is_new_data=True,
+        is_log=predictor.derived.follow_one_log,
     )
     content, summary = scoring.predict_table(saved, predictor, table, file, out)
     outputs.write_and_print(summary, {out: content}, outputs.reading_remarks(file, table))

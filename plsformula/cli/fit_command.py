@@ -158,15 +158,18 @@ def _read_inputs(arguments: FitArguments) -> _InputTables:
         labels |= _levels_of_factors(training.frame)
     # --sheet and --drop-lines refer to the training file alone.
     options = replace(arguments.reading, sheet=arguments.new_sheet, drop_lines=())
+    read_new_rows = partial(
+        _read_new_rows, names=training.names, labels=labels, is_log=lab is not None
+    )
     test = None
     if arguments.test_path:
-        test = _read_new_rows(arguments.test_path, options, training.names, labels)
+        test = read_new_rows(arguments.test_path, options)
         if lab is not None and not joining.has_response(test, responses):
             test = joining.join_files(lab, (arguments.test_path, test), arguments.time, used_names)
     to_predict = None
     if arguments.predict_path:
         options = replace(options, keep_numeric_rows=True)
-        to_predict = _read_new_rows(arguments.predict_path, options, training.names, labels)
+        to_predict = read_new_rows(arguments.predict_path, options)
     return _InputTables(training=training, test=test, to_predict=to_predict)
 
 
@@ -180,13 +183,11 @@ def _levels_of_factors(data: pd.DataFrame) -> dict[str, set[str]]:
 
 
 def _read_new_rows(
-    path: Path, options: ReadingOptions, names: list[str], labels: LabelColumns
+    path: Path, options: ReadingOptions, names: list[str], labels: LabelColumns, is_log: bool
 ) -> Table:
     """Read the file of --test or --predict, whose sheet is chosen by --new-sheet."""
     try:
-        return read_table(
-            path, options, key_names=names, used_names=names, labels=labels, is_new_data=True
-        )
+        return joining.read_new_rows(path, options, names, names, labels, is_log)
     except OptionError as error:
         raise OptionError(str(error).replace("--sheet", "--new-sheet")) from None
 
@@ -195,6 +196,8 @@ def _build_model(arguments: FitArguments, training: Table) -> VariableSelection:
     """Build the model from the formula and the options, without fitting it."""
     groups = _column_or_keyword(arguments.groups, {"none": False}, training.names)
     time = _column_or_keyword(arguments.time, {"none": False, "order": True}, training.names)
+    if arguments.join_path and isinstance(time, str) and time not in map(str.strip, training.names):
+        time = None  # It named the lab's column of times, which the join has used up.
     subset = _select_rows(arguments.where, training) if arguments.where else None
     build = partial(
         VariableSelection.from_formula,

@@ -7,13 +7,19 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from plsformula import words
-from plsformula.errors import DataError
+from plsformula.design.table.source import LAB_COLUMNS
+from plsformula.errors import DataError, errors_prefixed_with
+from plsformula.files.cells.options import ReadingOptions
 from plsformula.files.cells.table import Table
 from plsformula.files.cells.values import normalised_set
 from plsformula.files.joining.join import join_tables
-from plsformula.files.joining.widening import has_tag
-from plsformula.files.reading import match_spelling
+from plsformula.files.joining.timed import Timed
+from plsformula.files.joining.widening import has_tag, widen
+from plsformula.files.meaning.spelling import LabelColumns
+from plsformula.files.reading import match_spelling, read_table
 
 #: A file's path, and the table that was read from it.
 File = tuple[Path, Table]
@@ -32,7 +38,7 @@ def lab_and_tags(files: Sequence[File], responses: Collection[str]) -> tuple[Fil
     if sum(is_lab) == 1:
         return (first, second) if is_lab[0] else (second, first)
     one, other = (path.name for path, _ in files)
-    names = words.listing(map(repr, responses), joint="or")
+    names = words.listing(map(repr, dict.fromkeys(responses)), joint="or")
     if all(is_lab):
         raise DataError(f"Both {one} and {other} have {names}. Remove it from the log.")
     raise DataError(f"Neither {one} nor {other} has {names}. Check the formula's left side.")
@@ -44,13 +50,48 @@ def join_files(lab: File, tags: File, time: str | None, used_names: Collection[s
     on = [time if time in [name.strip() for name in table.names] else None for table in tables]
     lab_table, tags_table = tables
     decimals = (lab_table.decimal, tags_table.decimal)
-    frame, notes = join_tables(lab_table.frame, tags_table.frame, on, used_names, decimals)
+    # In a message about a result, a line of the log would be taken for one of the lab's.
+    frame, notes = join_tables(
+        lab_table.frame, tags_table.frame, on, used_names, decimals, index_by_time=True
+    )
+    notes = [f"In {path.name}: {note}" for path, each in (lab, tags) for note in each.notes] + notes
     return replace(
-        tags_table,
+        _with_frame(tags_table, frame, used_names),
+        notes=notes,
+        durations=[*lab_table.durations, *tags_table.durations],
+        lab_columns=match_spelling(list(map(str, frame.attrs[LAB_COLUMNS])), used_names),
+    )
+
+
+def read_new_rows(
+    path: Path,
+    options: ReadingOptions,
+    key_names: Collection[str],
+    used_names: Collection[str],
+    labels: LabelColumns,
+    is_log: bool,
+) -> Table:
+    """Read rows to predict or test. A long table that `is_log` is widened as a join would do it."""
+    table = read_table(
+        path, options, key_names, used_names, labels, is_new_data=True, may_pivot=not is_log
+    )
+    if not (is_log and has_tag(table.frame, used_names)):
+        return table
+    with errors_prefixed_with(path):
+        wide, notes = widen(Timed.of("tags", table.frame, None), used_names, table.decimal)
+    if not notes:
+        return table
+    return replace(
+        _with_frame(table, wide.frame, used_names),
+        read_raw=lambda positions: wide.frame.iloc[:, positions],
+        notes=table.notes + notes,
+    )
+
+
+def _with_frame(table: Table, frame: pd.DataFrame, used_names: Collection[str]) -> Table:
+    return replace(
+        table,
         names=match_spelling(list(map(str, frame.columns)), used_names),
         columns=[column.array for _, column in frame.items()],
         index=frame.index,
-        notes=[f"In {path.name}: {note}" for path, each in (lab, tags) for note in each.notes]
-        + notes,
-        durations=[*lab_table.durations, *tags_table.durations],
     )

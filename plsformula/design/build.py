@@ -5,7 +5,7 @@ and hands them to `_build`, which lists the stages. The stages themselves are in
 Every row and column that is left out on the way is recorded, so that a summary can account for it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -41,6 +41,7 @@ from plsformula.design.table.cells import Kind
 from plsformula.design.table.labels import find_counters
 from plsformula.design.table.source import (
     DURATIONS,
+    LAB_COLUMNS,
     READING_NOTES,
     SourceTable,
     as_frame,
@@ -91,9 +92,10 @@ def from_formula(
     not_in_dot = declared.named_columns(table) + columns_of(covariate_terms)
     formula = parse(text, table, namespace, not_in_dot)
     counters = find_counters(table)
-    if counters:
-        reduced = parse(text, table, namespace, not_in_dot + counters)
-        formula = _without_counters(formula, reduced, counters)
+    other_results = _other_lab_results(table, formula)
+    if counters or other_results:
+        reduced = parse(text, table, namespace, not_in_dot + counters + other_results)
+        formula = _reduced_if_possible(formula, reduced, counters, other_results)
     formula = replace(formula, covariates=covariate_terms)
     dataset = _build(formula, table, namespace, subset, missing, declared)
     return replace(dataset, formula=text)
@@ -114,7 +116,7 @@ def from_arrays(endog: Any, exog: Any, missing: str, declared: Declared, adjust:
     counters = find_counters(table)
     if counters:
         reduced = replace(formula, terms=[term for term in terms if term[0] not in counters])
-        formula = _without_counters(formula, reduced, counters)
+        formula = _reduced_if_possible(formula, reduced, counters)
     formula = replace(formula, covariates=covariates.parse_adjust(adjust, predictors, {}))
     dataset = _build(formula, table, namespace={}, subset=None, missing=missing, declared=declared)
     return replace(dataset, exog_labels=predictors.labels)
@@ -175,16 +177,34 @@ def _build(
     )
 
 
-def _without_counters(formula: Formula, reduced: Formula, counters: list[str]) -> Formula:
-    """Return the `reduced` formula, whose ``.`` lacks the columns that merely number the rows.
+def _other_lab_results(table: SourceTable, formula: Formula) -> list[str]:
+    """Return the columns that were joined along with a response, from a laboratory's table.
 
-    If those `counters` were the only terms, the full `formula` is returned instead.
+    They are measured on the same sample, so they are outcomes too, and are not known beforehand.
+    """
+    names = [table.find_name(label) for label in table.frame.attrs.get(LAB_COLUMNS, ())]
+    responses = columns_of(formula.responses)
+    if set(responses).isdisjoint(names):
+        return []
+    return [name for name in names if name is not None and name not in responses]
+
+
+def _reduced_if_possible(
+    formula: Formula, reduced: Formula, counters: list[str], other_results: Sequence[str] = ()
+) -> Formula:
+    """Return the `reduced` formula, whose ``.`` lacks the row `counters` and the `other_results`.
+
+    If those were the only terms, the full `formula` is returned instead.
     """
     if not reduced.terms:
         return formula
-    # A counter that the formula mentions by name is still in use, and is not reported as left out.
+    # A column that the formula mentions by name is still in use, and is not reported as left out.
     removed = _input_columns(formula) - _input_columns(reduced)
-    return replace(reduced, row_counters=tuple(name for name in counters if name in removed))
+    return replace(
+        reduced,
+        row_counters=tuple(name for name in counters if name in removed),
+        other_results=tuple(name for name in other_results if name in removed),
+    )
 
 
 def _input_columns(formula: Formula) -> set[str]:

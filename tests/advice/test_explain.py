@@ -125,6 +125,32 @@ def test_what_jumped_or_froze_leads_what_wandered_off(seed):
     assert "Stuck at one value: stuck" in prose(result.explain_summary(data[300:]))
 
 
+def test_a_driver_that_was_not_recorded_has_no_known_part():
+    data = plant()
+    data.loc[BAD, "a"] = -9999
+    result = fit(data)
+    assert "a was mostly not recorded, so its part is not known" in prose(
+        result.explain_summary(BAD)
+    )
+
+
+def test_a_shutdown_is_not_put_down_to_the_drivers():
+    data = plant().assign(y=lambda data: data.y + 90)
+    data.loc[BAD, "y"] = 0
+    assert "the drivers cannot account for it" in prose(fit(data).explain_summary(BAD))
+
+
+def test_rows_that_were_picked_by_their_result_show_no_hidden_cause(fitted):
+    assert "picked by their result" in prose(fitted[1].explain_summary("y < -4"))
+
+
+@holds(runs=5)
+def test_a_class_that_lies_beyond_a_threshold(seed):
+    data = plant(seed).assign(y=lambda data: np.where(data.a < -1.3, "off", "good"))
+    result = pf.VariableSelection.from_formula("y ~ .", data).fit(["vip"], outer_cv=None)
+    assert result.explain("a < -1.3").contribution["a"] == pytest.approx(1, abs=0.15)
+
+
 def test_an_ordinary_period_seldom_has_anything_unusual():
     assert_rare((period_trial(np.random.default_rng(seed), 30, 0.9) for seed in seeds(20)), 0.06)
 

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,7 +69,7 @@ def test_limits_bind_and_say_so(overshoot):
     best = result.optimize(vary={"temp": (170, 181), "feed": None})
     assert_allclose(best.settings, [181, np.sort(data.feed)[-13]], atol=1e-3)
     assert best.limits.to_dict() == {"temp": "user", "feed": "range"}
-    assert "Your limit holds back temp" in prose(best.summary())
+    assert "Beyond your limits it should do better still, with temp higher" in prose(best.summary())
     assert result.optimize(vary={"temp": 178}).settings["temp"] == pytest.approx(178)
     assert result.optimize(vary={"feed": (40, 90)}).settings["feed"] <= data.feed.max()
 
@@ -109,8 +111,10 @@ def test_variables_that_always_moved_together_are_not_parted(seed):
     best = result.optimize()
     assert 0.4 < best.settings["a"] - best.settings["b"] <= (data.a - data.b).max()
     assert "combinations" in best.limits.tolist()
-    # With b left as it is, a has no more room than it has ever had beside b.
-    assert result.optimize(vary="a").settings["a"] < 1.1
+    # With b left as it is, no one setting of a is a combination that was run.
+    alone = result.optimize(vary="a")
+    assert alone.settings.empty
+    assert "a cannot be set alone" in prose(alone.summary())
 
 
 @holds(runs=5)
@@ -119,6 +123,42 @@ def test_the_gap_between_two_modes_is_not_entered(seed):
     data["a"] = rng.choice([-5, 5], 300) + data.a
     data["y"] = -(data.a**2) / 10 + rng.normal(0, 0.1, 300)
     assert abs(fit(data, "y ~ a + I(a^2)").optimize().settings["a"]) >= data.a.abs().min() - 1e-6
+
+
+@holds(runs=5)
+def test_a_pass_between_two_limits(seed):
+    rng, data = normal(seed, 400)
+    data["y"] = np.where(abs(data.a + data.b + rng.normal(0, 0.2, 400) - 0.5) < 1, "pass", "fail")
+    assert abs(classify(data).optimize().settings[["a", "b"]].sum() - 0.5) < 0.7
+
+
+@holds(runs=5)
+def test_a_factorial_ends_in_its_best_corner(seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame([*product([-1, 1], repeat=4)] * 2, columns=[*"abcd"])
+    data = data.sample(frac=1, random_state=rng, ignore_index=True)
+    data["y"] = 3 * data.a - 2 * data.b + 2.5 * data.a * data.c + rng.normal(0, 0.5, 32)
+    best = fit(data).optimize()
+    assert_allclose(best.settings[[*"abc"]], [1, -1, 1], atol=0.01)
+    # Least squares would give 2 * 2.05 * 0.5 * sqrt(4 / 32) = 0.72.
+    assert best.upper - best.lower < 1.5
+    assert best.predicted == pytest.approx(7.5, abs=0.5)
+
+
+@holds(runs=5)
+def test_after_a_slope_has_changed_the_new_one_counts(seed):
+    rng, data = normal(seed, 600)
+    data["y"] = np.where(data.index < 420, 2, -2) * data.a + rng.normal(0, 0.4, 600)
+    data.index = pd.date_range("2024-01-01", periods=600)
+    assert fit(data).optimize().settings["a"] < -1.5
+
+
+def test_a_spare_sensor_moves_with_its_twin():
+    rng, data = normal(0)
+    data["spare"] = data.a + rng.normal(0, 0.01, 300)
+    data["y"] = data.a + rng.normal(0, 0.3, 300)
+    best = fit(data).optimize(vary="spare")
+    assert best.gain == pytest.approx(best.settings["spare"] - data.a.mean(), rel=0.1)
 
 
 def test_a_mixture_keeps_its_total():

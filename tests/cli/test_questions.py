@@ -53,9 +53,34 @@ def test_a_test_file_of_tags_is_joined_to_the_lab(exports):
     assert "Rows tested 22" in " ".join(done.stdout.split())
 
 
+def test_a_long_log_with_its_own_times_is_predicted_as_a_wide_one(exports):
+    exports(
+        "fit",
+        "lab.csv",
+        FORMULA,
+        "--join",
+        "tags.csv",
+        "--time",
+        "Taken",
+        "--save",
+        "m.json",
+        *QUICK,
+    )
+    long = pd.read_csv("long.csv", sep=";", decimal=",", parse_dates=["time"])
+    long["time"] -= pd.to_timedelta(np.where(long.Tag == "feed", 7, 31), unit="s")
+    long.to_csv("own.csv", index=False)
+    means = []
+    for name in ("tags", "own"):
+        exports("predict", "m.json", f"{name}.csv")
+        means.append(pd.read_csv(f"{name}-predictions.csv")["mean"])
+    assert means[0].count() > 1400
+    pd.testing.assert_series_equal(*means)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        (["--join", "long.csv"], "--join takes one file"),
         (["--vary", "feed"], "--vary needs --optimize"),
         (["--optimize", "most"], "Give max, min or a target"),
         (["--optimize", "max", "--vary", "fed"], "--vary names 'fed'"),

@@ -91,7 +91,7 @@ def test_long_tables():
         tags.melt("time", var_name="Tag").assign(Status="Good").sample(frac=1, random_state=0)
     )
     long_lab = lab.melt("time", var_name="Analysis", value_name="Result")
-    data = joined(long_lab, long_tags, "whatever its Status")
+    data = joined(long_lab, long_tags, "left out for it: Status")
     assert_frame_equal(data[expected.columns], expected, check_dtype=False)
 
 
@@ -112,10 +112,60 @@ def test_an_analyst_beside_one_result_is_no_long_table():
 def test_a_shared_label_must_match():
     lab, tags = exports()
     both = pd.concat([tags.assign(line="N"), tags.assign(line="S", a=-tags.a)], ignore_index=True)
-    data = pf.join_by_time(lab.assign(line="S"), both)
+    data = pf.join_by_time(lab.assign(line="s"), both.rename_axis("line"))
     assert data.dropna().line.tolist() == ["S"] * 20
     with pytest.raises(pf.DataError, match="which line a result is for"):
         pf.join_by_time(lab, both)
+
+
+def test_a_shared_grade_is_that_of_the_tags():
+    lab, tags = exports()
+    tags["grade"] = np.repeat(["A", "B"], 1500)
+    data = joined(lab.assign(grade="a"), tags, "Both tables have grade")
+    assert data.y.count() == 20
+    assert data.grade.equals(tags.grade)
+
+
+def test_a_zone_may_be_written_as_z():
+    lab, tags = exports()
+    in_utc = tags.assign(time=tags.time.dt.strftime("%Y-%m-%dT%H:%M:%SZ"))
+    local = lab.assign(time=(lab.time + pd.Timedelta("1h")).dt.strftime("%Y-%m-%d %H:%M:%S+01:00"))
+    assert_array_equal(pf.join_by_time(local, in_utc).y, pf.join_by_time(lab, tags).y)
+
+
+def test_the_earliest_of_a_labs_times_is_that_of_the_sample():
+    lab, tags = exports()
+    expected = pf.join_by_time(lab, tags)
+    lab.insert(0, "reported", lab.time + pd.Timedelta("3h"))
+    assert_frame_equal(joined(lab, tags, "date from time, which is earlier"), expected)
+
+
+def test_a_set_point_that_is_logged_on_change_holds():
+    lab, tags = exports()
+    rows = [0, 10, 20, 30, 2900]
+    changes = pd.DataFrame({"time": tags.time[rows], "Punkt": "set", "Wert": [1.0, 2, 3, 4, 5]})
+    long = pd.concat([tags.melt("time", var_name="Punkt", value_name="Wert"), changes])
+    # A sensor that falls silent is not held.
+    long = long[(long.Punkt != "b") | (long.time < tags.time[1000])]
+    data = joined(lab, long, "each Punkt became a column")
+    assert_array_equal(data["set"], np.repeat(changes.Wert, np.diff([*rows, 3000])))
+    assert data.b.count() == 1000
+
+
+def test_two_sample_points_are_not_averaged():
+    lab, tags = exports()
+    both = pd.concat([lab.assign(point="in"), lab.assign(point="out", y=lab.y + 30)])
+    with pytest.raises(pf.DataError, match="a result for each point at one time"):
+        pf.join_by_time(both, tags)
+
+
+def test_the_labs_other_results_are_candidates_only_by_name():
+    lab, tags = exports()
+    data = pf.join_by_time(lab.assign(impurity=lab.y**3), tags)
+    model = pf.SpikeSlab.from_formula("y ~ .", data)
+    assert list(model.exog_names) == ["Intercept", "a", "b"]
+    assert "comes from the lab too" in model.dataset.excluded_columns["impurity"]
+    assert "impurity" in pf.SpikeSlab.from_formula("y ~ . + impurity", data).exog_names
 
 
 @pytest.mark.parametrize(

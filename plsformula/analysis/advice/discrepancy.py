@@ -7,10 +7,14 @@ learnt from the residuals r, as a Gaussian process that is written as a sum of b
     r = B w + e,    w ~ N(0, tau^2),    e ~ N(0, sigma^2).
 
 One set of bumps lies along each lever, and another is spread over all of them together. Each set
-has its own tau, with a half-Cauchy prior (Gelman, 2006, Bayesian Analysis 1). Where many rows show
-the model to be right, both are small, and the discrepancy adds little to an interval.
+has its own tau, with a half-t prior (Gelman, 2006, Bayesian Analysis 1). Where many rows show the
+model to be right, both are small, and the discrepancy adds little to an interval.
+
+Whatever part of a bump looks like a lever's own effect, the model has already fitted. So each bump
+is made orthogonal to those effects (Plumlee, 2017, JASA 112), and that part is not counted twice.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -29,8 +33,11 @@ _JOINT_BUMPS = 100
 _JOINT_WIDTH = 0.15
 #: The prior medians of tau: beside the deviation of a lever's own effect, and of all the levers'.
 _PRIOR_SHARES = (0.25, 0.15)
-#: The number of quantiles of each prior at which the posterior is computed.
-_N_QUANTILES = 8
+#: The multiples of those at which the posterior is computed.
+_MULTIPLES = 2.0 ** np.arange(-3, 5)
+#: The half-t prior's degrees of freedom, and the median of that distribution.
+_PRIOR_DF = 3
+_HALF_T_MEDIAN = 0.765
 #: The discrepancy is *clear* if its log Bayes factor, against none at all, exceeds this.
 _CLEAR = 3.0
 #: A lever's ranks are read off from this many of its quantiles.
@@ -104,15 +111,18 @@ class Discrepancy:
     Attributes
     ----------
     bumps : Bumps
-    mean_heights : (bumps,) array
-        Their mean heights in the rows, which the model's intercept has taken up.
+    effects_at : function
+        Gives each lever's effect (d, m) in the model, at m points (d, m).
+    taken_up : (bumps, 1 + d) array
+        Each bump's regression on an intercept and those effects.
     weights : (draws, bumps) array
     is_clear : bool
         Whether the residuals clearly have such a pattern. Only then is the model corrected by it.
     """
 
     bumps: Bumps
-    mean_heights: Floats
+    effects_at: Callable[[Floats], Floats]
+    taken_up: Floats
     weights: Floats
     is_clear: bool
 
@@ -122,6 +132,7 @@ class Discrepancy:
         rows: Floats,
         is_discrete: Bools,
         effects: Floats,
+        effects_at: Callable[[Floats], Floats],
         residuals: Floats,
         are_dependent: bool,
         n_draws: int,
@@ -135,6 +146,8 @@ class Discrepancy:
         is_discrete : (d,) bool array
         effects : (d, n) array
             Each lever's part of the model's fit.
+        effects_at : function
+            Gives those parts at other points.
         residuals : (n,) array
         are_dependent : bool
             Whether neighbouring rows may be correlated.
@@ -144,16 +157,17 @@ class Discrepancy:
         rows, effects, residuals = rows[:, is_known], effects[:, is_known], residuals[is_known]
         bumps = Bumps.over(rows, is_discrete)
         heights = bumps.at(rows)
-        mean_heights = heights.mean(axis=1)
         prior_sds = _prior_sds(heights, effects, is_discrete)
 
-        # The residuals say nothing of what the model's own effects have already taken up.
-        taken_up = np.linalg.qr(np.vstack([np.ones(len(residuals)), effects]).T)[0]
-        heights = heights - heights @ taken_up @ taken_up.T
-        residuals = residuals - taken_up @ (residuals @ taken_up)
+        fitted = np.vstack([np.ones(len(residuals)), effects])
+        regression = np.linalg.pinv(fitted, rcond=1e-8)
+        taken_up = heights @ regression
+        heights = heights - taken_up @ fitted
+        residuals = residuals - residuals @ regression @ fitted
         variance = residuals @ residuals / max(len(residuals) - len(effects) - 1, 1)
         if not (variance > 0 and prior_sds.any()):
-            return cls(bumps, mean_heights, np.zeros((n_draws, len(heights))), is_clear=False)
+            no_weights = np.zeros((n_draws, len(heights)))
+            return cls(bumps, effects_at, taken_up, no_weights, is_clear=False)
         if are_dependent:
             some = heights[evenly_spaced(len(heights), _BUMPS_PER_LEVER)]
             variance *= variance_inflation(some * residuals, len(residuals)).mean()
@@ -161,22 +175,37 @@ class Discrepancy:
         weights, log_factor = _sample_weights(
             heights @ heights.T / variance, heights @ residuals / variance, prior_sds, n_draws
         )
-        return cls(bumps, mean_heights, weights, is_clear=log_factor > _CLEAR)
+        return cls(bumps, effects_at, taken_up, weights, is_clear=log_factor > _CLEAR)
 
     def draws(self, points: Floats) -> Floats:
         """Return draws (draws, m) of the discrepancy at m points (d, m)."""
-        return np.asarray(self.weights @ (self.bumps.at(points) - self.mean_heights[:, None]))
+        return np.asarray(self.weights @ self._heights(points))
 
     def correction(self, points: Floats) -> Floats:
         """Return what is added (m,) to the model: the mean discrepancy, if it `is_clear`."""
         if not self.is_clear:
             return np.zeros(points.shape[1])
-        heights = self.bumps.at(points) - self.mean_heights[:, None]
-        return np.asarray(np.nan_to_num(self._mean_weights @ heights))
+        return np.asarray(np.nan_to_num(self._mean_weights @ self._heights(points)))
+
+    def doubt(self, points: Floats) -> Floats:
+        """Return the standard deviation (m,) of the `correction`."""
+        if not self.is_clear:
+            return np.zeros(points.shape[1])
+        heights = self._heights(points)
+        return np.asarray(np.sqrt(np.abs((self._covariance @ heights * heights).sum(axis=0))))
+
+    def _heights(self, points: Floats) -> Floats:
+        """Return the heights (bumps, m) of the orthogonal bumps."""
+        fitted = np.vstack([np.ones(points.shape[1]), self.effects_at(points)])
+        return np.asarray(self.bumps.at(points) - self.taken_up @ fitted)
 
     @cached_property
     def _mean_weights(self) -> Floats:
         return np.asarray(self.weights.mean(axis=0))
+
+    @cached_property
+    def _covariance(self) -> Floats:
+        return np.atleast_2d(np.cov(self.weights, rowvar=False))
 
 
 def _prior_sds(heights: Floats, effects: Floats, is_discrete: Bools) -> Floats:
@@ -198,19 +227,25 @@ def _sample_weights(
 
     `gram` is B'B / sigma^2, and `with_residuals` is B'r / sigma^2.
     """
-    multiples = np.tan(np.pi / 2 * (np.arange(_N_QUANTILES) + 0.5) / _N_QUANTILES)
+    # The multiples are even on a log scale, so each one's mass is its density times its size.
+    masses = _MULTIPLES * (1 + (_HALF_T_MEDIAN * _MULTIPLES) ** 2 / _PRIOR_DF) ** (
+        -(_PRIOR_DF + 1) / 2
+    )
+    prior = list(zip(_MULTIPLES, masses / masses.sum(), strict=True))
+    joint_prior = prior if prior_sds[1].any() else [(0.0, 1.0)]
     fits = []
-    log_factors = []
-    for along, joint in product(multiples, multiples if prior_sds[1].any() else [0.0]):
+    log_masses = []
+    for (along, along_mass), (joint, joint_mass) in product(prior, joint_prior):
         sds = along * prior_sds[0] + joint * prior_sds[1]
         root = np.linalg.cholesky(sds[:, None] * gram * sds + np.eye(len(sds)))
         mean = cho_solve((root, True), sds * with_residuals)
         fits.append((sds, root, mean))
-        log_factors.append(mean @ (sds * with_residuals) / 2 - np.log(root.diagonal()).sum())
+        log_factor = mean @ (sds * with_residuals) / 2 - np.log(root.diagonal()).sum()
+        log_masses.append(log_factor + np.log(along_mass * joint_mass))
 
     rng = np.random.default_rng(0)
-    total = float(logsumexp(log_factors))
-    shares = np.exp(np.array(log_factors) - total)
+    total = float(logsumexp(log_masses))
+    shares = np.exp(np.array(log_masses) - total)
     draws = []
     for (sds, root, mean), count in zip(
         fits, rng.multinomial(n_draws, shares / shares.sum()), strict=True
@@ -218,4 +253,4 @@ def _sample_weights(
         if count:
             noise = solve_triangular(root.T, rng.standard_normal((len(sds), count)))
             draws.append(sds * (mean + noise.T))
-    return rng.permutation(np.vstack(draws)), total - float(np.log(len(fits)))
+    return rng.permutation(np.vstack(draws)), total

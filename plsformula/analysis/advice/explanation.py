@@ -51,6 +51,7 @@ class Explanation:
     @classmethod
     def of(cls, variables: Variables, rows: Any, against: Any) -> "Explanation":
         """Read the user's arguments, which `plsformula.models.advice` documents."""
+        variables = replace(variables, as_curve=True)
         dataset = variables.dataset
         period = Period.of(dataset, rows, "rows")
         if against is None:

@@ -152,7 +152,9 @@ def find_best_settings(
     for lever in set(levers) - set(acting):
         settings[lever] = _unmoved(lever, np.where(is_near, lever.values, np.nan))
     found = _settings_found(search, searched, n_followers=len(followers))
-    settings |= {setting.lever: setting for setting in found[: len(moved)]}
+    for setting in found[: len(moved)]:
+        is_idle = setting.lever.name not in follower_names and _is_idle(variables, search, setting)
+        settings[setting.lever] = replace(setting, limit="idle") if is_idle else setting
     predicted, change = search.estimates()
     return BestSettings(
         variables=variables,
@@ -207,6 +209,12 @@ def _may_act(variables: Variables, lever: Lever) -> bool:
     if is_named or (variables.is_designed and variables.findings):
         return True
     return variables.probability(lever.name) >= _LEAST_PROBABILITY
+
+
+def _is_idle(variables: Variables, search: Search, setting: Setting) -> bool:
+    """Tell whether a design's factor, which was searched on trust, turned out not to matter."""
+    is_named = any(setting.lever.name in variables.in_finding(each) for each in variables.findings)
+    return variables.is_designed and not is_named and search.is_negligible(setting.change)
 
 
 def _staying_drivers(

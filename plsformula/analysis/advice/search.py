@@ -1,12 +1,14 @@
 """The search for the best settings of some levers, and the interval of what they gain.
 
 It is for the best mean of the response `surface`, with any clear `discrepancy` added, within the
-region that `levers` describes. Two things temper it, and both are our own choice.
+region that `levers` describes. Three things temper it, which are our own choice.
 
 - A plant cannot hold a setting exactly, so the surface is averaged over a small wobble. That keeps
   the answer back from the edge of a cliff.
 - Moving from the usual settings costs a little, and a move must be likely to help. So a lever does
   not travel far for next to nothing.
+- If the model is clearly wrong somewhere, it is not trusted where few rows could correct it. The
+  search is then for the best lower bound, and not the best mean.
 
 The best of many settings is partly the luckiest, which is the *optimiser's curse* (Smith and
 Winkler, 2006, Management Science 52). A posterior mean is free of it only if the prior is right. So
@@ -34,6 +36,8 @@ from plsformula.numerics.types import Floats, evenly_spaced, reciprocal
 _WOBBLE = np.linspace(-0.2, 0.2, 5)
 #: Moving a lever by z standard deviations costs this many of the response's, times z squared.
 _COST_OF_MOVING = 0.002
+#: Where the model needs correcting, this many of the correction's deviations count against a point.
+_COST_OF_DOUBT = 2.0
 #: A lever leaves its usual setting only if the new one is better with this probability.
 _LIKELY_BETTER = 0.75
 #: The region is made of at most this many rows, evenly spaced.
@@ -72,7 +76,7 @@ class Search:
         self._goal = goal
         self._levers = levers
         self._values = np.array([lever.values for lever in levers])
-        self.region = _region_of(levers, rows)
+        self.region = _region_of(levers, _rows_to_search(variables, goal, levers, rows))
         self._surface = Surface(variables, levers, _QUANTILES_IN_SEARCH)
         self._held: set[int] = set()
 
@@ -83,6 +87,7 @@ class Search:
             rows=self._values,
             is_discrete=self.region.is_discrete,
             effects=effects,
+            effects_at=self._effects_at,
             residuals=uncorrected.y - uncorrected.fit,
             are_dependent=variables.rows_are_dependent,
             n_draws=len(self._surface.coefficients),
@@ -130,6 +135,7 @@ class Search:
                 region.is_discrete[:, None], moves != 0, moves * reciprocal(region.scale)[:, None]
             )
             losses = self._shortfall(shifts) + cost * (distances**2).sum(axis=0)
+            losses += _COST_OF_DOUBT * self._discrepancy.doubt(points) / self._y_sd
             return np.asarray(np.nan_to_num(losses, nan=1e9))
 
         return loss
@@ -172,6 +178,10 @@ class Search:
         return point
 
     # The response at any settings.
+
+    def _effects_at(self, points: Floats) -> Floats:
+        """Return each lever's part (d, m) of the surface's mean shift at m points (d, m)."""
+        return np.asarray(self._slopes_by_lever @ np.nan_to_num(self._surface.changes(points)))
 
     def _mean_shift(self, points: Floats) -> Floats:
         return self._surface.mean_shift(points) + self._discrepancy.correction(points)
@@ -233,7 +243,11 @@ class Search:
     def is_on_target(self) -> bool:
         """Whether a target was given, and can be reached."""
         goal = self._goal
-        return not isinstance(goal, str) and abs(self._expected - goal) < _NEGLIGIBLE * self._y_sd
+        return not isinstance(goal, str) and self.is_negligible(self._expected - goal)
+
+    def is_negligible(self, change: float) -> bool:
+        """Tell whether a change in the response is too small to matter."""
+        return abs(change) < _NEGLIGIBLE * self._y_sd
 
     def estimates(self) -> tuple[Estimate, Estimate]:
         """Return the expected response, and how far that is above the usual one."""
@@ -286,6 +300,24 @@ class Search:
                 limit = "combinations"
             limits.append((limit, 2 * side - 1))
         return limits
+
+
+def _rows_to_search(
+    variables: Variables, goal: str | float, levers: Sequence[Lever], rows: Floats
+) -> Floats:
+    """For a class, blank the `rows` (d, n) in which the outcome was not the one wanted.
+
+    A pass may need a quantity to lie between two limits. No sum of effects follows such a band
+    into its corners, so a probability is sought only among rows that did pass.
+    """
+    if not (variables.posterior.table.has_two_values and isinstance(goal, str)):
+        return rows
+    y = outcome_of(variables, np.zeros(rows.shape[1])).y
+    wanted_rows = np.where(y == (y.max() if goal == "max" else y.min()), rows, np.nan)
+    low, high = np.transpose([lever.limits for lever in levers])[:, :, None]
+    is_allowed = np.array([lever.is_allowed for lever in levers])
+    is_within_limits = (is_allowed & (wanted_rows >= low) & (wanted_rows <= high)).all(axis=0)
+    return wanted_rows if is_within_limits.any() else rows
 
 
 def _region_of(levers: Sequence[Lever], rows: Floats) -> Region:

@@ -85,6 +85,11 @@ class DerivedColumns:
             steps[source] = math.gcd(*seconds) or 1
         return steps
 
+    @property
+    def follow_one_log(self) -> bool:
+        """Whether there are lags by the clock, along a single series."""
+        return any(lag.by_clock for lag in self.lags.values()) and not isinstance(self.series, str)
+
     def restricted_to(self, names: Iterable[str]) -> "DerivedColumns":
         """Keep only the spectra and lags that are needed to compute the named columns."""
         names = list(names)

@@ -88,6 +88,8 @@ class Formula:
         The terms that are always in the model, as given by the option ``adjust``.
     row_counters : tuple of str
         The columns that were left out of ``.`` because they only number the rows.
+    other_results : tuple of str
+        Those that were left out of it because a laboratory measured them along with the response.
     """
 
     responses: list[Term]
@@ -97,6 +99,7 @@ class Formula:
     labels: Mapping[str, Hashable] = field(default_factory=dict)
     covariates: list[Term] = field(default_factory=list)
     row_counters: tuple[str, ...] = ()
+    other_results: tuple[str, ...] = ()
 
 
 def columns_of(terms: Iterable[Term]) -> list[str]:

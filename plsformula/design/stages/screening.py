@@ -28,6 +28,8 @@ from plsformula.numerics.types import Floats, Ints
 _LABELS_THE_ROWS = "labels samples or batches (to use it, add it to the formula by name)"
 #: The reason that is given for leaving out a column such as 1, 2, 3, ...
 COUNTS_THE_ROWS = "just counts the rows (to use it, add it to the formula by name)"
+#: The reason that is given for leaving out a laboratory's other results.
+_IS_FROM_THE_LAB = "comes from the lab too (to use it, add it to the formula by name)"
 #: Unnamed row labels are sought among this many leading columns. A file gains one such column
 #: each time that pandas reads it and saves it again.
 _N_LEADING_COLUMNS = 3
@@ -101,6 +103,7 @@ def screen_terms(working: WorkingTable, survey: ColumnSurvey, missing: str) -> S
 
     reasons = _mostly_missing_columns(working, survey, missing)
     reasons |= dict.fromkeys(formula.row_counters, COUNTS_THE_ROWS)
+    reasons |= dict.fromkeys(formula.other_results, _IS_FROM_THE_LAB)
     for name, kind in survey.kinds.items():
         if _was_asked_for(name, formula, survey):
             continue

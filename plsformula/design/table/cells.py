@@ -338,4 +338,4 @@ def row_name(index: pd.Index, position: int | np.integer) -> str:
     """Name the row at a position by its label in the index, for a message: "row 'A7'"."""
     # tolist() gives a Python scalar, which prints as 7 where NumPy's would print as np.int64(7).
     label = index[position : position + 1].tolist()[0]
-    return f"{words.row_noun(index)} {label!r}"
+    return f"{words.row_noun(index)} {words.row_label(label)}"

@@ -30,6 +30,8 @@ from plsformula.numerics.types import Bools, Floats, Ints
 READING_NOTES = "reading_notes"
 #: The key in a DataFrame's ``attrs`` that lists the columns of durations that were read as minutes.
 DURATIONS = "durations"
+#: The key in a DataFrame's ``attrs`` that lists the columns that `join_by_time` took from the lab.
+LAB_COLUMNS = "lab_columns"
 
 #: Numeric columns are converted in blocks of about this many cells (8 MB), to bound the memory.
 _BLOCK_CELLS = 1 << 20

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from plsformula.design.table.source import DURATIONS
+from plsformula.design.table.source import DURATIONS, LAB_COLUMNS
 
 #: A function that takes positions of columns, and returns those columns before any parsing.
 RawReader = Callable[[list[int]], pd.DataFrame]
@@ -46,6 +46,8 @@ class Table:
         Whether the file format stores each column's type, as Parquet does.
     durations : list of str
         The names of the columns that were durations, and have been converted to minutes.
+    lab_columns : list of str
+        If two files were joined, the names of the columns that came from the laboratory's.
     """
 
     names: list[str]
@@ -58,6 +60,7 @@ class Table:
     sheet: str | None = None
     has_types: bool = False
     durations: Sequence[str] = ()
+    lab_columns: Sequence[str] = ()
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -67,6 +70,8 @@ class Table:
         frame = frame.set_axis(self.index).set_axis(self.names, axis=1)
         if self.durations:
             frame.attrs[DURATIONS] = list(self.durations)
+        if self.lab_columns:
+            frame.attrs[LAB_COLUMNS] = list(self.lab_columns)
         return frame
 
     def column(self, position: int) -> pd.Series:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,19 @@ import pandas as pd
 from plsformula import words
 from plsformula.design.table import cells
 from plsformula.design.table.labels import UNNAMED_FIRST_COLUMN
-from plsformula.design.table.source import DURATIONS, READING_NOTES
+from plsformula.design.table.source import DURATIONS, LAB_COLUMNS, READING_NOTES
 from plsformula.design.time.readings import current_readings, lifetime
 from plsformula.errors import DataError, OptionError, ReadingWarning
-from plsformula.files.joining.timed import Timed
+from plsformula.files.cells.values import normalise
+from plsformula.files.joining.timed import DAY, Timed
 from plsformula.files.joining.widening import widen
 from plsformula.numerics.types import Ints
 
 #: A result is joined only to a row that is less than this many of the log's steps old. So a lost
 #: scan or two costs no result, but one from a hole in the log is not given readings long past.
 _MAX_AGE_IN_STEPS = 3
-#: The seconds in a day.
-_DAY = 86_400
+#: A log holds several series if its label changes after more than this share of its rows.
+_MIN_SHARE_OF_SWITCHES = 0.25
 
 
 def join_by_time(lab: Any, tags: Any, on: Any = None) -> pd.DataFrame:
@@ -41,8 +43,8 @@ def join_by_time(lab: Any, tags: Any, on: Any = None) -> pd.DataFrame:
     -------
     DataFrame
         The rows of `tags`, with the columns of `lab` added. Those are empty between samples, and a
-        model then takes only its lags from such rows. A label that both tables have, such as a
-        production line, must match as well. ``attrs["reading_notes"]`` lists any results that were
+        model then takes only its lags from such rows. If the log has several production lines, the
+        label for those must match as well. ``attrs["reading_notes"]`` lists any results that were
         left out or averaged, and a report repeats that.
 
     Warns
@@ -64,37 +66,53 @@ def join_tables(
     on: Any = None,
     known_tags: Collection[str] = (),
     decimals: tuple[str, str] = (".", "."),
+    index_by_time: bool = False,
 ) -> tuple[pd.DataFrame, list[str]]:
     """Return what `join_by_time` does, and the notes on it.
 
     `known_tags` help to recognise a long table, and `decimals` are the two tables' decimal marks.
+    With `index_by_time` the rows are labelled by their times, if those tell them apart.
     """
     lab_column, tags_column = _time_columns(on)
     log = Timed.of("tags", tags, tags_column)
     results = Timed.of("lab", lab, lab_column, log.date_order)
     results, log, notes = _on_one_clock(results, log)
+    if results.other_times:
+        notes += [_about_other_times(results)] if lab_column is None else []
+        results = replace(results, frame=results.frame.drop(columns=list(results.other_times)))
     results, lab_notes = widen(results, known_tags, decimals[0])
-    log, log_notes = widen(log, known_tags, decimals[1])
+    log, log_notes = widen(log, known_tags, decimals[1], not_tags=results.frame.columns)
     notes += lab_notes + log_notes
 
-    keys = _shared_labels(results, log)
+    shared = _shared_labels(results, log)
+    keys = shared if _has_several_series(log, shared) else []
+    if shared and not keys:
+        notes.append(f"Both tables have {words.listing(shared)}, and that of the tags is used.")
     rows = _matching_rows(results, log, keys)
-    notes += _about_the_matches(results, log, rows)
+    notes += _about_the_matches(results, log, rows, keys)
     added = [
         name
         for name in results.frame
-        if name not in (*results.time_columns, *keys) and not _numbers_the_rows(name)
+        if name not in (*results.time_columns, *shared) and not _numbers_the_rows(name)
     ]
     if not added:
         raise DataError("The lab table has no column of results beside its times. Add one.")
 
+    _check_repeats_are_alike(results.frame.loc[rows >= 0, added], rows[rows >= 0])
     by_row = results.frame.loc[rows >= 0, added].groupby(rows[rows >= 0])
     combined = by_row.agg({name: _way_to_combine(results.frame[name]) for name in added})
     spread_out = combined.reindex(np.arange(len(log.frame))).set_axis(log.frame.index)
     joined = log.frame.assign()
     for name, column in spread_out.items():
         joined[name] = column.array
-    joined.attrs = {DURATIONS: _attribute(lab, DURATIONS) + _attribute(tags, DURATIONS)}
+    if index_by_time and log.is_dated:
+        stamps = pd.to_datetime(log.in_local_time().times, unit="s").round("ms")
+        if stamps.is_unique and not stamps.hasnans:
+            joined.index = stamps
+    joined.attrs = {
+        DURATIONS: _attribute(lab, DURATIONS) + _attribute(tags, DURATIONS),
+        LAB_COLUMNS: added,
+    }
     return joined, notes
 
 
@@ -124,9 +142,18 @@ def _on_one_clock(results: Timed, log: Timed) -> tuple[Timed, Timed, list[str]]:
         return results, log, []
     zoned, other = (log, results) if results.utc_offsets is None else (results, log)
     note = (
-        f"Only the {zoned.role} table has a time zone. The {other.role} table is taken to share it."
+        f"Only the {zoned.role} table has a time zone. The {other.role} table is taken to share "
+        "it. If it does not, add its offset to its times, as in 2024-01-31 14:30+01:00."
     )
     return results.in_local_time(), log.in_local_time(), [note]
+
+
+def _about_other_times(results: Timed) -> str:
+    used = words.listing(results.time_columns or ["the index"])
+    return (
+        f"The samples are taken to date from {used}, which is earlier than "
+        f"{words.listing(results.other_times)}."
+    )
 
 
 def _numbers_the_rows(name: Hashable) -> bool:
@@ -153,13 +180,25 @@ def _shared_labels(results: Timed, log: Timed) -> list[Hashable]:
     return shared
 
 
+def _has_several_series(log: Timed, labels: list[Hashable]) -> bool:
+    """Tell whether the `labels` name lines that run side by side, and not grades in turn."""
+    if not labels:
+        return False
+    columns = log.frame[labels].reset_index(drop=True)  # A file's index is named "line".
+    codes = columns.groupby(labels, dropna=False, observed=True).ngroup().to_numpy()
+    in_time_order = codes[np.argsort(log.times, kind="stable")]
+    return bool(np.mean(np.diff(in_time_order) != 0) > _MIN_SHARE_OF_SWITCHES)
+
+
 def _matching_rows(results: Timed, log: Timed, keys: list[Hashable]) -> Ints:
     """Return the position in the log of each result's row, or -1 if it has none."""
     n_results = len(results.frame)
     codes = np.zeros(n_results + len(log.frame), dtype=np.int64)
     if keys:
         labels = pd.concat([results.frame[keys], log.frame[keys]], ignore_index=True)
-        labels = labels.apply(lambda column: cells.tidy(column).map(cells.level_name))
+        labels = labels.apply(
+            lambda column: cells.tidy(column).map(cells.level_name).map(normalise)
+        )
         codes = labels.groupby(keys, dropna=False).ngroup().to_numpy()
     result_codes, log_codes = np.split(codes, [n_results])
 
@@ -191,12 +230,24 @@ def _check_one_series(log: Timed, rows: Ints) -> None:
             )
 
 
+def _check_repeats_are_alike(results: pd.DataFrame, rows: Ints) -> None:
+    """Refuse to average `results` that often share one of the log's `rows`, under other labels."""
+    for name, column in results.items():
+        if column.dtype.kind == "O" and cells.classify(column) is cells.Kind.CATEGORIES:
+            n_labels = column.groupby(rows).nunique()
+            if (n_labels > 1).mean() > 0.5:
+                raise DataError(
+                    f"The lab table has a result for each {name} at one time. Keep one {name}, or "
+                    f"give each its own column. To average them, remove the column {name!r}."
+                )
+
+
 def _way_to_combine(column: pd.Series) -> str:
     """Name what is done with several results that fall on one row."""
     return "mean" if column.dtype.kind in "fiu" else "last"
 
 
-def _about_the_matches(results: Timed, log: Timed, rows: Ints) -> list[str]:
+def _about_the_matches(results: Timed, log: Timed, rows: Ints, keys: list[Hashable]) -> list[str]:
     """Account for the results that have no row to themselves. If none has a row, it is an error."""
     index = results.frame.index
     has_time = ~np.isnan(results.times)
@@ -207,9 +258,11 @@ def _about_the_matches(results: Timed, log: Timed, rows: Ints) -> list[str]:
         )
 
     notes = []
+    of_own_series = f" of their {words.listing(keys)}" if keys else ""
     reasons = {
         "have no time": ~has_time & results.frame.notna().any(axis=1).to_numpy(),
-        f"fall outside the log ({log.span}) or in a hole of it": has_time & (rows < 0),
+        f"fall outside the log{of_own_series} ({log.span}) or in a hole of it": has_time
+        & (rows < 0),
     }
     for reason, is_lost in reasons.items():
         if is_lost.any():
@@ -220,7 +273,7 @@ def _about_the_matches(results: Timed, log: Timed, rows: Ints) -> list[str]:
         where = words.row_names(index, np.flatnonzero(is_shared))
         notes.append(f"Results that fall on one row of the tags were averaged: {where}.")
 
-    has_only_dates = results.is_dated and not (results.times[has_time] % _DAY).any()
-    if has_only_dates and lifetime(np.diff(np.sort(log.times))) < _DAY:
+    has_only_dates = results.is_dated and not (results.times[has_time] % DAY).any()
+    if has_only_dates and lifetime(np.diff(np.sort(log.times))) < DAY:
         notes.append("The lab's times are all midnight. If they are only dates, add the hour.")
     return notes

@@ -1,6 +1,6 @@
 """A table together with the time of each of its rows, read from the columns that hold them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,11 @@ from plsformula.design.table.source import SourceTable
 from plsformula.design.time.clocks import Clock, declared_clock, find_clocks
 from plsformula.errors import DataError
 from plsformula.numerics.types import Floats
+
+#: The seconds in a day.
+DAY = 86_400
+#: A zone at the end of a stamp, as in "14:30Z", "14:30 UTC" or "14:30+01:00".
+_ZONE = r":\d\d.*(?:Z|UTC|GMT|[+-]\d[\d:]*)\s*$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,8 @@ class Timed:
         The seconds by which local time is ahead of the `times`, or None if no zone is known.
     date_order : DateOrder or None
         How dates such as 01/02/24 were read, if the table has such.
+    other_times : sequence
+        A laboratory's other columns of times, such as when a result was reported.
     """
 
     role: str
@@ -41,6 +48,7 @@ class Timed:
     is_dated: bool
     utc_offsets: Floats | None = None
     date_order: DateOrder | None = None
+    other_times: Sequence[Hashable] = ()
 
     @classmethod
     def of(
@@ -59,6 +67,10 @@ class Timed:
             if kind is cells.Kind.DATES and each.name is not None
         }
         clock = _clock_of(role, table, column)
+        rivals = _rival_clocks(table, clock) if role == "lab" else []
+        if column is None:  # A sample is taken before it is received or reported.
+            clock = min([clock, *rivals], key=lambda each: each.times.mean())
+            rivals = _rival_clocks(table, clock) if rivals else []
         names = [name for name in map(table.find_name, clock.columns) if name is not None]
         # A clock gives a row without a time that of the row above, which would misplace a result.
         # Only the last column counts, since a date is often written in the day's first row alone.
@@ -66,14 +78,16 @@ class Timed:
         if names:
             times[cells.is_missing(table.column(names[-1]))] = np.nan
         timed = cls(role, table.frame, list(map(table.label_of, names)), times, clock.is_dated)
+        timed = replace(timed, other_times=[table.label_of(each.name) for each in rivals])
         if not clock.is_dated or len(clock.columns) > 1 + bool(names):
             return timed
 
-        stamps = table.read_times(table.column(names[0]) if names else _index_stamps(table, clock))
+        written = table.column(names[0]) if names else _index_stamps(table, clock)
+        stamps = table.read_times(written)
         if len(names) == 1 and not table.is_numeric[table.positions[names[0]]]:
             _check_all_are_readable(role, table.column(names[0]), stamps.seconds)
         local_seconds = replace(stamps, local=_without_zone(stamps.local), utc_offsets=0.0).seconds
-        has_zone = isinstance(stamps.local.dtype, pd.DatetimeTZDtype) or np.any(stamps.utc_offsets)
+        has_zone = isinstance(stamps.local.dtype, pd.DatetimeTZDtype) or _has_zone_in_text(written)
         offsets = np.nan_to_num(local_seconds - stamps.seconds) if has_zone else None
         return replace(timed, utc_offsets=offsets, date_order=stamps.order)
 
@@ -115,9 +129,26 @@ def _clock_of(role: str, table: SourceTable, column: Hashable) -> Clock:
     return clock
 
 
+def _rival_clocks(table: SourceTable, clock: Clock) -> list[Clock]:
+    """Return the other columns that give the hour as well, and could be the samples' times."""
+    return [
+        other
+        for other in find_clocks(table)
+        if other.is_dated
+        and not other.is_cyclic
+        and set(other.columns).isdisjoint(clock.columns)
+        and table.find_name(other.name) is not None
+        and (other.times % DAY).any()
+    ]
+
+
 def _index_stamps(table: SourceTable, clock: Clock) -> pd.Series:
     """Return the level of the index that a clock was read from."""
     return next(column for name, column, _ in table.text_columns if name == clock.columns[0])
+
+
+def _has_zone_in_text(stamps: pd.Series) -> bool:
+    return bool(stamps.dropna().iloc[:1].astype(str).str.contains(_ZONE).any())
 
 
 def _without_zone(times: pd.Series) -> pd.Series:

@@ -37,7 +37,9 @@ _TAG_HEADING = re.compile(
 _MAX_TIMES_RATIO = 1.5
 
 
-def widen(timed: Timed, known_tags: Collection[str], decimal: str) -> tuple[Timed, list[str]]:
+def widen(
+    timed: Timed, known_tags: Collection[str], decimal: str, not_tags: Collection[Hashable] = ()
+) -> tuple[Timed, list[str]]:
     """Return the table with a column for each tag, and notes on that. A wide one is unchanged.
 
     Parameters
@@ -47,9 +49,11 @@ def widen(timed: Timed, known_tags: Collection[str], decimal: str) -> tuple[Time
         Names that show a column to hold the tags, if they are among its values.
     decimal : str
         The decimal mark of any readings that are still text.
+    not_tags : collection
+        Columns that cannot hold the tags, such as a production line that the lab's table has too.
     """
     layout = _tag_and_value_columns(timed, known_tags)
-    if layout is None:
+    if layout is None or layout[0] in not_tags:
         return timed, []
     tag_column, value_column = layout
     frame = timed.frame
@@ -83,7 +87,7 @@ def widen(timed: Timed, known_tags: Collection[str], decimal: str) -> tuple[Time
     if len(rows) < len(frame):
         notes.append(f"Skipped {words.count(len(frame) - len(rows), 'row')} without a tag or time.")
     if others := [name for name in frame if name not in (*layout, *timed.time_columns)]:
-        notes.append(f"Every reading was used, whatever its {words.listing(others, joint='or')}.")
+        notes.append(f"Not used, so no reading is left out for it: {words.listing(others)}.")
     return _with_times(timed, times, pd.DataFrame(columns, copy=False)), notes
 
 
@@ -106,9 +110,12 @@ def _tag_and_value_columns(
 
     labels = [name for name in names if name not in readings and _is_label(frame[name])]
     tags = [name for name in labels if _holds_any(frame[name], known_tags)]
-    tags = tags or [name for name in labels if _TAG_HEADING.match(str(name).strip())]
-    # A laboratory's one result may stand beside the analyst's name, but a log has no single tag.
-    if not tags and by_heading and (timed.role == "tags" or len(set(timed.times)) < len(frame)):
+    if not tags and (by_heading or timed.role == "tags"):
+        tags = [name for name in labels if _TAG_HEADING.match(str(name).strip())]
+    # One result may stand beside an analyst's name, and one tag beside a grade. So two signs are
+    # needed: that it is a log, that the heading is like "value", or that its times repeat.
+    times_repeat = len(np.unique(timed.times)) < len(frame)
+    if not tags and sum([timed.role == "tags", bool(by_heading), times_repeat]) >= 2:
         tags = sorted(labels, key=lambda name: -frame[name].nunique())
     return (tags[0], readings[0]) if tags else None
 
@@ -161,10 +168,10 @@ def _check_one_value_at_a_time(timed: Timed, tag: str, rows: Ints, values: np.nd
 def _readings_at(times: Floats, own_times: Floats, values: np.ndarray, decimal: str) -> Any:
     """Return a tag's current reading at each of the `times`."""
     readings = values if values.dtype.kind == "f" else parse_readings(values, decimal)
-    # A tag that is logged only when it changes, such as a grade, has no steps to judge by.
-    is_text = readings.dtype.kind not in "fiu"
-    max_age = np.inf if is_text else lifetime(np.diff(own_times))
-    found = current_readings(own_times, times, max_age)
+    # A grade or a set point is logged only when it changes, so silence is no sign of a hole.
+    n_rows_spanned = np.ptp(np.searchsorted(times, own_times)) if len(own_times) else 0
+    holds = readings.dtype.kind not in "fiu" or len(own_times) < n_rows_spanned / 2
+    found = current_readings(own_times, times, np.inf if holds else lifetime(np.diff(own_times)))
     return pd.api.extensions.take(readings, found, allow_fill=True)
 
 
