@@ -33,7 +33,7 @@ def main():
                 namespace["res"].save_report("report.html")
                 photograph("report.html", "report.png", 960)
             if page.name == "settings.md":
-                photograph("plant.html", "settings.png", 1880)
+                photograph("plant.html", "settings.png", 1680)
 
 
 if __name__ == "__main__":

@@ -81,6 +81,7 @@ def test_results_without_a_row_of_their_own_are_accounted_for():
     notes = " ".join(data.attrs["reading_notes"])
     assert "have no time: row 4" in notes
     assert "were averaged: rows 2 and 3" in notes
+    joined(lab.assign(y=[1, np.nan, 3, 5, 6]), tags, "have no result: row 1")
 
 
 def test_long_tables():

@@ -145,6 +145,7 @@ NEED_MORE = (
     "lags",
     "lags-in-groups",
     "lags-by-declared-time",
+    "lags-by-clock",
     "covariates",
     "dates",
 )

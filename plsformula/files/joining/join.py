@@ -98,6 +98,11 @@ def join_tables(
     if not added:
         raise DataError("The lab table has no column of results beside its times. Add one.")
 
+    is_blank = results.frame[added].isna().all(axis=1).to_numpy() & (rows >= 0)
+    if is_blank.any():
+        where = words.row_names(results.frame.index, np.flatnonzero(is_blank))
+        notes.append(f"Left out of the lab table, as they have no result: {where}.")
+
     _check_repeats_are_alike(results.frame.loc[rows >= 0, added], rows[rows >= 0])
     by_row = results.frame.loc[rows >= 0, added].groupby(rows[rows >= 0])
     combined = by_row.agg({name: _way_to_combine(results.frame[name]) for name in added})

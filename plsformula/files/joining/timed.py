@@ -117,8 +117,8 @@ def _clock_of(role: str, table: SourceTable, column: Hashable) -> Clock:
         dated = [name for name, _, kind in table.text_columns if kind is cells.Kind.DATES]
         if len(dated) != 1:
             raise DataError(
-                f"The {role} table has no column of times. Name it with on=, or write the times "
-                "like 2024-01-31 14:30."
+                f"The {role} table has no column of times. Name it with on= (--time), or write the "
+                "times like 2024-01-31 14:30."
             )
         clock = declared_clock(table, dated[0])
     if clock.is_cyclic:
