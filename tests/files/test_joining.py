@@ -115,6 +115,10 @@ def test_a_shared_label_must_match():
     both = pd.concat([tags.assign(line="N"), tags.assign(line="S", a=-tags.a)], ignore_index=True)
     data = pf.join_by_time(lab.assign(line="s"), both.rename_axis("line"))
     assert data.dropna().line.tolist() == ["S"] * 20
+    seldom = pd.concat([tags.assign(line="N"), tags[::20].assign(line="S")], ignore_index=True)
+    assert set(pf.join_by_time(lab[:3].assign(line="S"), seldom).dropna().line) == {"S"}
+    two_lines = lab.assign(line=["N", "S"] * 10)
+    assert joined(two_lines, tags.assign(line="N"), "log of their line").y.count() == 10
     with pytest.raises(pf.DataError, match="which line a result is for"):
         pf.join_by_time(lab, both)
 

@@ -7,7 +7,7 @@ columns of the model: its line, its shapes, its lags and the formula's functions
 - `surface` gives the response at any settings of some variables.
 - `levers` says how far each variable may be moved, `optimum` which of them are, and `search` finds
   their best settings.
-  `outcome` turns the posterior there into an expected response. Its interval allows for the
+- `outcome` turns the posterior there into an expected response. Its interval allows for the
   `discrepancy` between the model and the truth.
 - `periods` reads which rows the user means, and `explanation` compares two sets of them: their
   variables by `changes`, and the model's columns by `column_means`.

@@ -22,8 +22,9 @@ from plsformula.numerics.types import Ints
 #: A result is joined only to a row that is less than this many of the log's steps old. So a lost
 #: scan or two costs no result, but one from a hole in the log is not given readings long past.
 _MAX_AGE_IN_STEPS = 3
-#: A log holds several series if its label changes after more than this share of its rows.
-_MIN_SHARE_OF_SWITCHES = 0.25
+#: A log holds several series if its label changes at least this often, for each of the rows that
+#: lack the commonest label.
+_MIN_SWITCHES_PER_ROW = 0.5
 
 
 def join_by_time(lab: Any, tags: Any, on: Any = None) -> pd.DataFrame:
@@ -77,9 +78,9 @@ def join_tables(
     log = Timed.of("tags", tags, tags_column)
     results = Timed.of("lab", lab, lab_column, log.date_order)
     results, log, notes = _on_one_clock(results, log)
-    if results.other_times:
-        notes += [_about_other_times(results)] if lab_column is None else []
-        results = replace(results, frame=results.frame.drop(columns=list(results.other_times)))
+    if results.other_times and lab_column is None:
+        notes.append(_about_other_times(results))
+    results = replace(results, frame=results.frame.drop(columns=list(results.other_times)))
     results, lab_notes = widen(results, known_tags, decimals[0])
     log, log_notes = widen(log, known_tags, decimals[1], not_tags=results.frame.columns)
     notes += lab_notes + log_notes
@@ -103,22 +104,34 @@ def join_tables(
         where = words.row_names(results.frame.index, np.flatnonzero(is_blank))
         notes.append(f"Left out of the lab table, as they have no result: {where}.")
 
-    _check_repeats_are_alike(results.frame.loc[rows >= 0, added], rows[rows >= 0])
-    by_row = results.frame.loc[rows >= 0, added].groupby(rows[rows >= 0])
-    combined = by_row.agg({name: _way_to_combine(results.frame[name]) for name in added})
-    spread_out = combined.reindex(np.arange(len(log.frame))).set_axis(log.frame.index)
-    joined = log.frame.assign()
-    for name, column in spread_out.items():
-        joined[name] = column.array
-    if index_by_time and log.is_dated:
-        stamps = pd.to_datetime(log.in_local_time().times, unit="s").round("ms")
-        if stamps.is_unique and not stamps.hasnans:
-            joined.index = stamps
+    joined = _with_results(log.frame, results.frame.loc[rows >= 0, added], rows[rows >= 0])
+    if index_by_time:
+        joined.index = _time_index(log)
     joined.attrs = {
         DURATIONS: _attribute(lab, DURATIONS) + _attribute(tags, DURATIONS),
         LAB_COLUMNS: added,
     }
     return joined, notes
+
+
+def _with_results(log: pd.DataFrame, results: pd.DataFrame, rows: Ints) -> pd.DataFrame:
+    """Return the `log` with the `results` in their `rows`, and blanks in all others."""
+    _check_repeats_are_alike(results, rows)
+    ways = {name: _way_to_combine(column) for name, column in results.items()}
+    spread_out = results.groupby(rows).agg(ways).reindex(np.arange(len(log)))
+    joined = log.assign()
+    for name, column in spread_out.items():
+        joined[name] = column.array
+    return joined
+
+
+def _time_index(log: Timed) -> pd.Index:
+    """Return the log's local times if they tell its rows apart, and otherwise its own index."""
+    if log.is_dated:
+        stamps = pd.to_datetime(log.in_local_time().times, unit="s").round("ms")
+        if stamps.is_unique and not stamps.hasnans:
+            return stamps
+    return log.frame.index
 
 
 def _attribute(table: Any, key: str) -> list[str]:
@@ -157,7 +170,7 @@ def _about_other_times(results: Timed) -> str:
     used = words.listing(results.time_columns or ["the index"])
     return (
         f"The samples are taken to date from {used}, which is earlier than "
-        f"{words.listing(results.other_times)}."
+        f"{words.listing(results.other_times)}. To use another column, name it with on= (--time)."
     )
 
 
@@ -192,7 +205,10 @@ def _has_several_series(log: Timed, labels: list[Hashable]) -> bool:
     columns = log.frame[labels].reset_index(drop=True)  # A file's index is named "line".
     codes = columns.groupby(labels, dropna=False, observed=True).ngroup().to_numpy()
     in_time_order = codes[np.argsort(log.times, kind="stable")]
-    return bool(np.mean(np.diff(in_time_order) != 0) > _MIN_SHARE_OF_SWITCHES)
+    n_switches = np.count_nonzero(np.diff(in_time_order))
+    n_other_rows = len(codes) - np.bincount(codes).max()
+    # With one label throughout, the lab's results for any other must still be left out.
+    return bool(n_switches >= _MIN_SWITCHES_PER_ROW * n_other_rows)
 
 
 def _matching_rows(results: Timed, log: Timed, keys: list[Hashable]) -> Ints:

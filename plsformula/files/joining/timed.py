@@ -67,10 +67,12 @@ class Timed:
             if kind is cells.Kind.DATES and each.name is not None
         }
         clock = _clock_of(role, table, column)
-        rivals = _rival_clocks(table, clock) if role == "lab" else []
-        if column is None:  # A sample is taken before it is received or reported.
-            clock = min([clock, *rivals], key=lambda each: each.times.mean())
-            rivals = _rival_clocks(table, clock) if rivals else []
+        rivals = []
+        if role == "lab":
+            if column is None:  # A sample is taken before it is received or reported.
+                clocks = [clock, *_rival_clocks(table, clock)]
+                clock = min(clocks, key=lambda each: each.times.mean())
+            rivals = _rival_clocks(table, clock)
         names = [name for name in map(table.find_name, clock.columns) if name is not None]
         # A clock gives a row without a time that of the row above, which would misplace a result.
         # Only the last column counts, since a date is often written in the day's first row alone.
