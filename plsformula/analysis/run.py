@@ -394,7 +394,7 @@ class Run(Generic[P, F]):
         structure = self.inner_folds.structure
         if not self.dataset.lagging or structure.groups is not None or self._row_spacing != 1:
             return {}
-        if any(lag.by_clock for lag in self.dataset.derived.lags.values()):
+        if self.dataset.derived.has_clock_lags:
             return {}  # The search counts rows.
         return delays_beyond_lags(self.dataset.matrices, structure.rows_in_time_order)
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from plsformula.analysis.advice.explanation import Explanation
 from plsformula.analysis.advice.optimum import checked_goal
-from plsformula.analysis.advice.variables import Variables
 from plsformula.errors import InputError, OptionError
 from plsformula.models import advice
 from plsformula.models.base import BaseResults
@@ -56,8 +55,7 @@ class Questions:
             if self.goal is not None:
                 optimum = advice.optimize(result.search, self.goal, self.vary, self.response)
             if self.rows is not None:
-                variables = Variables.of(result.search, self.response)
-                explanation = Explanation.of(variables, self.rows, None)
+                explanation = advice.compare_periods(result.search, self.rows, None, self.response)
         except InputError as error:
             message = re.sub(r"\bvary\b", "--vary", str(error)).replace("response=", "--response ")
             raise type(error)(message) from None

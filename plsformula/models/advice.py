@@ -80,6 +80,11 @@ def optimize(drivers: Drivers, goal: Any, vary: Any, response: Hashable) -> Opti
     return Optimum(record, optimum.describe(record, cautions, is_listed=vary is not None))
 
 
+def compare_periods(drivers: Drivers, rows: Any, against: Any, response: Hashable) -> Explanation:
+    """Compare two sets of rows by the model of some `drivers`, as `AdviceMixin.explain` says."""
+    return Explanation.of(Variables.of(drivers, response), rows, against)
+
+
 def describe_period(compared: Explanation, max_rows: int | None = _MAX_ROWS) -> Passage:
     """Put the comparison of two periods in words."""
     variables = compared.variables
@@ -143,7 +148,7 @@ class AdviceMixin:
             `contribution` is the change in the mean response that it accounts for. The whole
             change is in ``attrs["change"]``, and what is left of it in ``attrs["unexplained"]``.
         """
-        compared = Explanation.of(Variables.of(self._drivers, response), rows, against)
+        compared = compare_periods(self._drivers, rows, against, response)
         changes = compared.changes.values()
         table = pd.DataFrame(
             {
@@ -166,5 +171,5 @@ class AdviceMixin:
         max_rows: int | None = _MAX_ROWS,
     ) -> Summary:
         """Return what `explain` finds in words, with a table of the `max_rows` most changed."""
-        compared = Explanation.of(Variables.of(self._drivers, response), rows, against)
+        compared = compare_periods(self._drivers, rows, against, response)
         return describe_period(compared, max_rows).summary()

@@ -17,7 +17,6 @@ import pandas as pd
 
 from plsformula.analysis import resampling
 from plsformula.analysis.advice.explanation import Explanation
-from plsformula.analysis.advice.variables import Variables
 from plsformula.analysis.comparison import Comparison
 from plsformula.analysis.drivers import DEFAULT_FDR, Drivers
 from plsformula.analysis.pls import full_pls
@@ -201,7 +200,7 @@ class BaseResults:
         if optimize is not None:
             optimum = advice.optimize(self.search, optimize, vary, response)
         if explain is not None:
-            explanation = Explanation.of(Variables.of(self.search, response), explain, None)
+            explanation = advice.compare_periods(self.search, explain, None, response)
         page = self.report_html(
             n_resamples, n_jobs, test=test, optimum=optimum, explanation=explanation
         )

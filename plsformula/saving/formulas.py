@@ -10,7 +10,6 @@ and that any code in them passes the allow-list. It raises ValueError or LookupE
 
 import ast
 import math
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -190,7 +189,7 @@ def _variable_of(encoder: Encoder) -> Variable:
 def _unpack_coding(saved: schema.Term, encoders: list[Encoder]) -> list[CodedVariable]:
     """Rebuild the coding of each variable in a term."""
     coding = [_unpack_coded_variable(part, encoders[part.variable]) for part in saved.parts]
-    if len(saved.columns) != prod(coded.n_columns for coded in coding):
+    if len(saved.columns) != math.prod(coded.n_columns for coded in coding):
         raise ValueError(f"{saved.name!r} has the wrong number of columns")
     return coding
 

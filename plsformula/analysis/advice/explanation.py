@@ -25,7 +25,7 @@ from plsformula.design.table.cells import Kind
 from plsformula.drivers.findings import INTERVAL, Estimate
 from plsformula.drivers.projection import faulty_rows, unpredicted
 from plsformula.errors import OptionError
-from plsformula.numerics.types import Floats, Ints, evenly_spaced
+from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced
 
 #: The probability of saying that any variable changed, in a period like the reference.
 _ALPHA = 0.05
@@ -273,15 +273,20 @@ class Explanation:
         return parts
 
 
+def _are_far_responses(variables: Variables, y: Floats) -> Bools:
+    """Tell which values of the response are far outside those that the model learnt from."""
+    posterior = variables.posterior
+    known = posterior.table.y[posterior.kept]
+    return are_far(y, known.min(), known.max())
+
+
 def _without_far_responses(variables: Variables, period: Period) -> tuple[Period, Ints, bool]:
     """Take out the rows whose response is far from any that the model learnt from.
 
     Also return those rows, and whether they are most of the period, which then keeps them.
     """
-    posterior = variables.posterior
-    known = posterior.table.y[posterior.kept]
     y = period.y[variables.response]
-    is_far = are_far(y, known.min(), known.max())
+    is_far = _are_far_responses(variables, y)
     if is_far.sum() > np.isfinite(y).sum() / 2:
         return period, period.rows[:0], True
     if not is_far.any():
@@ -298,10 +303,8 @@ def _usual_rows(variables: Variables, period: Period) -> Ints:
     is_usual = outside[dataset.rows]
     # A shutdown, or a logger's -9999, is no part of how the plant usually runs. But if the period
     # is most of the table, it is the usual rows that the model found strange.
-    posterior = variables.posterior
-    known = posterior.table.y[posterior.kept]
-    is_faulty = are_far(dataset.matrices.y[variables.response], known.min(), known.max())
-    is_faulty[faulty_rows(posterior)] = True
+    is_faulty = _are_far_responses(variables, dataset.matrices.y[variables.response])
+    is_faulty[faulty_rows(variables.posterior)] = True
     if is_usual.mean() > 0.5 and is_faulty.sum() < is_usual.sum() / 2:
         is_usual &= ~is_faulty
     rows = dataset.rows[is_usual]

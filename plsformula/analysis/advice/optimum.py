@@ -205,16 +205,15 @@ def _may_act(variables: Variables, lever: Lever) -> bool:
 
     In a designed experiment all are, since it may show a curvature without showing whose it is.
     """
-    is_named = any(lever.name in variables.in_finding(each) for each in variables.findings)
-    if is_named or (variables.is_designed and variables.findings):
+    if variables.is_driver(lever.name) or (variables.is_designed and variables.findings):
         return True
     return variables.probability(lever.name) >= _LEAST_PROBABILITY
 
 
 def _is_idle(variables: Variables, search: Search, setting: Setting) -> bool:
-    """Tell whether a design's factor, which was searched on trust, turned out not to matter."""
-    is_named = any(setting.lever.name in variables.in_finding(each) for each in variables.findings)
-    return variables.is_designed and not is_named and search.is_negligible(setting.change)
+    """Tell whether a factor of a designed experiment is no driver, and gained nothing."""
+    is_driver = variables.is_driver(setting.lever.name)
+    return variables.is_designed and not is_driver and search.is_negligible(setting.change)
 
 
 def _staying_drivers(

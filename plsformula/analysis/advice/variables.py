@@ -155,6 +155,10 @@ class Variables:
         """List the variables of a finding, the likeliest first."""
         return list(dict.fromkeys(name for term in finding.terms for name in self.of_term[term]))
 
+    def is_driver(self, name: str) -> bool:
+        """Tell whether a variable is in any finding."""
+        return any(name in self.in_finding(finding) for finding in self.findings)
+
     def in_feature(self, feature: Feature) -> list[str]:
         """List the variables of a shape. A rival, such as a trend, has none."""
         terms = self.posterior.table.terms.term_of_column[list(feature.columns)]

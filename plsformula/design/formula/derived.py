@@ -86,9 +86,14 @@ class DerivedColumns:
         return steps
 
     @property
+    def has_clock_lags(self) -> bool:
+        """Whether any lag is a time, and not a number of rows."""
+        return any(lag.by_clock for lag in self.lags.values())
+
+    @property
     def follow_one_log(self) -> bool:
         """Whether there are lags by the clock, along a single series."""
-        return any(lag.by_clock for lag in self.lags.values()) and not isinstance(self.series, str)
+        return self.has_clock_lags and not isinstance(self.series, str)
 
     def restricted_to(self, names: Iterable[str]) -> "DerivedColumns":
         """Keep only the spectra and lags that are needed to compute the named columns."""

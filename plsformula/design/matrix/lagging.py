@@ -134,10 +134,14 @@ def _lags_finer_than_the_log(formula: Formula, history: History) -> set[str]:
 def _with_lifetimes(
     derived: DerivedColumns, table: SourceTable, history: History
 ) -> DerivedColumns:
-    """Give each lag by the clock the lifetime of the log's rows, and say if its column holds."""
-    lags: dict[str, Lag] = dict(derived.lags)
-    if not any(lag.by_clock for lag in lags.values()):
+    """Record in each lag by the clock what new rows will need, and could not show.
+
+    That is how long a row of the log stays current, and whether the column is mostly blank, so
+    that a blank stands for its last reading.
+    """
+    if not derived.has_clock_lags:
         return derived
+    lags: dict[str, Lag] = dict(derived.lags)
     lifetime = lagging.lifetime_of_rows(history)
     for source, named_lags in derived.lags_by_source.items():
         holds = bool(cells.is_missing(table.column(derived.raw_column(source))).mean() >= 0.5)

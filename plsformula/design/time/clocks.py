@@ -32,9 +32,9 @@ from plsformula.structure.sorting import NEARLY_ALL, are_monotone
 #: The seconds in an hour.
 _HOUR = 3600.0
 #: The seconds in a day.
-_DAY = 86_400.0
+DAY = 86_400.0
 #: The units in which a duration is written, from the largest down, with their lengths in seconds.
-_UNITS = {"day": _DAY, "hour": _HOUR, "minute": 60, "second": 1}
+_UNITS = {"day": DAY, "hour": _HOUR, "minute": 60, "second": 1}
 #: Text that looks like a time stamp: it has a time of day, or a year and two more groups of digits.
 _STAMP_LIKE = re.compile(r"\d[:h]\d\d|(?<!\d)(19|20)\d\d\D{1,4}\d\d?\D{1,4}\d\d?(?!\d)")
 #: This many leading cells must all look like time stamps for a column to be suspected of times.
@@ -93,9 +93,7 @@ class Clock:
         # by less than an hour, as local time does when summer time ends.
         starts_again = self.is_cyclic and mostly_one_way(self.times)
         goes_back_under_an_hour = steps.min(initial=0) > -_HOUR
-        if starts_again or (
-            self.is_dated and goes_back_under_an_hour and np.ptp(self.times) > _DAY
-        ):
+        if starts_again or (self.is_dated and goes_back_under_an_hour and np.ptp(self.times) > DAY):
             return rows
         return rows[np.argsort(self.times[rows], kind="stable")]
 
@@ -103,7 +101,7 @@ class Clock:
         """Return the time that elapsed from each row in `before` to its partner in `after`."""
         elapsed = self.times[after] - self.times[before]
         if self.is_cyclic:  # A time of day that goes back has passed midnight.
-            return np.where(elapsed < 0, elapsed % _DAY, elapsed)
+            return np.where(elapsed < 0, elapsed % DAY, elapsed)
         return elapsed
 
     def format_duration(self, length: float) -> str:
@@ -249,7 +247,7 @@ def _consecutive_parts(columns: dict[str, pd.Series]) -> list[str]:
 def _find_time_of_day(clocks: list[Clock], date_parts: dict[str, pd.Series]) -> Clock | None:
     """Return the first clock that spans less than a day or, failing that, a column of hours."""
     for clock in clocks:
-        if np.ptp(clock.times) < _DAY:
+        if np.ptp(clock.times) < DAY:
             return clock
     if "hour" not in date_parts:
         return None
@@ -260,12 +258,12 @@ def _find_time_of_day(clocks: list[Clock], date_parts: dict[str, pd.Series]) -> 
 
 def _with_time_of_day(clock: Clock, time_of_day: Clock) -> Clock:
     """Add the time of day to a clock that counts whole days. Return any other clock as it is."""
-    if np.ptp(clock.times) < _DAY or np.ptp(clock.times % _DAY) != 0:
+    if np.ptp(clock.times) < DAY or np.ptp(clock.times % DAY) != 0:
         return clock
     return replace(
         clock,
         columns=clock.columns + time_of_day.columns,
-        times=clock.times + time_of_day.times % _DAY,
+        times=clock.times + time_of_day.times % DAY,
     )
 
 

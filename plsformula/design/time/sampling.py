@@ -32,6 +32,8 @@ _MAX_KNOT_SHARE = 0.55
 #: At least this share of the pieces must span several rows. A response that rests at 0, and moves
 #: in every other row, has few that do.
 _MIN_LONG_SHARE = 0.75
+#: A pattern, such as a label's changing at the knots, counts if it holds at this share of them.
+_MOST = 0.75
 #: The median jump of a held response must exceed the smallest by this factor. A rounded reading
 #: that moves slowly mostly changes by just one unit of its last digit.
 _MIN_JUMP = 1.5
@@ -141,7 +143,7 @@ class _Knots:
         """Tell whether a label, such as a batch's number, changes when a held response does."""
         changes = 1 + np.flatnonzero(np.diff(codes))
         n_shared = np.count_nonzero(np.isin(self.inner, changes))
-        return bool(n_shared > _MIN_LONG_SHARE * max(len(self.inner), len(changes)))
+        return bool(n_shared > _MOST * max(len(self.inner), len(changes)))
 
 
 def _find_knots(y: Floats, history: History, rows: Ints) -> _Knots | None:
@@ -172,7 +174,7 @@ def _find_knots(y: Floats, history: History, rows: Ints) -> _Knots | None:
     # A sawtooth, such as the day of the month, is straight too, but its pieces do not meet.
     slopes = np.abs(np.diff(y) / np.diff(times))
     steeper_by = (slopes[1:-1] - np.maximum(slopes[:-2], slopes[2:])) * np.diff(times)[1:-1]
-    if np.count_nonzero(steeper_by > tolerance) > len(starts) + (1 - _MIN_LONG_SHARE) * len(inner):
+    if np.count_nonzero(steeper_by > tolerance) > len(starts) + (1 - _MOST) * len(inner):
         return None
     return _Knots("interpolated", inner, _with_whole_ends(inner, starts, ends))
 
@@ -200,12 +202,12 @@ def _are_held_results(y: Floats, changes: Ints) -> bool:
     if not _are_few_and_apart(changes, len(y)):
         return False
     jumps = y[changes] - y[changes - 1]
-    if abs(np.sign(jumps).mean()) > _MIN_LONG_SHARE:  # The rows were sorted by the response.
+    if abs(np.sign(jumps).mean()) > _MOST:  # The rows were sorted by the response.
         return False
     if np.median(np.abs(jumps)) > _MIN_JUMP * np.abs(jumps).min():
         return True
     # Results with few digits also move by single units, but at regular times, and either way.
-    reverses_often = np.mean(jumps[1:] * jumps[:-1] < 0) > 1 - _MIN_LONG_SHARE
+    reverses_often = np.mean(jumps[1:] * jumps[:-1] < 0) > 1 - _MOST
     return bool(reverses_often) and _are_on_schedule(changes, least_spacing=4)
 
 

@@ -12,10 +12,11 @@ from plsformula import words
 from plsformula.design.table import cells
 from plsformula.design.table.labels import UNNAMED_FIRST_COLUMN
 from plsformula.design.table.source import DURATIONS, LAB_COLUMNS, READING_NOTES
+from plsformula.design.time.clocks import DAY
 from plsformula.design.time.readings import current_readings, lifetime
 from plsformula.errors import DataError, OptionError, ReadingWarning
 from plsformula.files.cells.values import normalise
-from plsformula.files.joining.timed import DAY, Timed
+from plsformula.files.joining.timed import Timed
 from plsformula.files.joining.widening import widen
 from plsformula.numerics.types import Ints
 

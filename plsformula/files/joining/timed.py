@@ -9,12 +9,10 @@ import pandas as pd
 from plsformula.design.table import cells
 from plsformula.design.table.date_order import DateOrder
 from plsformula.design.table.source import SourceTable
-from plsformula.design.time.clocks import Clock, declared_clock, find_clocks
+from plsformula.design.time.clocks import DAY, Clock, declared_clock, find_clocks
 from plsformula.errors import DataError
 from plsformula.numerics.types import Floats
 
-#: The seconds in a day.
-DAY = 86_400
 #: A zone at the end of a stamp, as in "14:30Z", "14:30 UTC" or "14:30+01:00".
 _ZONE = r":\d\d.*(?:Z|UTC|GMT|[+-]\d[\d:]*)\s*$"
 

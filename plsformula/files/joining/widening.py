@@ -87,7 +87,10 @@ def widen(
     if len(rows) < len(frame):
         notes.append(f"Skipped {words.count(len(frame) - len(rows), 'row')} without a tag or time.")
     if others := [name for name in frame if name not in (*layout, *timed.time_columns)]:
-        notes.append(f"Not used, so no reading is left out for it: {words.listing(others)}.")
+        notes.append(
+            "Each of these columns is ignored, so no reading is left out for it: "
+            f"{words.listing(others)}."
+        )
     return _with_times(timed, times, pd.DataFrame(columns, copy=False)), notes
 
 

@@ -105,11 +105,14 @@ class Page:
         summary = self._summarise_methods()
         featured = self._featured_method()
         effects = self._describe_effects()
+        test_set = None if test is None else Evaluation.of(featured.run.predictor, test)
         return fill_template(
             **self._answer_section(effects),
-            **self._prediction_and_caution_boxes(featured.run, bool(effects), reading_notes, test),
+            **self._prediction_and_caution_boxes(
+                featured.run, bool(effects), reading_notes, test_set
+            ),
             advice=advice,
-            **self._driver_and_prediction_plots(featured.run, effects, test),
+            **self._driver_and_prediction_plots(featured.run, effects, test_set),
             **self._methods_section(summary, featured),
             **self._diagnostics_section(featured.run),
             equation=appendix.model_equation(featured.run),
@@ -167,10 +170,14 @@ class Page:
         }
 
     def _prediction_and_caution_boxes(
-        self, run: AnyRun, has_drivers: bool, reading_notes: Sequence[str], test: Any
+        self,
+        run: AnyRun,
+        has_drivers: bool,
+        reading_notes: Sequence[str],
+        test_set: Evaluation | None,
     ) -> _Content:
         """Return the boxes "How well can it be predicted?" and "What could overturn this?"."""
-        test_results, test_problems = _judge_on_test_set(run, test)
+        test_results, test_problems = _judge_on_test_set(run, test_set)
         all_reading_notes = [*self._dataset.reading_notes, *reading_notes]
         shortfall = comparison.about_shortfall_of_drivers(self.compared) if self.compared else []
         cautions = opening.cautions(run, self.drivers, all_reading_notes, test_problems, shortfall)
@@ -180,7 +187,7 @@ class Page:
         }
 
     def _driver_and_prediction_plots(
-        self, run: AnyRun, effects: Sequence[EffectDescription], test: Any
+        self, run: AnyRun, effects: Sequence[EffectDescription], test_set: Evaluation | None
     ) -> _Content:
         """Return the sections "Each driver" and "Predictions of rows not seen"."""
         is_time_series = self.drivers.scheme.structure.is_time_series
@@ -190,7 +197,7 @@ class Page:
             "each_driver": pictures.of_each_driver(effects, is_time_series),
             "is_time_series": is_time_series,
             "confusion": confusion_matrices,
-            "prediction_pictures": pictures.of_predictions(run) + pictures.of_errors(run, test),
+            "prediction_pictures": pictures.of_predictions(run) + pictures.of_errors(run, test_set),
         }
 
     def _methods_section(self, summary: Summary, featured: Description) -> _Content:
@@ -218,9 +225,8 @@ class Page:
         }
 
 
-def _judge_on_test_set(run: AnyRun, test: Any) -> tuple[list[str], list[str]]:
-    """Return sentences on how a model did on any `test` rows, and then on what was wrong."""
-    if test is None:
+def _judge_on_test_set(run: AnyRun, test_set: Evaluation | None) -> tuple[list[str], list[str]]:
+    """Return sentences on how a model did on any `test_set` rows, and then on what was wrong."""
+    if test_set is None:
         return [], []
-    test_evaluation = Evaluation.of(run.predictor, test)
-    return evaluation.page_sentences(test_evaluation, run.uncertainty)
+    return evaluation.page_sentences(test_set, run.uncertainty)

@@ -15,7 +15,6 @@ that the Bayesian variable selection in `plsformula.drivers` finds to affect the
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from plsformula.analysis.comparison import Comparison
 from plsformula.analysis.drift import ErrorSeries
@@ -94,12 +93,11 @@ def of_predictions(run: AnyRun) -> list[Picture]:
     ]
 
 
-def of_errors(run: AnyRun, test: Any) -> list[Picture]:
-    """Draw a numeric model's errors in time order: on held-out rows, and on any `test` rows."""
+def of_errors(run: AnyRun, test_set: Evaluation | None) -> list[Picture]:
+    """Draw a numeric model's errors in time order: on held-out rows, and on any `test_set`."""
     response = run.dataset.response
     if response.family.has_classes or not run.selected:
         return []
-    test_set = None if test is None else Evaluation.of(run.predictor, test)
     pictures = []
     for column, name in enumerate(response.names[:_MAX_RESPONSES]):
         by_kind = {"held-out": ErrorSeries.of_held_out(run, column)}
