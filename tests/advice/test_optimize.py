@@ -161,6 +161,16 @@ def test_a_spare_sensor_moves_with_its_twin():
     assert best.gain == pytest.approx(best.settings["spare"] - data.a.mean(), rel=0.1)
 
 
+@pytest.mark.parametrize("n_others", [47, 48, 400])
+def test_a_mixture_keeps_its_total_in_a_wide_table(n_others):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.dirichlet([3, 3, 3], 300), columns=[*"abc"])
+    data = data.join(pd.DataFrame(rng.normal(size=(300, n_others))).add_prefix("x"))
+    result = fit(data.assign(y=10 * data.b + rng.normal(0, 0.2, 300)))
+    for vary in (None, [*"abc"]):
+        assert result.optimize(vary=vary).settings[[*"abc"]].sum() == pytest.approx(1)
+
+
 def test_a_mixture_keeps_its_total():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.dirichlet([3, 3, 3], 150), columns=[*"abc"])

@@ -7,7 +7,7 @@ the rarest settings tell least. Together the levers stay among the combinations 
 `plsformula.numerics.solvers.local_hulls`).
 """
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -25,7 +25,7 @@ from plsformula.drivers.projection import follows_recorded_values
 from plsformula.errors import OptionError, suggest_closest
 from plsformula.numerics.arrays.collinearity import are_near_copies
 from plsformula.numerics.arrays.preprocessing import are_elementwise
-from plsformula.numerics.types import Bools, Floats
+from plsformula.numerics.types import Bools, Floats, reciprocal
 
 #: The share of a lever's values at each end that is out of bounds, unless the user gives a limit.
 _RARE_SHARE = 0.025
@@ -162,24 +162,35 @@ def followers_of(variables: Variables, levers: Sequence[Lever]) -> list[Lever]:
             correlations = np.array([each.corr(pd.Series(other.values)) for each in moved])
             if other.name not in by_name and are_near_copies(correlations).any():
                 followers[other.name] = other
-    mixture = _in_exact_relation(variables)
+    mixture = _in_exact_relation(variables, by_name.keys())
     if by_name.keys() & set(mixture):
         others = [name for name in mixture if name not in by_name and name not in drivers]
         followers |= {other.name: other for other in levers_among(variables, others)}
     return list(followers.values())
 
 
-def _in_exact_relation(variables: Variables) -> list[str]:
-    """Name the numeric variables of which some sum is constant, as a mixture's total is."""
+def _in_exact_relation(variables: Variables, moved: Collection[str]) -> list[str]:
+    """Name the numeric variables of which some sum is constant, as a mixture's total is.
+
+    The parts of a mixture rise and fall against each other. So in a wide table, those columns are
+    searched that are most correlated with the `moved` ones.
+    """
     source = variables.dataset.source
     rows = np.sort(variables.kept_rows)
     names = [name for name in variables.terms_of if source.is_numeric[source.positions[name]]]
-    # Few rows always leave some sum constant.
-    if not 1 < len(names) <= min(_MAX_MIXTURE_COLUMNS, len(rows) - _MIN_SPARE_ROWS):
+    is_moved = np.array([name in moved for name in names], dtype=bool)
+    if len(names) < 2 or not is_moved.any():
         return []
     x = source.numbers(names, rows)
+    if len(names) > _MAX_MIXTURE_COLUMNS:
+        z = np.nan_to_num(x - pd.DataFrame(x).mean(axis=1).to_numpy()[:, None])
+        z *= reciprocal(np.linalg.norm(z, axis=1))[:, None]
+        closeness = np.abs(z[is_moved] @ z.T).max(axis=0)
+        closest = np.argsort(-closeness)[: min(_MAX_MIXTURE_COLUMNS, len(rows) // 2)]
+        names = [names[i] for i in np.sort(closest)]
+        x = x[np.sort(closest)]
     x = x[:, ~np.isnan(x).any(axis=0)]
-    if x.shape[1] < len(names) + _MIN_SPARE_ROWS:
+    if x.shape[1] < len(names) + _MIN_SPARE_ROWS:  # Few rows always leave some sum constant.
         return []
     varies = np.ptp(x, axis=1) > 0
     eigenvalues, vectors = np.linalg.eigh(np.atleast_2d(np.corrcoef(x[varies])))
