@@ -2,13 +2,13 @@
 
 Each step is one function, such as the standard normal variate, multiplicative scatter correction
 (MSC) or a Savitzky-Golay filter. `numerics.arrays.preprocessing` computes them and cites their
-sources. The record holds the function's name, the filter's options, and the reference spectrum that
-MSC learnt from the training rows.
+sources. The record holds the function's name, its options, and any reference spectrum that it
+learnt from the training rows.
 """
 
 import numpy as np
 
-from plsformula.numerics.arrays.preprocessing import Step, is_valid_savgol
+from plsformula.numerics.arrays.preprocessing import STEPS_WITH_REFERENCE, Step
 from plsformula.saving import schema
 
 
@@ -24,12 +24,14 @@ def unpack_step(saved: schema.Step, n_channels: int) -> Step:
 
     A record that cannot apply to such a spectrum comes from a damaged file, and raises ValueError.
     """
-    if saved.function == "savgol" and not is_valid_savgol(saved.options, n_channels):
-        raise ValueError(f"{saved.options} is not a valid window, order and derivative for savgol")
+    if not Step(saved.function, saved.options).suits(n_channels):
+        raise ValueError(f"{saved.options} are not valid options for {saved.function}")
 
     reference = None
-    if saved.function == "msc":
+    if saved.function in STEPS_WITH_REFERENCE:
         reference = np.array(saved.reference or [], dtype=np.float64)
         if len(reference) != n_channels:
-            raise ValueError(f"msc's reference has {len(reference)} values, and not {n_channels}")
+            raise ValueError(
+                f"{saved.function}'s reference has {len(reference)} values, and not {n_channels}"
+            )
     return Step(saved.function, saved.options, reference)

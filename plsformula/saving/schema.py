@@ -160,12 +160,16 @@ class Step(Record):
     Attributes
     ----------
     options
-        For the Savitzky-Golay filter: its window, its order and its derivative.
+        For the Savitzky-Golay filter: its window, its order and its derivative. For "detrend" and
+        "emsc": the order of the baseline. For "normalize": the norm.
     reference
-        For multiplicative scatter correction: the mean spectrum of the training rows.
+        For "msc" and "emsc": the mean spectrum of the training rows. For "pqn": their median.
     """
 
-    function: Literal["log", "log10", "sqrt", "snv", "msc", "savgol"]
+    function: Literal[
+        "log", "log10", "log2", "log1p", "sqrt",
+        "snv", "detrend", "msc", "emsc", "normalize", "pqn", "savgol",
+    ]  # fmt: skip
     options: tuple[NonNegativeInt, ...] = ()
     reference: list[float] | None = None
 

@@ -3,8 +3,14 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
+from chemotools.baseline import PolynomialCorrection
 from chemotools.derivative import SavitzkyGolay
-from chemotools.scatter import MultiplicativeScatterCorrection, StandardNormalVariate
+from chemotools.scale import NormScaler
+from chemotools.scatter import (
+    ExtendedMultiplicativeScatterCorrection,
+    MultiplicativeScatterCorrection,
+    StandardNormalVariate,
+)
 from hypothesis import given, settings
 from numpy.testing import assert_allclose
 from scipy.signal import savgol_filter
@@ -43,6 +49,60 @@ def test_the_steps_agree_with_chemotools():
     assert_allclose(columns(f"y ~ msc({X})", data), theirs, atol=1e-10)
     theirs = SavitzkyGolay(11, 2, 1, mode="interp").fit_transform(x)
     assert_allclose(columns(f"y ~ savgol({X}, 11, 2, deriv=1)", data), theirs, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("term", "theirs"),
+    [
+        ("detrend({})", PolynomialCorrection(order=2).fit_transform),
+        ("detrend({}, order=1)", PolynomialCorrection(order=1).fit_transform),
+        ("emsc({})", ExtendedMultiplicativeScatterCorrection().fit_transform),
+        ("emsc({}, 4)", ExtendedMultiplicativeScatterCorrection(order=4).fit_transform),
+        ("normalize({})", NormScaler(2).fit_transform),
+        ("normalize({}, norm=1)", NormScaler(1).fit_transform),
+        ("log2({})", np.log2),
+        ("log1p({})", np.log1p),
+    ],
+)
+def test_baselines_norms_and_logarithms_agree_with_chemotools_and_numpy(term, theirs):
+    data = spectra().drop(columns="temp")
+    for argument in (X, "."):
+        assert_allclose(columns(f"y ~ {term.format(argument)}", data), theirs(raw(data)), atol=1e-8)
+
+
+@settings(max_examples=10, deadline=None)
+@given(SEEDS)
+def test_pqn_undoes_a_dilution_that_a_few_large_changes_would_hide_from_the_total(seed):
+    rng = np.random.default_rng(seed)
+    peaks = np.tile(rng.lognormal(0, 1, 12), (21, 1))
+    peaks[:, :3] *= rng.lognormal(0, 2, (21, 3))
+    dilution = rng.uniform(0.2, 5, 21)
+    data = pd.DataFrame(peaks * dilution[:, None]).add_prefix("m").assign(y=rng.normal(size=21))
+    data.loc[4, "m1"] = np.nan
+    normalised = columns("y ~ pqn(.)", data, missing="impute")
+    assert np.argwhere(np.isnan(normalised)).tolist() == [[4, 1]]
+    # The unchanged peaks' reference is that of the median dilution.
+    assert_allclose(normalised[:, 3:], peaks[:, 3:] * np.median(dilution))
+
+
+@pytest.mark.parametrize("step", ["emsc", "pqn"])
+def test_a_reference_spectrum_is_learnt_from_each_folds_training_rows(step):
+    data, formula = spectra(), f"y ~ {step}({X})"
+    res = pf.PLS.from_formula(formula, data).fit(3, cv=4)
+    held_out = res.held_out
+    for _, fold in held_out.groupby("fold"):
+        refit = pf.PLS.from_formula(formula, data.drop(fold.index)).fit(3, cv=None)
+        assert_allclose(refit.predict(data.loc[fold.index]), fold["predicted"])
+
+
+def test_the_callers_own_normalize_is_used_on_a_single_column():
+    def normalize(values):
+        return values / 2
+
+    data = spectra()
+    model = pf.PLS.from_formula(f"y ~ normalize({X}) + normalize(temp)", data)
+    assert_allclose(np.linalg.norm(model.exog[:, 1:-1], axis=1), 1)
+    assert_allclose(model.exog[:, -1], normalize(data["temp"]))
 
 
 STEPS = {
@@ -164,6 +224,12 @@ def test_a_model_needs_its_whole_raw_spectrum_and_flags_a_flat_one(tmp_path):
         (f"y ~ msc({X}):temp", "learnt again in each fold"),
         (f"y ~ snv(1 / {X})", "is not a column, a span"),
         ("y ~ exp(.)", "may only stand"),
+        ("y ~ detrnd(.)", "unknown function 'detrnd'. Did you mean 'detrend'"),
+        ("y ~ snv(airpls(. - temp))", "unknown function 'airpls'"),
+        (f"y ~ airpls({X})", "unknown function 'airpls'"),
+        (f"y ~ normalize({X}, 3)", "The norm is 1 or 2"),
+        (f"y ~ emsc({X}, 11)", "order can be up to 10"),
+        (f"y ~ pqn({X}):temp", r"pqn\(\) is learnt again in each fold"),
     ],
 )
 def test_mistakes_are_explained(formula, message):

@@ -4,8 +4,10 @@
   ``savgol(X, 11, 2)`` they follow the set of columns X.
 - ``lag`` has how far to go back, and ``lags`` the longest lag and the step between lags. Each is a
   number of rows, or a time such as ``"30min"``.
-- ``span`` (a range of columns), ``snv`` (the standard normal variate) and ``msc`` (multiplicative
-  scatter correction) have none. They are listed so that a wrong call can be shown a right one.
+- ``detrend`` and ``emsc`` have the order of the polynomial that they take for a baseline, and
+  ``normalize`` has the norm by which it divides.
+- ``span`` (a range of columns), ``snv``, ``msc`` and ``pqn`` have none. They are listed so that a
+  wrong call can be shown a right one.
 
 The arithmetic is elsewhere: in `numerics.arrays.preprocessing`, with its sources, and in `derived`.
 """
@@ -20,7 +22,8 @@ from plsformula.design.formula.placeholders import PlaceholderTable
 from plsformula.design.time.durations import parse_duration, round_step
 from plsformula.errors import FormulaError
 from plsformula.numerics.arrays.preprocessing import (
-    MAX_SAVGOL_ORDER,
+    MAX_POLYNOMIAL_ORDER,
+    Step,
     highest_accurate_order,
     is_valid_savgol,
 )
@@ -50,6 +53,10 @@ SIGNATURES = {
     "span": Signature({}, "span(first, last), with two columns' names"),
     "snv": Signature({}, "snv(span(first, last))"),
     "msc": Signature({}, "msc(span(first, last))"),
+    "detrend": Signature({"order": 2}, "detrend(span(first, last)) or detrend(X, order=1)"),
+    "emsc": Signature({"order": 2}, "emsc(span(first, last)) or emsc(X, order=4)"),
+    "normalize": Signature({"norm": 2}, "normalize(X), or normalize(X, norm=1) for the total area"),
+    "pqn": Signature({}, "pqn(span(first, last))"),
     "savgol": Signature({"window": None, "order": None, "deriv": 0}, "savgol(X, 11, 2, deriv=1)"),
     "lag": Signature({"k": 1}, 'lag(x, 3), for 3 rows earlier, or lag(x, "30min")'),
     # "most" is the longest lag.
@@ -125,13 +132,14 @@ class OptionReader:
         """Return the value of an argument, or raise ValueError if it is not a constant."""
         return ast.literal_eval(inline_caller_objects(ast.Expression(argument), self._namespace))
 
-    def check_filter(self, call: ast.Call, options: tuple[int, ...], n_columns: int) -> None:
+    def _check_filter(self, call: ast.Call, options: tuple[int, ...], n_columns: int) -> None:
         """Refuse the options of a Savitzky-Golay filter that is undefined or inaccurate."""
         if not is_valid_savgol(options, n_columns):
             raise self.usage_error(
                 call,
                 f"The window must be odd, above the order, and at most the {n_columns:,} "
-                f"columns. The order can be up to {MAX_SAVGOL_ORDER}, and deriv up to the order. ",
+                f"columns. The order can be up to {MAX_POLYNOMIAL_ORDER}, and deriv up to the "
+                "order. ",
             )
         window, order, _ = options
         highest_order = highest_accurate_order(window)
@@ -141,6 +149,16 @@ class OptionReader:
                 f"With a window of {window}, rounding errors swamp any order above "
                 f"{highest_order}. Lower the order or the window. ",
             )
+
+    def check_step(self, call: ast.Call, step: Step, n_columns: int) -> None:
+        """Refuse the options of a preprocessing step that has no result for so many columns."""
+        if step.function == "savgol":
+            self._check_filter(call, step.options, n_columns)
+        elif not step.suits(n_columns):
+            highest_order = min(MAX_POLYNOMIAL_ORDER, n_columns - 2)
+            is_norm = step.function == "normalize"
+            limit = "The norm is 1 or 2" if is_norm else f"The order can be up to {highest_order}"
+            raise self.usage_error(call, f"{limit}. ")
 
     def usage_error(self, call: ast.Call, reason: str = "") -> FormulaError:
         """Return the error for a wrong call, with an example. Any `reason` must end in a space."""

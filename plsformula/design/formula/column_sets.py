@@ -1,4 +1,4 @@
-"""Parsing the formula's functions of column sets: span, snv, msc, savgol, lag and lags.
+"""Parsing the formula's functions of column sets: span, lag, lags, and steps such as snv.
 
 An ordinary transform, such as ``log(a)``, is one term and is evaluated as Python code. These
 functions are different. Each stands for a set of columns, and every column of the set becomes a
@@ -6,8 +6,8 @@ term of its own. They are resolved while the formula is parsed: the call is repl
 placeholder, and the columns that it asks for are recorded. No values are computed here; the module
 `derived` does that.
 
-``log``, ``log10`` and ``sqrt`` are treated in the same way if their argument is a set of columns,
-as in ``log10(span(a, z))``.
+The logarithms and ``sqrt`` are treated in the same way if their argument is a set of columns, as
+in ``log10(span(a, z))``.
 """
 
 import ast
@@ -17,23 +17,33 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from plsformula import words
 from plsformula.design.formula import channel_names
 from plsformula.design.formula.call_options import SIGNATURES, OptionReader
 from plsformula.design.formula.derived import DerivedColumns
-from plsformula.design.formula.functions import means_caller_object
+from plsformula.design.formula.functions import is_defined, means_caller_object
 from plsformula.design.formula.placeholders import DOT, PLACEHOLDER, PlaceholderTable
 from plsformula.design.formula.spectrum import Spectrum
 from plsformula.design.table.cells import Kind, classify_from_sample
 from plsformula.design.table.limits import check_term_count
 from plsformula.design.table.source import SourceTable
 from plsformula.design.time.lags import Lag
-from plsformula.errors import FormulaError
-from plsformula.numerics.arrays.preprocessing import ELEMENTWISE_TRANSFORMS, Step
+from plsformula.errors import FormulaError, suggest_closest
+from plsformula.numerics.arrays.preprocessing import (
+    ELEMENTWISE_TRANSFORMS,
+    WHOLE_SPECTRUM_STEPS,
+    Step,
+)
 
 #: Matches the start of a call that may stand for a set of columns.
 COLUMN_SET_CALL = re.compile(
     rf"(?<![\w.])({'|'.join([*SIGNATURES, *ELEMENTWISE_TRANSFORMS])})\s*\("
 )
+#: The functions that take a set of columns, such as ``.``, and give another.
+_SET_FUNCTIONS = ("lags", *WHOLE_SPECTRUM_STEPS, *ELEMENTWISE_TRANSFORMS)
+_SET_FUNCTIONS_IN_WORDS = words.listing(_SET_FUNCTIONS, len(_SET_FUNCTIONS))
+#: Steps after which users name functions of their own. On a single column, theirs is meant.
+_COMMON_NAMES = ("detrend", "emsc", "normalize", "pqn")
 
 
 @dataclass(frozen=True)
@@ -176,18 +186,38 @@ class ColumnSetResolver(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         """Replace a call by a placeholder if it stands for columns, or else look inside it."""
-        function = ast.unparse(node.func)
-        if function not in SIGNATURES and not self._is_elementwise_call_on_set(node):
+        if not self._stands_for_columns(node):
+            self._check_function_is_known(node)
             self.generic_visit(node)
             return node
         columns = self._resolve(node)
         names = self._register(columns)
         # A single lag is an ordinary column, so one transform can combine several of them.
-        is_single_lag = function == "lag" and len(names) == 1
+        is_single_lag = ast.unparse(node.func) == "lag" and len(names) == 1
         key = names[0] if is_single_lag else self._as_written(node)
         if key not in names:
             self.column_sets[key] = replace(columns, names=names, pending_steps=())
         return ast.Name(self._placeholders.register(key))
+
+    def _stands_for_columns(self, call: ast.Call) -> bool:
+        """Tell whether a call is one of the formula's own functions of a set of columns."""
+        function = ast.unparse(call.func)
+        if function not in SIGNATURES:
+            return self._is_elementwise_call_on_set(call)
+        if function in _COMMON_NAMES and callable(self._namespace.get(function)):
+            return bool(call.args) and self._is_column_set(call.args[0])
+        return True
+
+    def _check_function_is_known(self, call: ast.Call) -> None:
+        """Refuse a call on a set of columns if nothing has its function's name."""
+        match call:
+            case ast.Call(ast.Name(name), [argument, *_]) if self._is_column_set(argument):
+                if name not in _SET_FUNCTIONS and not is_defined(name, self._namespace):
+                    raise FormulaError(
+                        f"{self._as_written(call)} uses the unknown function {name!r}."
+                        f"{suggest_closest(name, _SET_FUNCTIONS)} The functions of several "
+                        f"columns are {_SET_FUNCTIONS_IN_WORDS}."
+                    )
 
     def _is_elementwise_call_on_set(self, call: ast.Call) -> bool:
         """Tell whether a call is the formula's own logarithm or root of a set of columns."""
@@ -208,8 +238,8 @@ class ColumnSetResolver(ast.NodeTransformer):
                 return name == DOT
             case ast.BinOp(left, ast.Sub()):
                 return DOT in ast.unparse(left)
-            case ast.Call(ast.Name("span" | "snv" | "msc" | "savgol")):
-                return True
+            case ast.Call(ast.Name(name)) if name == "span" or name in WHOLE_SPECTRUM_STEPS:
+                return self._stands_for_columns(node)
             case ast.Call(ast.Name()):
                 return self._is_elementwise_call_on_set(node)
         return False
@@ -229,7 +259,7 @@ class ColumnSetResolver(ast.NodeTransformer):
                 return self._span(self._span_end(first), self._span_end(last))
             case ast.Call(ast.Name("lag" | "lags"), [argument, *_]):
                 return self._lagged(self._resolve(argument), node)
-            case ast.Call(ast.Name("snv" | "msc" | "savgol"), [argument, *_]):
+            case ast.Call(ast.Name(name), [argument, *_]) if name in WHOLE_SPECTRUM_STEPS:
                 return self._preprocessed(self._resolve(argument), node)
             case ast.Call(ast.Name(name), [argument], []) if name in ELEMENTWISE_TRANSFORMS:
                 # In log(a + b) the sum is arithmetic, which is refused below, and not a union.
@@ -238,6 +268,8 @@ class ColumnSetResolver(ast.NodeTransformer):
                     return replace(columns, pending_steps=(*columns.pending_steps, Step(name)))
             case ast.Call(ast.Name(name)) if name in SIGNATURES:
                 raise self._options.usage_error(node)
+            case ast.Call():
+                self._check_function_is_known(node)
         raise FormulaError(
             f"{self._as_written(node)} is not a column, a span or '.', so it cannot be prepared or "
             "lagged. Put arithmetic outside, as in I(lag(a, 2) * b), or add it to the table."
@@ -310,9 +342,9 @@ class ColumnSetResolver(ast.NodeTransformer):
         return ColumnSet(names)
 
     def _preprocessed(self, columns: ColumnSet, call: ast.Call) -> ColumnSet:
-        """Resolve a call of ``snv``, ``msc`` or ``savgol`` on the given columns."""
+        """Resolve a call of a step such as ``snv`` or ``savgol`` on the given columns."""
         function = ast.unparse(call.func)
-        options = self._options.read(call)
+        step = Step(function, self._options.read(call))
         channels = columns.names
         if columns.from_dot:
             # In y ~ snv(.) + temp, the temperature is not part of the spectrum.
@@ -320,11 +352,10 @@ class ColumnSetResolver(ast.NodeTransformer):
             channel_names.check_single_spectrum(channels, function)
         if not self._are_table_columns(channels) or len(channels) < 2:
             raise self._options.usage_error(call, "It takes several of the table's own columns. ")
+        self._options.check_step(call, step, len(channels))
         if function == "savgol":
-            self._options.check_filter(call, options, len(channels))
             channel_names.check_channels_are_adjacent(channels, self._table.names)
-        steps = (*columns.pending_steps, Step(function, options))
-        return replace(columns, names=channels, pending_steps=steps)
+        return replace(columns, names=channels, pending_steps=(*columns.pending_steps, step))
 
     def _lagged(self, columns: ColumnSet, call: ast.Call) -> ColumnSet:
         """Resolve a call of ``lag`` or ``lags`` on the given columns."""
@@ -361,6 +392,14 @@ class ColumnSetResolver(ast.NodeTransformer):
         return self._placeholders.as_written(ast.unparse(node))
 
 
+def misplaced_dot_error() -> FormulaError:
+    """Return the error for a ``.`` on the left side, or in a function of a single column."""
+    return FormulaError(
+        "'.' may only stand on the right side of the formula: alone, or in one of "
+        f"{_SET_FUNCTIONS_IN_WORDS}."
+    )
+
+
 def _without(names: Sequence[str], excluded: Collection[str]) -> list[str]:
     """Return the names that are not excluded, in their order."""
     excluded = set(excluded)
@@ -375,11 +414,12 @@ def preprocessed_name_formatter(steps: Sequence[Step]) -> Callable[[str], str]:
     prefix = ""
     suffix = ""
     for step in steps:
-        # Only savgol has options: the window, the order and the derivative.
-        for value in step.options[:2]:
-            suffix += f", {value}"
-        if any(step.options[2:]):
-            suffix += f", deriv={step.options[2]}"
+        defaults = SIGNATURES[step.function].defaults if step.options else {}
+        for (name, default), value in zip(defaults.items(), step.options, strict=True):
+            if default is None:
+                suffix += f", {value}"
+            elif value != default:
+                suffix += f", {name}={value}"
         prefix = f"{step.function}({prefix}"
         suffix += ")"
     return lambda name: f"{prefix}{name}{suffix}"

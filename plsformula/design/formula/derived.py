@@ -187,9 +187,9 @@ class DerivedColumns:
     def fold_preprocessing(
         self, table: SourceTable, rows: Ints, column_names: list[str]
     ) -> list[FoldPreprocessing]:
-        """Return what cross-validation needs to fit MSC again on each training set.
+        """Return what cross-validation needs to learn a reference spectrum in each training set.
 
-        Without that, held-out rows would contribute to MSC's mean spectrum. `column_names` are the
+        Without that, held-out rows would contribute to that reference. `column_names` are the
         full names of the design matrix's columns, such as ``msc(900 nm)``.
         """
         to_refit = []
@@ -204,6 +204,11 @@ class DerivedColumns:
             to_refit.append(FoldPreprocessing(raw, spectrum.steps, channels, columns))
         return to_refit
 
+    @property
+    def scatter_correction(self) -> str | None:
+        """The name of the formula's first step that is MSC or its extended form, if it has one."""
+        return next(filter(None, (spectrum.scatter_correction for spectrum in self.spectra)), None)
+
     def rows_msc_cannot_correct(self, table: SourceTable, rows: Ints) -> Ints:
         """Return the training rows whose spectra are too unlike the mean for MSC to correct.
 
@@ -211,7 +216,7 @@ class DerivedColumns:
         """
         is_uncorrectable = np.zeros(len(rows), dtype=bool)
         for spectrum in self.spectra:
-            if not spectrum.is_stateful:
+            if spectrum.scatter_correction is None:
                 continue
             raw = table.numbers(spectrum.inputs, rows)
             fitted, _ = spectrum.fit_transform(raw, np.arange(len(rows)), table.frame.index[rows])
@@ -220,9 +225,9 @@ class DerivedColumns:
         if is_uncorrectable.mean() > MAX_DROPPED_SHARE:
             first_row = cells.row_name(table.frame.index, rows[is_uncorrectable.argmax()])
             raise DataError(
-                f"msc() cannot correct {is_uncorrectable.sum():,} of {len(rows):,} rows, the first "
-                f"in {first_row}, as they do not follow the mean spectrum. Use snv(), or apply "
-                "msc() to the raw spectra."
+                f"{self.scatter_correction}() cannot correct {is_uncorrectable.sum():,} of "
+                f"{len(rows):,} rows, the first in {first_row}, as they do not follow the mean "
+                f"spectrum. Use snv(), or apply {self.scatter_correction}() to the raw spectra."
             )
         return np.asarray(rows[is_uncorrectable])
 

@@ -23,7 +23,12 @@ from itertools import chain
 from typing import Any
 
 from plsformula.design.formula import term_algebra
-from plsformula.design.formula.column_sets import COLUMN_SET_CALL, ColumnSet, ColumnSetResolver
+from plsformula.design.formula.column_sets import (
+    COLUMN_SET_CALL,
+    ColumnSet,
+    ColumnSetResolver,
+    misplaced_dot_error,
+)
 from plsformula.design.formula.derived import DerivedColumns
 from plsformula.design.formula.expression import Expression
 from plsformula.design.formula.functions import is_defined
@@ -151,7 +156,7 @@ def parse(
     # Some derived columns may have been removed again by a minus sign.
     predictor_columns = columns_of(terms)
     derived = derived.restricted_to([*response_columns, *predictor_columns])
-    _check_msc_can_be_refitted(derived, responses, terms)
+    _check_references_can_be_refitted(derived, responses, terms)
     labels = registry.display_labels(predictor_columns)
     return Formula(responses, terms, named_columns, derived=derived, labels=labels)
 
@@ -207,12 +212,12 @@ def _check_no_response_is_a_predictor(
             )
 
 
-def _check_msc_can_be_refitted(
+def _check_references_can_be_refitted(
     derived: DerivedColumns, responses: list[Term], terms: list[Term]
 ) -> None:
-    """Refuse multiplicative scatter correction (MSC) unless each result is a term of its own.
+    """Refuse a step that learns a reference, as MSC does, unless each result is a term of its own.
 
-    Cross-validation fits MSC again in each fold and overwrites those columns of the design matrix.
+    Cross-validation fits it again in each fold and overwrites those columns of the design matrix.
     It does not recompute anything that was made from them.
     """
     compound_terms = [term for term in terms if not _is_plain_column(term)]
@@ -221,8 +226,9 @@ def _check_msc_can_be_refitted(
     for spectrum in derived.spectra:
         if spectrum.is_stateful and not used_further.isdisjoint(spectrum.outputs):
             raise FormulaError(
-                "msc() is learnt again in each fold, so it cannot be a response, or inside a lag, "
-                "an interaction or arithmetic. Use snv() there."
+                f"{spectrum.scatter_correction or 'pqn'}() is learnt again in each fold, so it "
+                "cannot be a response, or inside a lag, an interaction or arithmetic. Use snv() "
+                "or normalize() there."
             )
 
 
@@ -361,10 +367,7 @@ class _Parser:
         if not PLACEHOLDER.fullmatch(code):
             code = self._translate(code)
         if DOT in code:
-            raise FormulaError(
-                "'.' may only stand on the right side of the formula: alone, or in lags, snv, msc, "
-                "savgol, log, log10 or sqrt."
-            )
+            raise misplaced_dot_error()
 
         names = self._placeholders.names_in(code)
         set_name = self._find_column_set(names)
@@ -410,7 +413,7 @@ class _Parser:
         # The ends of a range of columns, span(first, last), may be numbers, with no placeholders.
         has_columns = bool(PLACEHOLDER.search(code)) or DOT in code or "span(" in code
         self._check_free_names(code, has_columns)
-        if COLUMN_SET_CALL.search(code):
+        if DOT in code or COLUMN_SET_CALL.search(code):
             return ast.unparse(self.resolver.visit(ast.parse(code, mode="eval")))
         if not has_columns:
             raise FormulaError(f"{code} uses no column of the data. Add it to the table first.")

@@ -1,11 +1,7 @@
 """A set of columns that a formula preprocesses together, such as ``snv(span(a, z))``.
 
-The preprocessing steps are the standard normal variate (``snv``; Barnes, Dhanoa and Lister, 1989,
-Applied Spectroscopy), multiplicative scatter correction (``msc``; Geladi, MacDougall and Martens,
-1985, Applied Spectroscopy), the Savitzky-Golay filter (``savgol``; Savitzky and Golay, 1964,
-Analytical Chemistry), and elementwise logarithms and roots.
-
-Their arithmetic is in `numerics.arrays.preprocessing`. This module ties it to named columns, and
+The steps, such as the standard normal variate (``snv``) and the Savitzky-Golay filter (``savgol``),
+are computed and cited in `numerics.arrays.preprocessing`. This module ties them to columns, and
 explains why a row has no result. Arrays are (channels, rows). In a preprocessed array, NaN is a
 missing value, and infinity marks a value that is undefined, such as the logarithm of 0.
 """
@@ -18,7 +14,13 @@ import pandas as pd
 
 from plsformula.design.table import cells
 from plsformula.errors import DataError
-from plsformula.numerics.arrays.preprocessing import Step, are_elementwise, preprocess
+from plsformula.numerics.arrays.preprocessing import (
+    SCATTER_CORRECTIONS,
+    STEPS_WITH_REFERENCE,
+    Step,
+    are_elementwise,
+    preprocess,
+)
 from plsformula.numerics.types import Bools, Floats, Ints
 
 
@@ -42,8 +44,14 @@ class Spectrum:
 
     @property
     def is_stateful(self) -> bool:
-        """Whether a step learns from the training rows. Only MSC does: it uses their mean."""
-        return any(step.function == "msc" for step in self.steps)
+        """Whether a step learns from the training rows. MSC uses their mean, for one."""
+        return any(step.function in STEPS_WITH_REFERENCE for step in self.steps)
+
+    @property
+    def scatter_correction(self) -> str | None:
+        """The name of its first step that is MSC or its extended form, if it has one."""
+        functions = (step.function for step in self.steps)
+        return next((name for name in functions if name in SCATTER_CORRECTIONS), None)
 
     def restricted_to(self, names: Collection[str]) -> "Spectrum | None":
         """Return the least that is needed for the outputs in `names`, or None if it has none."""
@@ -51,7 +59,7 @@ class Spectrum:
         if not wanted:
             return None
         if not are_elementwise(self.steps):
-            return self  # SNV, MSC and the filter need every channel to compute any.
+            return self  # The other steps need every channel to compute any.
         return Spectrum(
             inputs=[self.inputs[j] for j in wanted],
             steps=self.steps,
@@ -98,8 +106,13 @@ class Spectrum:
         if are_elementwise([step]):
             column = self.inputs[is_undefined.argmax()]
             after_previous_step = f", after {self.steps[k - 1].function}()," if k > 0 else ""
-            cause = f"column {column!r}{after_previous_step} is not above 0"
-        elif step.function == "msc":
+            least = -1 if step.function == "log1p" else 0
+            cause = f"column {column!r}{after_previous_step} is not above {least}"
+        elif step.function == "normalize":
+            cause = "the spectrum is 0 throughout"
+        elif step.function == "pqn":
+            cause = "half of the spectrum or more is 0, or opposite in sign to the median spectrum"
+        elif step.function in SCATTER_CORRECTIONS:
             cause = "the spectrum is flat, or does not follow the mean spectrum"
         else:
             cause = "the spectrum is flat"

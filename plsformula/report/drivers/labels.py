@@ -14,11 +14,12 @@ import pandas as pd
 from plsformula import words
 from plsformula.design.dataset import Dataset
 from plsformula.drivers.findings import Finding
+from plsformula.numerics.arrays.preprocessing import ELEMENTWISE_TRANSFORMS, WHOLE_SPECTRUM_STEPS
 from plsformula.report.parts import bands
 
 #: Functions that a formula can apply to many columns at once, as in ``snv(.)``. The results keep
 #: their columns' names but not their units, so a report must not quote them in those units.
-PREPROCESSING_FUNCTIONS = ("log", "log10", "sqrt", "snv", "msc", "savgol")
+PREPROCESSING_FUNCTIONS = (*ELEMENTWISE_TRANSFORMS, *WHOLE_SPECTRUM_STEPS)
 
 #: The most terms that a name lists one by one. With more, adjacent terms are written as ranges.
 _MAX_TERMS_SPELT_OUT = 4

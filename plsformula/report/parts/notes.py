@@ -58,11 +58,10 @@ def about_unused_rows(dataset: Dataset) -> list[str]:
     notes += _about_rows_between_samples(dataset)
     notes += _about_rows_lost_to_lags(dataset)
     if len(dataset.uncorrectable_rows):
-        # msc() is the formula's function for multiplicative scatter correction.
         rows = words.row_names(dataset.source_index, dataset.uncorrectable_rows)
         notes.append(
-            f"Not used: {rows}. msc() divides a spectrum by its slope on the mean spectrum, and "
-            "there that slope is near 0 or negative."
+            f"Not used: {rows}. {dataset.derived.scatter_correction}() divides a spectrum by its "
+            "slope on the mean spectrum, and there that slope is near 0 or negative."
         )
     if dataset.n_dropped:
         notes.append(_dropped_rows_note(dataset))
