@@ -2,8 +2,8 @@
 
 The variable selection methods are partial least squares (`PLS`), the `Lasso`, `Stepwise`
 regression and a Bayesian spike-and-slab regression (`SpikeSlab`). `VariableSelection` runs and
-compares them. As in statsmodels, a model is built from a formula and a table, and ``fit()``
-returns its results:
+compares them, and `Calibration` predicts from spectra. As in statsmodels, a model is built from a
+formula and a table, and ``fit()`` returns its results:
 
 >>> res = plsformula.VariableSelection.from_formula("yield ~ .", data=df).fit()
 >>> print(res.summary())
@@ -30,6 +30,7 @@ from plsformula.errors import (
 from plsformula.files.joining.join import join_by_time
 from plsformula.files.reading import read
 from plsformula.models.advice import Optimum
+from plsformula.models.calibration import Calibration, CalibrationResults
 from plsformula.models.comparison import VariableSelection, VariableSelectionResults
 from plsformula.models.lasso import Lasso, LassoResults
 from plsformula.models.orthogonal import OrthogonalResults
@@ -43,6 +44,8 @@ from plsformula.version import __version__ as __version__
 
 __all__ = [
     "PLS",
+    "Calibration",
+    "CalibrationResults",
     "DataError",
     "FormulaError",
     "InputError",

@@ -102,10 +102,14 @@ def run_jobs(
             return progress.collect_with_progress(
                 _in_joblib(function, jobs, n_jobs), len(jobs), label
             )
-        max_threads = _MAX_CELLS_AT_ONCE // cells if cells >= MIN_CELLS_FOR_THREADS else 1
         return progress.collect_with_progress(
-            in_threads(function, jobs, max_threads), len(jobs), label
+            in_threads(function, jobs, threads_for(cells)), len(jobs), label
         )
+
+
+def threads_for(cells: int) -> int:
+    """Return the most threads that may each work on a table of so many cells."""
+    return _MAX_CELLS_AT_ONCE // cells if cells >= MIN_CELLS_FOR_THREADS else 1
 
 
 def in_threads(

@@ -96,6 +96,11 @@ class Run(Generic[P, F]):
         return self.fit.shortlist(self.dataset.matrices.terms)
 
     @property
+    def linear_part(self) -> LinearModel:
+        """The model whose coefficients of the candidate columns are tabulated and plotted."""
+        return self.fit.linear
+
+    @property
     def on_link_scale(self) -> LinearModel:
         """The coefficients on the link scale, such as log odds, where methods can be compared."""
         return self.fit.link.linear_predictor(self.fit.linear)
@@ -103,7 +108,7 @@ class Run(Generic[P, F]):
     def std_coef(self, response: Hashable = None) -> pd.Series:
         """Return the standardised coefficients for the named response, by default the first."""
         position = self.dataset.response.position(response)
-        return pd.Series(self.fit.linear.std_coef[position], self.dataset.columns)
+        return pd.Series(self.linear_part.std_coef[position], self.dataset.columns)
 
     @cached_property
     def effect_sizes(self) -> Floats:
@@ -416,7 +421,7 @@ class Run(Generic[P, F]):
         sum is well determined even where collinearity leaves its parts poorly determined.
         """
         signs = clusters.signs
-        return np.array([clusters.pool(coef * signs) * signs for coef in self.fit.linear.std_coef])
+        return np.array([clusters.pool(coef * signs) * signs for coef in self.linear_part.std_coef])
 
     def cluster_table(self, clusters: Clusters) -> pd.DataFrame:
         """Return a table of the clusters of two or more columns, with their joint coefficients."""

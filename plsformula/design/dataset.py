@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from plsformula.design.formula.column_sets import preprocessed_name_formatter
@@ -237,11 +238,21 @@ class Dataset:
         return find_spectral_axis(self.design, self.derived, self.matrices.x)
 
     @property
+    def has_spectrum(self) -> bool:
+        """Whether the candidates are a spectrum, perhaps with some other columns."""
+        return self.axis is not None and bool(self.axis.is_spectrum)
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        """The numbers of the candidate columns that lie along the `axis`, in its order."""
+        if self.axis is None:
+            return ()
+        return tuple(np.flatnonzero(self.columns.isin(self.axis.positions.index)).tolist())
+
+    @property
     def reports_bands(self) -> bool:
         """Whether results are reported by bands of adjacent wavelengths or lags, not singly."""
-        if self.derived.lags:
-            return True
-        return self.axis is not None and bool(self.axis.is_spectrum)
+        return bool(self.derived.lags) or self.has_spectrum
 
     def source_columns_of(self, term: int) -> list[str]:
         """Return the columns of the user's table from which a term is made."""

@@ -5,7 +5,7 @@ record, from `plsformula.analysis`, of one method's data, folds, options and fit
 compute little. They check arguments, and pass each question on to `analysis`, `report` or `saving`.
 
 - `model` has what all models share, and `table` is the registry of methods.
-- `pls`, `lasso`, `stepwise` and `spikeslab` each have one method's model and result.
+- `pls`, `lasso`, `stepwise`, `spikeslab` and `calibration` each have one method's classes.
 - `results` has what those results share, and `comparison` runs several methods together.
 - `base`, `fitted`, `prediction` and `drivers` have the base classes of the results.
 - `saved` has the model that is loaded from a file.
@@ -15,5 +15,5 @@ from importlib import import_module
 
 # Importing a method's module registers it. This order is that in which the methods are listed to
 # users, so it is a loop, which an import sorter cannot rearrange.
-for _module in ("pls", "lasso", "stepwise", "spikeslab"):
+for _module in ("pls", "lasso", "stepwise", "spikeslab", "calibration"):
     import_module(f"{__name__}.{_module}")

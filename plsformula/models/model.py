@@ -244,7 +244,7 @@ class Model:
         -------
         Simulation
         """
-        procedures = {name: METHODS[name].build({}) for name in method_names(methods)}
+        procedures = {name: METHODS[name].build({}, self.dataset) for name in method_names(methods)}
         # PLS on the real response supplies the folds, and the default level of noise.
         (pls,) = self.fit_procedures({"pls": PLSProcedure()}, DEFAULT_CV, rng)
         assert isinstance(pls, PLSRun)

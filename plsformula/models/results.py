@@ -69,7 +69,7 @@ class Results(BaseResults, FittedMixin, Generic[RunT]):
     @property
     def std_params(self) -> pd.Series:
         """The standardised coefficients: the response's change in SDs, per SD of a column."""
-        return self._label(self.run.fit.linear.std_coef, self._dataset.columns)
+        return self._label(self.run.linear_part.std_coef, self._dataset.columns)
 
     @property
     def selected(self) -> list[Hashable]:
@@ -135,7 +135,7 @@ class Results(BaseResults, FittedMixin, Generic[RunT]):
 
         Each method adds its own statistics, such as PLS's `vip`.
         """
-        linear = self.run.fit.linear
+        linear = self.run.linear_part
         response = self._dataset.response
         columns = {
             "selected": self.run.is_column_selected,

@@ -30,7 +30,7 @@ from plsformula.report.parts.description import Description, describe
 #: multicollinearity is present".
 CLASSICAL_METHODS = ("vip", "beta", "lasso", "stepwise")
 #: The fields of a procedure that `Method.build` fills in itself, and that users cannot set.
-_INTERNAL_FIELDS = ("pls", "method")
+_INTERNAL_FIELDS = ("pls", "method", "channels")
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,10 @@ class Method:
     title : str
         What it is called in a heading, such as "Lasso".
     procedure : type
-        A dataclass whose fields are the method's options, and whose ``fit(sample)`` fits it. Four
+        A dataclass whose fields are the method's options, and whose ``fit(sample)`` fits it. Five
         field names are special. ``pls`` is given a `PLSProcedure` with PLS's options, ``method``
-        the method's name, ``seed`` the fit's seed, and ``keep`` the numbers of the terms named.
+        the method's name, ``seed`` the fit's seed, ``keep`` the numbers of the terms named, and
+        ``channels`` those of the columns that are a spectrum.
     results : callable
         Makes the public result from a model and a run.
     run : type
@@ -114,7 +115,7 @@ class Method:
         options : mapping
             The options given for this method. One that it does not have raises `OptionError`.
         dataset : Dataset, optional
-            Needed only to find the terms that the option ``keep`` names.
+            Needed only to find a spectrum, and the terms that the option ``keep`` names.
         **shared
             Options given for all the methods, such as ``rule`` and ``seed``. Any that it does not
             have are ignored, and `options` override them.
@@ -135,6 +136,8 @@ class Method:
         if "keep" in values:
             assert dataset is not None
             values["keep"] = term_numbers(values["keep"], dataset)
+        if dataset is not None and "channels" in _field_names(self.procedure):
+            values["channels"] = dataset.channels
         procedure: Procedure = self.procedure(**_subset(values, _field_names(self.procedure)))
         return procedure
 
@@ -178,13 +181,16 @@ def method_of(run: AnyRun) -> Method:
 def default_methods(dataset: Dataset) -> list[str]:
     """Return the names of the methods that a comparison runs on a dataset, unless it is told.
 
-    They are the classical methods that can take its response, and SpikeSlab where it can run.
+    They are the classical methods that can take its response, SpikeSlab where it can run, and the
+    calibration for a spectrum.
     """
     names = [name for name in CLASSICAL_METHODS if METHODS[name].takes(dataset.response)]
     data = dataset.matrices
     is_one_numeric = METHODS["spikeslab"].takes(dataset.response) and data.family.is_least_squares
     if is_one_numeric and not SpikeSlabProcedure.size_limit_message(data.terms):
         names.append("spikeslab")
+    if dataset.has_spectrum:
+        names.append("calibration")
     return names
 
 

@@ -1,7 +1,7 @@
 """Convert a fit's basis expansion to its record in a model file, and back.
 
 A basis expansion is a set of columns that a method derived from the predictors: hinges such as
-max(x - knot, 0), steps, parabolas, products, or a preprocessed spectrum (see
+max(x - knot, 0), steps, parabolas, products, a preprocessed spectrum or its scores' products (see
 `numerics.arrays.basis_expansion`). The record holds each function's definition, and each derived
 column's training mean and coefficients. To *pack* is to make the record, and to *unpack* is to
 rebuild the expansion from it.
@@ -20,6 +20,7 @@ from plsformula.numerics.arrays.basis_expansion import (
     Preprocessed,
     Product,
     ScalarFunction,
+    ScoreProducts,
     width_of,
 )
 from plsformula.numerics.arrays.linear_model import LinearModel
@@ -78,8 +79,19 @@ def unpack(
 
 def _pack_function(function: BasisFunction) -> schema.BasisFunction:
     if isinstance(function, Preprocessed):
-        return schema.Preprocessed(function.inputs, [pack_step(step) for step in function.steps])
+        return _pack_preprocessed(function)
+    if isinstance(function, ScoreProducts):
+        return schema.ScoreProducts(
+            parts=[_pack_preprocessed(part) for part in function.parts],
+            centre=function.centre.tolist(),
+            rotations=function.rotations.tolist(),
+            label=function.label,
+        )
     return _pack_scalar(function)
+
+
+def _pack_preprocessed(function: Preprocessed) -> schema.Preprocessed:
+    return schema.Preprocessed(function.inputs, [pack_step(step) for step in function.steps])
 
 
 def _pack_scalar(function: ScalarFunction) -> schema.ScalarFunction:
@@ -100,9 +112,21 @@ def _pack_scalar(function: ScalarFunction) -> schema.ScalarFunction:
 
 def _unpack_function(saved: schema.BasisFunction) -> BasisFunction:
     if isinstance(saved, schema.Preprocessed):
-        steps = [unpack_step(step, len(saved.columns)) for step in saved.steps]
-        return Preprocessed(saved.columns, steps)
+        return _unpack_preprocessed(saved)
+    if isinstance(saved, schema.ScoreProducts):
+        n_columns = sum(len(part.columns) for part in saved.parts)
+        return ScoreProducts(
+            parts=[_unpack_preprocessed(part) for part in saved.parts],
+            centre=np.reshape(saved.centre, n_columns),
+            rotations=np.reshape(saved.rotations, (len(saved.rotations), n_columns)),
+            label=saved.label,
+        )
     return _unpack_scalar(saved)
+
+
+def _unpack_preprocessed(saved: schema.Preprocessed) -> Preprocessed:
+    steps = [unpack_step(step, len(saved.columns)) for step in saved.steps]
+    return Preprocessed(saved.columns, steps)
 
 
 def _unpack_scalar(saved: schema.ScalarFunction) -> ScalarFunction:

@@ -357,10 +357,22 @@ class Preprocessed(Record, tag_field="kind", tag="spectrum"):
     steps: Annotated[list[Step], Meta(max_length=100)]
 
 
+class ScoreProducts(Record, tag_field="kind", tag="scores"):
+    """The products s_i s_j for i <= j, in order, where s = 3 tanh(t / 3).
+
+    The scores t are `rotations` times the columns of the `parts` less their `centre`.
+    """
+
+    parts: Annotated[list[Preprocessed], Meta(min_length=1, max_length=2)]
+    centre: list[float]
+    rotations: Annotated[Matrix, Meta(max_length=100)]
+    label: str
+
+
 #: A basis function that gives one column, and so can be the argument of another.
 ScalarFunction = Candidate | Centred | Hinge | Above | Parabola | Product
 #: Any function by which a method derives columns from the right side's.
-BasisFunction = ScalarFunction | Preprocessed
+BasisFunction = ScalarFunction | Preprocessed | ScoreProducts
 
 
 class Expansion(Record):

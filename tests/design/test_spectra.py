@@ -224,7 +224,7 @@ def test_a_model_needs_its_whole_raw_spectrum_and_flags_a_flat_one(tmp_path):
         (f"y ~ msc({X}):temp", "learnt again in each fold"),
         (f"y ~ snv(1 / {X})", "is not a column, a span"),
         ("y ~ exp(.)", "may only stand"),
-        ("y ~ detrnd(.)", "unknown function 'detrnd'. Did you mean 'detrend'"),
+        ("y ~ detrnd(.)", "unknown function 'detrnd'. The closest is 'detrend'"),
         ("y ~ snv(airpls(. - temp))", "unknown function 'airpls'"),
         (f"y ~ airpls({X})", "unknown function 'airpls'"),
         (f"y ~ normalize({X}, 3)", "The norm is 1 or 2"),

@@ -10,16 +10,22 @@ saves a model serves every method that uses them. The formula's own transforms a
 the user chooses those, and they are candidates (see ``design/formula``).
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from plsformula.numerics.arrays.preprocessing import Step, preprocess
+from plsformula.numerics.arrays.preprocessing_slopes import slopes_in_raw
 from plsformula.numerics.types import Floats, Ints
 
 #: Gives the values (columns, n) of the candidate columns that have some numbers.
 ColumnReader = Callable[[Sequence[int]], Floats]
+
+#: A standardised score levels off at this size before it is multiplied. A model file does not hold
+#: it, so it must never change.
+_SCORE_BOUND = 3.0
 
 
 @dataclass(frozen=True)
@@ -222,14 +228,104 @@ class Preprocessed:
         """Return the same function, for a table in which column j is column ``numbers[j]``."""
         return Preprocessed(numbers[self.inputs].tolist(), self.steps)
 
+    def slopes(self, read: ColumnReader, coef: Floats) -> Floats:
+        """Return the slopes (q, inputs, n or 1) of the sum of its columns times `coef` (q, k)."""
+        return slopes_in_raw(self.steps, read(self.inputs), coef[:, :, None])
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreProducts:
+    """The `bounded_products` of the standardised scores of a PLS model.
+
+    Attributes
+    ----------
+    parts : sequence of Preprocessed
+        The model's k columns: a preprocessed spectrum, and any others, which have no steps.
+    centre : (k,) array
+        Their means in the training rows.
+    rotations : (a, k) array
+        What turns the centred columns into the scores.
+    label : str
+        What tells its scores from another model's. With "m2" they are "m2.t1", "m2.t2" and so on.
+    """
+
+    parts: Sequence[Preprocessed]
+    centre: Floats
+    rotations: Floats
+    label: str = ""
+
+    @property
+    def inputs(self) -> list[int]:
+        """The candidate columns that it reads."""
+        return [number for part in self.parts for number in part.inputs]
+
+    @property
+    def steps(self) -> list[Step]:
+        """The steps of all its parts."""
+        return [step for part in self.parts for step in part.steps]
+
+    def values(self, read: ColumnReader) -> Floats:
+        """Return its values (a (a + 1) / 2, n), with NaN in a row that has no scores."""
+        return bounded_products(self._scores(read))
+
+    def names(self, column_names: Sequence[str]) -> list[str]:
+        """Return each product's name, such as ``m2.t1 * m2.t3``."""
+        pairs = zip(*np.triu_indices(len(self.rotations)), strict=True)
+        return [f"{self.label}.t{i + 1} * {self.label}.t{j + 1}" for i, j in pairs]
+
+    def renumbered(self, numbers: Ints) -> "ScoreProducts":
+        """Return the same function, for a table in which column j is column ``numbers[j]``."""
+        return replace(self, parts=[part.renumbered(numbers) for part in self.parts])
+
+    def slopes(self, read: ColumnReader, coef: Floats) -> Floats:
+        """Return the slopes (q, inputs, n) of the sum of its columns times `coef` (q, k)."""
+        a = len(self.rotations)
+        # The sum is s'Cs, with the coefficients in the upper triangle of C.
+        quadratic_form = np.zeros((len(coef), a, a))
+        quadratic_form[:, *np.triu_indices(a)] = coef
+        bounded = _bounded(self._scores(read))
+        in_bounded = (quadratic_form + quadratic_form.transpose(0, 2, 1)) @ bounded
+        in_scores = in_bounded * (1 - (bounded / _SCORE_BOUND) ** 2)
+
+        ends = np.cumsum([len(part.inputs) for part in self.parts])
+        in_parts = np.split(self.rotations.T @ in_scores, ends[:-1], axis=1)
+        in_inputs = [
+            slopes_in_raw(part.steps, read(part.inputs), slopes)
+            for part, slopes in zip(self.parts, in_parts, strict=True)
+        ]
+        return np.concatenate(in_inputs, axis=1)
+
+    def _scores(self, read: ColumnReader) -> Floats:
+        columns = np.vstack([part.values(read) for part in self.parts])
+        return self.rotations @ (columns - self.centre[:, None])
+
+
+def bounded_products(scores: Floats) -> Floats:
+    """Return s_i s_j for all i <= j, where s = 3 tanh(t / 3) for each of the `scores` t (a, n).
+
+    An ordinary standardised score is hardly changed. A product of the scores themselves would run
+    away for a spectrum that is unlike the training rows.
+    """
+    bounded = _bounded(scores)
+    first, second = np.triu_indices(len(scores))
+    return np.asarray(bounded[first] * bounded[second])
+
+
+def _bounded(scores: Floats) -> Floats:
+    return _SCORE_BOUND * np.tanh(scores / _SCORE_BOUND)
+
 
 #: A function that gives one column, and so can be the argument of another.
 ScalarFunction = Column | Centred | Hinge | Above | Parabola | Product
-BasisFunction = ScalarFunction | Preprocessed
+#: A function of a whole spectrum, which gives many columns.
+SpectralFunction = Preprocessed | ScoreProducts
+BasisFunction = ScalarFunction | SpectralFunction
 
 
 def width_of(function: BasisFunction) -> int:
     """Return the number of columns that a function gives."""
+    if isinstance(function, ScoreProducts):
+        return math.comb(len(function.rotations) + 1, 2)
     return len(function.inputs) if isinstance(function, Preprocessed) else 1
 
 
@@ -251,6 +347,30 @@ class BasisExpansion:
     coef: Floats
     mean: Floats
 
+    @staticmethod
+    def joined(expansions: Sequence["BasisExpansion"]) -> "BasisExpansion | None":
+        """Return the expansion that has all the columns of several, or None if there are none."""
+        if not expansions:
+            return None
+        return BasisExpansion(
+            functions=[function for each in expansions for function in each.functions],
+            coef=np.hstack([each.coef for each in expansions]),
+            mean=np.concatenate([each.mean for each in expansions]),
+        )
+
+    @property
+    def has_score_products(self) -> bool:
+        """Whether it is curved in the scores of a PLS model."""
+        return any(isinstance(function, ScoreProducts) for function in self.functions)
+
+    def by_function(self) -> Iterator[tuple[BasisFunction, Floats, Floats]]:
+        """Yield each function with its part of `coef` and of `mean`."""
+        start = 0
+        for function in self.functions:
+            columns = slice(start, start + width_of(function))
+            yield function, self.coef[:, columns], self.mean[columns]
+            start = columns.stop
+
     @property
     def inputs(self) -> Ints:
         """The candidate columns that it reads, in ascending order."""
@@ -262,8 +382,12 @@ class BasisExpansion:
 
     def contribution(self, read: ColumnReader) -> Floats:
         """Return what the centred derived columns add to the scores, (q, n)."""
-        derived = np.vstack([function.values(read) for function in self.functions])
-        return self.coef @ (derived - self.mean[:, None])
+        # One function at a time, since each may be as large as the table.
+        contributions = [
+            coef @ (function.values(read) - mean[:, None])
+            for function, coef, mean in self.by_function()
+        ]
+        return np.asarray(np.sum(contributions, axis=0))
 
     def renumbered(self, numbers: Ints) -> "BasisExpansion":
         """Return the same expansion, for a table in which column j is column ``numbers[j]``."""

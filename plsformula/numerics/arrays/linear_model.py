@@ -15,7 +15,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from plsformula.numerics.arrays.adjustment import Adjustment
-from plsformula.numerics.arrays.basis_expansion import BasisExpansion
+from plsformula.numerics.arrays.basis_expansion import BasisExpansion, SpectralFunction
+from plsformula.numerics.arrays.preprocessing_slopes import are_differentiable
 from plsformula.numerics.kernels.columns import add_linear_predictor
 from plsformula.numerics.types import Floats, Ints, reciprocal
 
@@ -117,24 +118,59 @@ class LinearModel:
     def slopes_at(self, x: Floats) -> Floats:
         """Return the slopes (q, p, m) of the scores in each column, at the rows `x` (p, m).
 
-        A derived column may have a kink, so its slope is a central difference, over half a standard
-        deviation to each side. Without derived columns the slopes are the same in every row, and m
-        is 1.
+        Without derived columns the slopes are the same in every row, and m is 1.
         """
         slopes = self.coef[:, :, None]
         if self.expansion is None:
             return slopes
         slopes = slopes.repeat(x.shape[1], axis=2)
+        others = []
+        for function, coef, mean in self.expansion.by_function():
+            if isinstance(function, SpectralFunction) and are_differentiable(function.steps):
+                with np.errstate(all="ignore"):  # A flat spectrum has no SNV, and adds 0.
+                    exact = function.slopes(lambda wanted: x[list(wanted)], coef)
+                slopes[:, function.inputs] += np.where(np.isfinite(exact), exact, 0.0)
+            else:
+                others.append(BasisExpansion([function], coef, mean))
+        rest = BasisExpansion.joined(others)
+        return slopes if rest is None else slopes + self._central_differences(rest, x)
+
+    def _central_differences(self, expansion: BasisExpansion, x: Floats) -> Floats:
+        """Return an expansion's slopes (q, p, m), over half a standard deviation to each side.
+
+        The step is that long because a derived column may have a kink.
+        """
+        slopes = np.zeros((len(self.coef), *x.shape))
         shifted = x.copy()
-        for j in self.expansion.inputs:
+        for j in expansion.inputs:
             ends = []
             for shift in (-0.5, 0.5):
                 shifted[j] = x[j] + shift * self.x_sd[j]
-                ends.append(self.expansion.contribution(lambda wanted: shifted[list(wanted)]))
+                ends.append(expansion.contribution(lambda wanted: shifted[list(wanted)]))
             shifted[j] = x[j]
             # A difference that leaves a function's domain, as below 0 for a logarithm, adds 0.
-            slopes[:, j] += np.nan_to_num(ends[1] - ends[0]) / (self.x_sd[j] or 1.0)
+            slopes[:, j] = np.nan_to_num(ends[1] - ends[0]) / (self.x_sd[j] or 1.0)
         return slopes
+
+    def tangent(self) -> "LinearModel":
+        """Return the model without derived columns that has its slopes at the columns' means."""
+        return replace(self, coef=self.slopes_at(self.x_mean[:, None])[:, :, 0], expansion=None)
+
+    def rescaled(self, factors: Floats, y_mean: Floats) -> "LinearModel":
+        """Multiply each response's coefficients by its entry in `factors`, and give a new mean."""
+        expansion = self.expansion
+        if expansion is not None:
+            expansion = replace(expansion, coef=expansion.coef * factors[:, None])
+        covariate_coef = self.covariate_coef
+        if covariate_coef is not None:
+            covariate_coef = covariate_coef * factors[:, None]
+        return replace(
+            self,
+            coef=self.coef * factors[:, None],
+            y_mean=y_mean,
+            covariate_coef=covariate_coef,
+            expansion=expansion,
+        )
 
 
 def combine(x: Floats, rows: Ints, centre: Floats, coef: Floats) -> Floats:

@@ -64,8 +64,7 @@ def summarise(description: Description, max_rows: int | None, standalone: bool =
             sentences += driver_sentences
             summary_tables += driver_tables
 
-    report_selection = _selection_by_band if dataset.reports_bands else _selection_by_term
-    selection_sentence, selection_tables = report_selection(description, max_rows)
+    selection_sentence, selection_tables = _model_report(description, max_rows)
     sentences.append(selection_sentence)
     sentences += description.opening_sentences
     summary_tables.append(_facts(description))
@@ -86,7 +85,6 @@ def summarise(description: Description, max_rows: int | None, standalone: bool =
             summary_tables += confusion_tables
 
     summary_tables += selection_tables
-    summary_tables += tables.derived_columns_table(run.predictor, max_rows)
     summary_tables += description.tables
     return Summary(description.title, sentences, summary_tables, _notes(description, standalone))
 
@@ -168,6 +166,16 @@ def _importance(description: Description) -> Floats:
     if description.importance is not None:
         return description.importance
     return description.run.effect_sizes
+
+
+def _model_report(description: Description, max_rows: int | None) -> tuple[str, list[TextTable]]:
+    """Return the sentence that says what the model is, and its tables."""
+    if description.model_report is not None:
+        return description.model_report(max_rows)
+    run = description.run
+    report_selection = _selection_by_band if run.dataset.reports_bands else _selection_by_term
+    sentence, selection_tables = report_selection(description, max_rows)
+    return sentence, selection_tables + tables.derived_columns_table(run.predictor, max_rows)
 
 
 def _selection_by_term(

@@ -165,7 +165,7 @@ class Page:
             "answer": opening.answer(self.drivers, effects),
             "effects": listed_effects,
             "more": words.omitted_note(len(effects) - len(listed_effects), "driver"),
-            "numbered": opening.is_spectrum(dataset),  # The plot marks bands by their numbers.
+            "numbered": dataset.has_spectrum,  # The plot marks bands by their numbers.
             "overview": pictures.of_all_drivers(dataset, listed_effects),
         }
 

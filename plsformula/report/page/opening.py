@@ -84,7 +84,7 @@ def _answer_with_findings(
     dataset = drivers.dataset
     # A driver of several responses has an effect on each, but is counted once.
     n_drivers = len({description.name for description in effects})
-    noun = "band" if is_spectrum(dataset) else "driver"
+    noun = "band" if dataset.has_spectrum else "driver"
     verb = "stands" if n_drivers == 1 else "stand"
     headline = f"Among {_count_variables(dataset)}, {words.count(n_drivers, noun)} {verb} out."
 
@@ -125,11 +125,6 @@ def extent(dataset: Dataset) -> str:
         return words.count(n, "row")
     n_logged = len(dataset.source_index) - dataset.n_outside_subset
     return f"{words.count(n, 'sample')} among {n_logged:,} logged rows"
-
-
-def is_spectrum(dataset: Dataset) -> bool:
-    """Tell whether the predictors are a spectrum, whose drivers the page shows as bands."""
-    return dataset.axis is not None and bool(dataset.axis.is_spectrum)
 
 
 def prediction(run: AnyRun, has_drivers: bool) -> list[str]:

@@ -27,7 +27,6 @@ from plsformula.report.drivers.effects import EffectDescription
 from plsformula.report.methods.comparison import plot_selection
 from plsformula.report.methods.pls import plot_vip
 from plsformula.report.page.html import Picture, draw_picture
-from plsformula.report.page.opening import is_spectrum
 from plsformula.report.parts import class_plots, row_plots, variable_plots
 from plsformula.report.parts.description import Description, Plot
 from plsformula.report.prediction import drift
@@ -53,7 +52,7 @@ def of_all_drivers(dataset: Dataset, effects: Sequence[EffectDescription]) -> Pi
     """Draw the drivers together, as bands on a spectrum or as bars. With none, return None."""
     if not effects:
         return None
-    if is_spectrum(dataset):
+    if dataset.has_spectrum:
         draw = partial(effect_plots.on_spectrum, dataset, effects)
         caption = "Where the bands lie on the mean spectrum."
         height = 2.7

@@ -58,6 +58,9 @@ class Description:
         A function that writes the summary's first sentence, in place of the usual list of selected
         terms. It is given the names of the selected terms, the most important first. For a spectrum
         it is given those of the bands, which are stretches of adjacent selected wavelengths.
+    model_report : callable or None
+        For a method that selects nothing: a function of the most rows in a table, which writes the
+        sentence and the tables that take the place of the selected terms and their coefficients.
     opening_sentences : sequence of str
         Further sentences for the opening paragraph.
     facts : sequence of (str, str)
@@ -84,6 +87,7 @@ class Description:
     tuning_text: str
     tuning_rule: str | None = None
     headline: Callable[[Sequence[object]], str] | None = None
+    model_report: Callable[[int | None], tuple[str, list[TextTable]]] | None = None
     opening_sentences: Sequence[str] = ()
     facts: Sequence[tuple[str, str]] = ()
     column_formats: Mapping[str, tuple[str, Callable[[float], str]]] = field(default_factory=dict)

@@ -31,6 +31,7 @@ from plsformula.design.formula.placeholders import PLACEHOLDER
 from plsformula.design.matrix.patsy_adapter import TermVariable, variables_of_term
 from plsformula.design.matrix.variables import Encoder
 from plsformula.design.predictor import Predictor
+from plsformula.errors import OptionError
 from plsformula.numerics.arrays.basis_expansion import (
     Above,
     BasisFunction,
@@ -41,6 +42,7 @@ from plsformula.numerics.arrays.basis_expansion import (
     Preprocessed,
     Product,
     ScalarFunction,
+    ScoreProducts,
 )
 from plsformula.numerics.arrays.linear_model import LinearModel
 from plsformula.numerics.arrays.preprocessing import Step
@@ -241,6 +243,11 @@ def _basis_columns(
     function: BasisFunction, columns_by_number: Mapping[int, Multiplicands]
 ) -> list[Multiplicands]:
     """Return the columns that a basis function gives, in terms of the columns of the design."""
+    if isinstance(function, ScoreProducts):
+        raise OptionError(
+            "A calibration that is curved in its scores has no equation of one line. Use predict, "
+            "or fit it with curvature=False."
+        )
     if isinstance(function, Preprocessed):
         channels = [_product(columns_by_number[number]) for number in function.inputs]
         return [[_preprocessed(channel, function.steps)] for channel in channels]
