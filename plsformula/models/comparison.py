@@ -49,7 +49,7 @@ class VariableSelection(Model):
     """A search for the drivers of a response, and a comparison of selection methods.
 
     By default it compares PLS-VIP, PLS-BETA, the Lasso, stepwise regression and SpikeSlab, which is
-    the drivers' own model.
+    the drivers' own model. For a spectrum it adds a `Calibration`.
 
     Build it with `from_formula`, or from ``endog`` and ``exog`` as `Model` describes.
     """
@@ -72,10 +72,11 @@ class VariableSelection(Model):
         Parameters
         ----------
         methods : sequence of str, optional
-            From "vip", "beta", "wold", "sr", "interval", "lasso", "stepwise" and "spikeslab". The
-            default is "vip", "beta", "lasso", "stepwise" and "spikeslab", or those of them that can
-            take the data. "spikeslab" casts no vote. It is many times slower than the others, so
-            `stability`, `permutation_test` and the report refit it only if it is named here.
+            From "vip", "beta", "wold", "sr", "interval", "lasso", "stepwise", "spikeslab" and
+            "calibration". The default is "vip", "beta", "lasso", "stepwise" and "spikeslab", or
+            those of them that can take the data, and "calibration" for a spectrum. The last two
+            cast no vote. They are many times slower than the others, so `stability`,
+            `permutation_test` and the report refit them only if they are named here.
         fdr : float
             The false discovery rate: the largest expected share of false findings in `drivers`.
         options : dict, optional

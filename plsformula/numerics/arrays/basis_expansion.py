@@ -358,11 +358,6 @@ class BasisExpansion:
             mean=np.concatenate([each.mean for each in expansions]),
         )
 
-    @property
-    def has_score_products(self) -> bool:
-        """Whether it is curved in the scores of a PLS model."""
-        return any(isinstance(function, ScoreProducts) for function in self.functions)
-
     def by_function(self) -> Iterator[tuple[BasisFunction, Floats, Floats]]:
         """Yield each function with its part of `coef` and of `mean`."""
         start = 0

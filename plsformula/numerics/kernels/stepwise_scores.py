@@ -41,6 +41,8 @@ from plsformula.numerics.types import EXACT_FIT, Bools, Floats
 #: With no more than this share of a column unexplained by the model, its running totals have lost
 #: too many digits to cancellation, and its gain is computed from the column itself.
 _MIN_UNEXPLAINED = 1e-5
+#: A bound on the rounding error that those totals gather, for a column and a response of length 1.
+_ERROR_OF_TOTALS = 1e-11
 #: Two sums of squares tie if their square roots differ by less than a tolerance. One part of that
 #: tolerance is this share of the smaller root.
 _TIE_SHARE = 1e-10
@@ -77,11 +79,17 @@ def best_to_add(
         start = design.term_starts[term]
         n_columns = design.term_starts[term + 1] - start
         unexplained = 0.0
+        cross_product = 0.0
         if n_columns == 1:
             unexplained = model.totals.unexplained[design.term_columns[start]]
+            cross_product = model.totals.cross_product[design.term_columns[start]]
+        highest_square = (abs(cross_product) + _ERROR_OF_TOTALS * y_norm) ** 2
         if unexplained > _MIN_UNEXPLAINED:
             df = 1
-            gain = model.totals.cross_product[design.term_columns[start]] ** 2 / unexplained
+            gain = cross_product**2 / unexplained
+        elif highest_square < single_gain * (unexplained - _ERROR_OF_TOTALS):
+            # It loses whatever the rounding, as nearly every channel of a smooth spectrum does.
+            continue
         else:
             # Appending leaves the first k basis vectors as they are, so the model's own basis can
             # be used. Its totals must not change, so the trial's empty ones are passed.

@@ -315,11 +315,12 @@ def _no_vote_notes(comparison: Comparison) -> list[str]:
     """Explain why a method that was compared is missing from the votes."""
     if not comparison.voters:
         return []
-    return [
-        f"{run.title} is the drivers' own model, and casts no vote."
-        for run in comparison.runs.values()
-        if not run.casts_vote
-    ]
+    footnotes = []
+    for run in comparison.runs.values():
+        if not run.casts_vote:
+            reason = "uses every variable" if run.drivers is None else "is the drivers' own model"
+            footnotes.append(f"{run.title} {reason}, and casts no vote.")
+    return footnotes
 
 
 def _sign_note(comparison: Comparison, ranked_columns: Ints) -> list[str]:

@@ -23,6 +23,7 @@ from plsformula import words
 from plsformula.analysis.pls import PLSRun
 from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
+from plsformula.numerics.arrays.basis_expansion import SpectralFunction
 from plsformula.report.methods.pls import describe_outliers, plot_scores
 from plsformula.report.page.html import Picture, draw_picture
 from plsformula.report.parts import bands, row_plots
@@ -162,6 +163,12 @@ def model_equation(run: AnyRun) -> EquationSection:
     n_coefficients = int(np.count_nonzero(run.fit.linear.coef))
     expansion = run.fit.linear.expansion
     if expansion is not None:
+        if any(isinstance(function, SpectralFunction) for function in expansion.functions):
+            text = (
+                f"{run.title} preprocesses the spectrum itself, and has no equation to copy. "
+                "Save the model to use it."
+            )
+            return EquationSection(text=text, lines="", is_short=True)
         n_coefficients += int(np.count_nonzero(expansion.coef))
     return EquationSection(
         text=_about_equation(run, n_coefficients),

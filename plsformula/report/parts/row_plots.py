@@ -47,6 +47,7 @@ _GOLDEN_RATIO = 0.618
 #: The axis label for each name that a tuning value has in `cv_results`.
 _TUNING_LABELS = {
     "ncomp": "Components",
+    "stage": "What the models may use, in addition",
     "cutoff": "Cutoff",
     "n_intervals": "Intervals",
     "n_select": "Terms selected",
