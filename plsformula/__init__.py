@@ -34,6 +34,7 @@ from plsformula.models.calibration import Calibration, CalibrationResults
 from plsformula.models.comparison import VariableSelection, VariableSelectionResults
 from plsformula.models.lasso import Lasso, LassoResults
 from plsformula.models.orthogonal import OrthogonalResults
+from plsformula.models.pca import PCAResults
 from plsformula.models.pls import PLS, PLSResults, PLSSelectionResults
 from plsformula.models.saved import SavedModel, load
 from plsformula.models.spikeslab import SpikeSlab, SpikeSlabResults
@@ -55,6 +56,7 @@ __all__ = [
     "Optimum",
     "OptionError",
     "OrthogonalResults",
+    "PCAResults",
     "PLSResults",
     "PLSSelectionResults",
     "PredictionWarning",

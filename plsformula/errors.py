@@ -46,8 +46,8 @@ class RUnavailableError(ImportError):
 
 
 @contextmanager
-def errors_prefixed_with(path: Path) -> Iterator[None]:
-    """Prefix the file's `path` to the message of any `InputError` raised in the context."""
+def errors_prefixed_with(path: Path | str) -> Iterator[None]:
+    """Prefix a file's `path` or a table's name to the message of any `InputError` raised here."""
     try:
         yield
     except InputError as error:

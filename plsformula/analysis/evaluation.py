@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from plsformula.analysis.bias_and_slope import BiasAndSlope
 from plsformula.design.predictor import NewRows, Predictor
 from plsformula.design.uncertainty import PredictionUncertainty
 from plsformula.errors import DataError
@@ -97,9 +98,11 @@ class Evaluation:
         for variable, is_tested in enumerate(self.is_tested):
             observed, predictions = self.of_variable(variable)
             tested_half_widths = half_widths[variable, is_tested]
-            by_variable.append(
-                response.family.test_metrics(observed, predictions, tested_half_widths)
-            )
+            metrics = response.family.test_metrics(observed, predictions, tested_half_widths)
+            if not response.family.has_classes:
+                tests = BiasAndSlope.of(observed[0], predictions.fitted[0])
+                metrics |= {"bias_p": tests.bias_p, "slope_p": tests.slope_p}
+            by_variable.append(metrics)
         frame = pd.DataFrame(by_variable, response.variables, dtype=float).T
         return frame if len(by_variable) > 1 else frame.iloc[:, 0]
 

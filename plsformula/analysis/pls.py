@@ -254,10 +254,7 @@ class PLSRun(Run[PLSProcedure | Selection, PLSFit]):
     def choose_components(self, components: Any = None) -> list[int]:
         """Return the numbers of the components, by default the first two, if they all exist."""
         self.require_components()
-        chosen = list(self._components[:2] if components is None else components)
-        if not chosen or not set(chosen) <= set(self._components):
-            raise OptionError(f"components={components!r} must be among 1 to {self.ncomp}.")
-        return chosen
+        return choose_components(components, self.ncomp)
 
     def select(self, procedure: Selection, title: str) -> "SelectionRun":
         """Select terms from PLS on all the candidates, and refit PLS on them."""
@@ -367,6 +364,15 @@ class SelectionRun(PLSRun):
         if self.name in ("vip", "wold"):
             return self.fit.threshold
         return _DEFAULT_VIP_CUTOFF
+
+
+def choose_components(components: Any, ncomp: int) -> list[int]:
+    """Return the numbers of the `components`, by default the first two, if they all exist."""
+    existing = range(1, ncomp + 1)
+    chosen = list(existing[:2] if components is None else components)
+    if not chosen or not set(chosen) <= set(existing):
+        raise OptionError(f"components={components!r} must be among 1 to {ncomp}.")
+    return chosen
 
 
 def full_pls(run: AnyRun) -> PLSRun:

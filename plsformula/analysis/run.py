@@ -294,18 +294,39 @@ class Run(Generic[P, F]):
             if imputer is not None:
                 imputer = imputer.with_columns(data.covariates)
 
+        is_covariate = np.ones(n_covariates, dtype=bool)
+        monitored = self._monitored_terms
         return Predictor(
             design=design,
             derived=dataset.derived,
             exog_labels=dataset.exog_labels,
             imputer=imputer,
-            support=np.append(self.fit.support, np.ones(n_covariates, dtype=bool)),
+            support=np.append(self.fit.support, is_covariate),
             linear=self.fit.linear.with_covariate_columns(),
             response=dataset.response,
             link=self.fit.link.transformed(LinearModel.with_covariate_columns),
             n_covariates=n_covariates,
             duration_columns=dataset.duration_columns,
+            monitored=None if monitored is None else np.append(monitored, is_covariate),
         )
+
+    @cached_property
+    def _monitored_terms(self) -> Bools | None:
+        """The selected terms and the whole spectrum, if the model uses only part of a spectrum."""
+        if not self.dataset.has_spectrum:
+            return None
+        is_channel = self.dataset.matrices.terms.touched(np.array(self.dataset.channels))
+        is_used = self.fit.support[is_channel]
+        return self.fit.support | is_channel if is_used.any() and not is_used.all() else None
+
+    @property
+    def monitored_values(self) -> Floats | None:
+        """The training rows' values in those terms and any covariates, with NaN where missing."""
+        if self._monitored_terms is None:
+            return None
+        data = self.dataset.matrices
+        x = data.x[data.terms.columns(self._monitored_terms)]
+        return x if data.covariates is None else np.vstack([x, data.covariates])
 
     @cached_property
     @progress_clock("Learning the limits of prediction")
@@ -314,11 +335,13 @@ class Run(Generic[P, F]):
         variance_functions = self._variance_functions()
         column_domain = self._learn_domain(self._used_columns(self.dataset.matrices.x))
         score_domain = self._learn_domain(self.predictions.scores)
+        spectra = self.monitored_values
         return PredictionUncertainty.of(
             variance_functions=variance_functions,
             column_domain=column_domain,
             cv_errors=self.judged.cv_errors(),
             score_domain=score_domain,
+            spectrum_domain=None if spectra is None else self._learn_domain(spectra),
         )
 
     def _variance_functions(self) -> list[VarianceFunction]:
@@ -358,6 +381,7 @@ class Run(Generic[P, F]):
             missing=np.isnan(self._used_columns(training.x)),
             imputation_variance=imputation_variance,
             index=self.dataset.index,
+            training_spectra=self.monitored_values,
         )
 
     def _used_columns(self, x: Floats) -> Floats:

@@ -2,7 +2,8 @@
 
 A row is unusual if it lies outside the model's applicability domain (`outliers.applicability`), if
 a sensor in it is stuck, or if too much of it is missing to tell. The rules on stuck sensors and on
-missing values are our own heuristics.
+missing values are our own heuristics. If a model uses only part of a spectrum, and the rows have
+all of it, the domain is that of the whole spectrum.
 
 This is the one test of a row's predictors. At a false-alarm rate of 1% it gives the `unusual` flag
 of every prediction, which `report.prediction.unusual` puts into words. At any rate it gives the
@@ -18,7 +19,7 @@ import numpy as np
 from plsformula.analysis.run import AnyRun
 from plsformula.design.predictor import NewRows, Predictor
 from plsformula.design.time.clocks import find_clocks
-from plsformula.numerics.types import Bools, Floats, evenly_spaced
+from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced
 from plsformula.outliers.applicability import ApplicabilityDomain, DomainFit, NoveltyFlags
 
 #: A prediction that passes a limit by this share of the response's deviation does so by rounding.
@@ -27,6 +28,15 @@ _ROUNDING = 1e-9
 _MAX_COLUMNS_READ = 100
 #: A column is a sensor, and no setting, if this many of its values differ from both neighbours.
 _MIN_LIVE_READINGS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class JudgedColumns:
+    """The `numbers` in the design of some columns, their `values` (columns, m) and `domain`."""
+
+    numbers: Ints
+    values: Floats
+    domain: ApplicabilityDomain
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +57,10 @@ class RowFlags:
         Rows whose lags span another length of time than in training.
     stuck : (k, m) bool array
         Cells in a streak of equal values that is too long for a working sensor.
+    judged : JudgedColumns
+        The model's columns, or else the whole spectrum.
     novelty : NoveltyFlags
-        The cells and rows that are outside the applicability domain.
+        Those of their cells and rows that are outside the applicability domain.
     score_out_of_range : (q, m) bool array
         Scores that are too far beyond those of the training rows.
     """
@@ -59,15 +71,27 @@ class RowFlags:
     mostly_imputed: Bools
     uneven_times: Bools
     stuck: Bools
+    judged: JudgedColumns
     novelty: NoveltyFlags
     score_out_of_range: Bools
 
     @classmethod
     def find(
-        cls, predictor: Predictor, rows: NewRows, domain: ApplicabilityDomain, score_limits: Floats
+        cls,
+        predictor: Predictor,
+        rows: NewRows,
+        domain: ApplicabilityDomain,
+        spectrum_domain: ApplicabilityDomain | None,
+        score_limits: Floats,
     ) -> "RowFlags":
         """Judge the rows. `score_limits` (2, q) has the lowest and highest ordinary scores."""
-        values = _observed_values(rows)
+        values = rows.observed_x
+        judged = JudgedColumns(predictor.columns, values, domain)
+        if (
+            spectrum_domain is not None
+            and (spectra := predictor.monitored_values(rows)) is not None
+        ):
+            judged = JudgedColumns(predictor.monitored_columns, spectra, spectrum_domain)
         scores = predictor.predict(rows).scores
         floor, ceiling = score_limits
         tolerance = _ROUNDING * predictor.linear.y_sd
@@ -80,7 +104,8 @@ class RowFlags:
             mostly_imputed=_is_mostly_imputed(predictor, rows),
             uneven_times=np.isin(np.arange(len(rows.index)), list(rows.lag_span_mismatches)),
             stuck=_stuck_cells(domain, values, rows),
-            novelty=domain.flag(values),
+            judged=judged,
+            novelty=judged.domain.flag(judged.values),
             score_out_of_range=is_too_low | is_too_high,
         )
 
@@ -100,39 +125,42 @@ class RowFlags:
 
 @dataclass(frozen=True, eq=False)
 class RowChecker:
-    """Flags rows at any false-alarm rate, from the domains of a model's columns and its scores."""
+    """Flags rows at any false-alarm rate, from the domains of columns, scores and spectrum."""
 
     predictor: Predictor
     of_columns: DomainFit
     of_scores: DomainFit
+    of_spectrum: DomainFit | None
 
     @classmethod
     def learn(cls, run: AnyRun) -> "RowChecker":
         """Learn from the same rows and folds as `Run.uncertainty`, so that the two agree."""
-        x = _observed_values(run.read(None))
         y = run.dataset.matrices.y[0]
-        structure = run.dataset.structure
+
+        def learn(values: Floats) -> DomainFit:
+            return DomainFit.learn(values, y, run.dataset.structure, run.outer_folds.seed)
+
+        spectra = run.monitored_values
         return cls(
             predictor=run.predictor,
-            of_columns=DomainFit.learn(x, y, structure, run.outer_folds.seed),
-            of_scores=DomainFit.learn(run.predictions.scores, y, structure, run.outer_folds.seed),
+            of_columns=learn(run.read(None).observed_x),
+            of_scores=learn(run.predictions.scores),
+            of_spectrum=None if spectra is None else learn(spectra),
         )
 
     def flag_new_rows(self, rows: NewRows, alpha: float) -> RowFlags:
         """Judge new rows, so that about a share `alpha` of ordinary ones are flagged."""
+        domain = self.of_columns.domain(alpha)
+        spectrum_domain = None if self.of_spectrum is None else self.of_spectrum.domain(alpha)
         score_domain = self.of_scores.domain(alpha)
         score_limits = np.array([score_domain.floor, score_domain.ceiling])
-        return RowFlags.find(self.predictor, rows, self.of_columns.domain(alpha), score_limits)
+        return RowFlags.find(self.predictor, rows, domain, spectrum_domain, score_limits)
 
     def flag_training_rows(self, rows: NewRows, alpha: float) -> RowFlags:
         """Judge the training rows likewise, but by their held-out distances from the domain."""
         flags = self.flag_new_rows(rows, alpha)
-        return replace(flags, novelty=self.of_columns.flag_training_rows(flags.values, alpha))
-
-
-def _observed_values(rows: NewRows) -> Floats:
-    """Return the rows' values (k, m), with NaN in place of any that were imputed."""
-    return np.where(rows.missing, np.nan, rows.x)
+        fit = self.of_spectrum or self.of_columns
+        return replace(flags, novelty=fit.flag_training_rows(flags.judged.values, alpha))
 
 
 def _is_mostly_imputed(predictor: Predictor, rows: NewRows) -> Bools:

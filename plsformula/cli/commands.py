@@ -1,4 +1,4 @@
-"""The commands ``fit``, ``predict``, ``demo`` and ``study``, with their options.
+"""The commands ``fit``, ``predict``, ``adapt``, ``demo`` and ``study``, with their options.
 
 The docstring of each command is its --help text.
 """
@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from plsformula.analysis.adaptation.standardising import spectrum_of
 from plsformula.cli import outputs, scoring
 from plsformula.cli.fit_command import FitArguments, run_fit
 from plsformula.cli.joining import read_new_rows
@@ -24,10 +25,11 @@ from plsformula.cli.options import (
     with_reading_options,
 )
 from plsformula.design.table import missing_values
-from plsformula.errors import InputError, OptionError
+from plsformula.errors import InputError, OptionError, errors_prefixed_with
 from plsformula.files.cells.options import ReadingOptions
+from plsformula.files.cells.table import Table
 from plsformula.models.comparison import VariableSelection
-from plsformula.models.saved import load
+from plsformula.models.saved import SavedModel, load
 from plsformula.numerics.first_use import precompiling_sampler
 from plsformula.parallel import using_n_jobs
 from plsformula.simulation import run_study
@@ -121,7 +123,7 @@ def main() -> None:
     type=MethodName(),
     multiple=True,
     help="Run one method, or repeat to compare several.  "
-    "[default: vip, beta, lasso, stepwise, spikeslab]",
+    "[default: vip, beta, lasso, stepwise, spikeslab; for a spectrum, calibration too]",
 )
 @click.option("--folds", "--cv", metavar="auto|N|loo|blocks", default="auto", help="The folds.")
 @click.option(
@@ -189,19 +191,52 @@ def predict(model: Path, file: Path, out: Path | None, **reading: Any) -> None:
     out = out or scoring.default_predictions_path(file)
     outputs.check_paths(inputs=[model, file], tables=[out])
     saved = load(model)
+    table = _read_for_model(file, saved, reading)
+    content, summary = scoring.predict_table(saved, saved.predictor, table, file, out)
+    outputs.write_and_print(summary, {out: content}, outputs.reading_remarks(file, table))
+
+
+@main.command()
+@click.argument("model", type=INPUT_FILE)
+@click.argument("file", type=INPUT_FILE)
+@click.option("--master", type=INPUT_FILE, help="The same samples on the first instrument.")
+@click.option("--save", "new", type=OUTPUT_FILE, required=True, help="Save the new model here.")
+@with_reading_options
+def adapt(model: Path, file: Path, master: Path | None, new: Path, **reading: Any) -> None:
+    """Adapt a saved MODEL to another instrument or to a drift, from a few samples in FILE.
+
+    Their reference values correct the bias and, if it is clearly off, the slope. With --master,
+    the new model standardises the spectra instead, and no reference values are needed.
+    """
+    outputs.check_paths(inputs=[model, file, master], model=new)
+    saved = load(model)
+    if master is None:
+        table = _read_for_model(file, saved, reading, also=saved.predictor.response_inputs)
+        remarks = outputs.reading_remarks(file, table)
+        with errors_prefixed_with(file):
+            adapted = saved.adapt(table.frame)
+    else:
+        channels = spectrum_of(saved.predictor)
+        table = _read_for_model(file, saved, reading, also=channels)
+        first = _read_for_model(master, saved, reading, also=channels)
+        remarks = outputs.reading_remarks(file, table) + outputs.reading_remarks(master, first)
+        adapted = saved.adapt(table.frame, first.frame)
+    outputs.write_and_print(adapted.summary(), {new: adapted.to_json()}, remarks)
+
+
+def _read_for_model(
+    path: Path, saved: SavedModel, reading: dict[str, Any], also: Sequence[str] = ()
+) -> Table:
+    """Read a file of rows for a saved model, which must `also` have some further columns."""
     predictor = saved.predictor
-    # The model needs its selected terms, and those from which it imputes missing values.
-    needed_names = predictor.inputs(predictor.support | predictor.donor_terms)
-    table = read_new_rows(
-        file,
+    return read_new_rows(
+        path,
         ReadingOptions(**reading, keep_numeric_rows=True),
-        key_names=saved.inputs,
-        used_names=needed_names,
+        key_names=[*saved.inputs, *also],
+        used_names=[*predictor.inputs(predictor.support | predictor.optional_terms), *also],
         labels=predictor.label_columns,
         is_log=predictor.derived.follow_one_log,
     )
-    content, summary = scoring.predict_table(saved, predictor, table, file, out)
-    outputs.write_and_print(summary, {out: content}, outputs.reading_remarks(file, table))
 
 
 @main.command()

@@ -13,7 +13,7 @@ import pandas as pd
 from plsformula.errors import OptionError
 from plsformula.files.cells.table import Table
 from plsformula.files.formats import frames, workbook
-from plsformula.models.fitted import check_model_path
+from plsformula.models.saved import check_model_path
 from plsformula.report.render.escape import to_csv
 from plsformula.report.render.files import check_report_path, check_writable, write_atomically
 

@@ -2,7 +2,8 @@
 
 `Predictor.read` repeats on the new rows what was done to the training table:
 
-1. It adds the preprocessed spectra and the lags that the model uses.
+1. It adds the preprocessed spectra and the lags that the model uses. A model that was adapted to a
+   second instrument first standardises the raw spectra.
 2. It evaluates the selected terms of the formula, to give the model's columns.
 3. It imputes missing values from correlated columns, called their *donors* (see
    `plsformula.numerics.arrays.imputation`).
@@ -31,6 +32,7 @@ from plsformula.design.table.source import SourceTable, as_frame, to_pandas
 from plsformula.design.time.history import History
 from plsformula.design.time.lags import rows_with_history
 from plsformula.design.time.sampling import find_sampling, may_be_held_or_interpolated
+from plsformula.design.transfer import Transfer
 from plsformula.errors import DataError, InputError
 from plsformula.numerics.arrays.imputation import Imputer
 from plsformula.numerics.arrays.linear_model import LinearModel
@@ -63,6 +65,8 @@ class NewRows:
         By a row's position, a message if its lags span a different time than they did in training.
     history : History or None
         The rows' order in time, if the model has lags.
+    training_spectra : array or None
+        For the training rows, what `Predictor.monitored_values` gives for those of a table.
     """
 
     x: Floats
@@ -74,6 +78,12 @@ class NewRows:
     undefined: Mapping[int, str] = field(default_factory=dict)
     lag_span_mismatches: Mapping[int, str] = field(default_factory=dict)
     history: History | None = None
+    training_spectra: Floats | None = None
+
+    @property
+    def observed_x(self) -> Floats:
+        """The model's columns (k, m), with NaN in place of any value that was imputed."""
+        return np.where(self.missing, np.nan, self.x)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +112,11 @@ class Predictor:
         How many of the last terms are covariates, which are in the model without being selected.
     duration_columns : sequence of str
         The table's columns of durations, which were converted to minutes when it was read.
+    monitored : (terms,) bool array or None
+        If the model uses only part of a spectrum: its own terms, and all the channels. New rows
+        that have them are judged by them all, since a few channels cannot show another instrument.
+    transfer : Transfer or None
+        What standardises the raw spectra, if the model was adapted to a second instrument.
     """
 
     design: Design
@@ -114,6 +129,8 @@ class Predictor:
     link: Link
     n_covariates: int
     duration_columns: Sequence[str] = ()
+    monitored: Bools | None = None
+    transfer: Transfer | None = None
 
     # The model, and what it needs from a table.
 
@@ -146,9 +163,31 @@ class Predictor:
             needed_columns = self.imputer.all_donors(needed_columns)
         return self.design.terms.touched(needed_columns) & ~self.support
 
+    @property
+    def optional_terms(self) -> Bools:
+        """A mask (terms,) of those outside the model that are read if a table has them."""
+        if self.monitored is None:
+            return self.donor_terms
+        return self.donor_terms | (self.monitored & ~self.support)
+
+    @property
+    def monitored_columns(self) -> Ints:
+        """The positions in the design of the `monitored` terms' columns, or else the model's."""
+        return self.columns if self.monitored is None else self.design.terms.columns(self.monitored)
+
     def inputs(self, wanted: Bools) -> list[str]:
         """List the columns that a table must have to give the terms in the mask `wanted`."""
-        return self.derived.source_columns(self.design.source_columns(wanted))
+        names = self.derived.source_columns(self.design.source_columns(wanted))
+        if self.transfer is None:
+            return names
+        return list(dict.fromkeys([*self.transfer.channels, *names]))
+
+    @property
+    def response_inputs(self) -> list[str]:
+        """The table's columns from which the response is computed."""
+        design = self.response.design
+        names = design.source_columns(np.ones(len(design.terms), dtype=bool))
+        return self.derived.source_columns(names)
 
     @property
     def label_columns(self) -> dict[str, set[str]]:
@@ -192,7 +231,9 @@ class Predictor:
             Whether it is an error if a transform has no value in some row. Otherwise that row is
             listed in the result's `undefined`, and gets no prediction.
         """
-        source = SourceTable(self._as_table(data))
+        source = self.source_table(data)
+        if self.transfer is not None:
+            source = self.transfer.applied_to(source)
         index = source.frame.index
         # A transform that fails records the row in this dict or, if there is none, raises an error.
         source.undefined_rows = None if strict else {}
@@ -231,6 +272,21 @@ class Predictor:
             lag_span_mismatches=span_mismatches,
             history=history,
         )
+
+    def source_table(self, data: Any) -> SourceTable:
+        """Return new rows, in any of the forms that `read` takes, as a table."""
+        return SourceTable(self._as_table(data))
+
+    def monitored_values(self, rows: NewRows) -> Floats | None:
+        """Return the `monitored_columns` of some rows, or None if most of them are not there."""
+        if self.monitored is None or rows.table is None:
+            return rows.training_spectra
+        all_rows = np.arange(len(rows.index))
+        values = self._read_optional(self.monitored & ~self.support, rows.table, all_rows, None)
+        values[self.columns] = rows.observed_x
+        values = values[self.monitored_columns]
+        is_absent = np.isnan(values).all(axis=1)
+        return None if is_absent.mean() > 0.5 else values
 
     def observed(self, rows: NewRows) -> Floats:
         """Return the coded response (q, m) of rows that were read from a table, for testing."""
@@ -327,7 +383,7 @@ class Predictor:
 
         # The imputer works on all p columns of the design.
         columns = self.columns
-        observed = self._read_donors(table, incomplete_rows, history)
+        observed = self._read_optional(self.donor_terms, table, incomplete_rows, history)
         observed[columns] = x[:, incomplete_rows]
         imputed = self.imputer.fill(observed)
 
@@ -343,21 +399,22 @@ class Predictor:
         added_variance[:, incomplete_rows] = self.imputer.added_variance(observed, slopes)
         return added_variance
 
-    def _read_donors(self, table: SourceTable, rows: Ints, history: History | None) -> Floats:
-        """Return the design (p, len(rows)) with the `donor_terms` filled in, and NaN elsewhere.
+    def _read_optional(
+        self, wanted: Bools, table: SourceTable, rows: Ints, history: History | None
+    ) -> Floats:
+        """Return the design (p, len(rows)) with the `wanted` terms filled in, and NaN elsewhere.
 
         The model does not require these terms, so one that is absent or invalid stays NaN too.
         """
-        donor_terms = self.donor_terms
         if self.derived:
-            table = self._derived_columns_for(donor_terms).add_where_possible(table, history)
+            table = self._derived_columns_for(wanted).add_where_possible(table, history)
 
         terms = self.design.terms
         values = np.full((len(self.linear.x_sd), len(rows)), np.nan)
         # Plain numeric columns are read together, which is much faster. Any other term is read
         # alone, so that its failure loses only that term.
         read_together = np.zeros(len(terms), dtype=bool)
-        for term in np.flatnonzero(donor_terms):
+        for term in np.flatnonzero(wanted):
             variables = self.design.term_variables[term]
             names_in_table = [table.find_name(name) for name in columns_of([variables])]
             first_name = names_in_table[0]

@@ -57,6 +57,13 @@ class CrossValidatedError:
     se: float
     n_rows: int
 
+    @property
+    def df(self) -> float:
+        """The degrees of freedom of the loss: at least 1, and at most one for each row."""
+        if self.se == 0:
+            return self.n_rows
+        return float(np.clip(2 * (self.loss / self.se) ** 2, 1, self.n_rows))
+
     def is_exceeded_by(self, test_losses: Floats, negligible_loss: float) -> bool:
         """Test whether the mean of `test_losses`, one for each test row, is clearly above `loss`.
 
@@ -88,12 +95,15 @@ class PredictionUncertainty:
     score_ranges : (q, 4) array
         For each of the q linear predictors: its lowest and highest training value, and then the
         lower and upper limit beyond which a new value is flagged.
+    spectrum_domain : ApplicabilityDomain or None
+        If the model uses only part of a spectrum, the domain of `Predictor.monitored_columns`.
     """
 
     variance_functions: list[VarianceFunction]
     domain: ApplicabilityDomain
     cv_errors: list[CrossValidatedError]
     score_ranges: Floats
+    spectrum_domain: ApplicabilityDomain | None = None
 
     @classmethod
     def of(
@@ -102,6 +112,7 @@ class PredictionUncertainty:
         column_domain: ApplicabilityDomain,
         cv_errors: list[CrossValidatedError],
         score_domain: ApplicabilityDomain,
+        spectrum_domain: ApplicabilityDomain | None,
     ) -> "PredictionUncertainty":
         """Reduce what was learnt from the training rows to a size that does not grow with them.
 
@@ -117,6 +128,7 @@ class PredictionUncertainty:
             domain=column_domain,
             cv_errors=cv_errors,
             score_ranges=score_ranges,
+            spectrum_domain=spectrum_domain,
         )
 
     def half_widths(self, predicted: Floats, imputation_variance: Floats, alpha: float) -> Floats:

@@ -4,11 +4,11 @@ A model, such as `PLS`, holds the data. Its ``fit`` returns a result, which hold
 record, from `plsformula.analysis`, of one method's data, folds, options and fit. The classes here
 compute little. They check arguments, and pass each question on to `analysis`, `report` or `saving`.
 
-- `model` has what all models share, and `table` is the registry of methods.
+- `model` has what all models share, `pca` its principal components, and `table` the methods.
 - `pls`, `lasso`, `stepwise`, `spikeslab` and `calibration` each have one method's classes.
 - `results` has what those results share, and `comparison` runs several methods together.
 - `base`, `fitted`, `prediction` and `drivers` have the base classes of the results.
-- `saved` has the model that is loaded from a file.
+- `saved` saves and adapts a model, and has the one that is loaded from a file.
 """
 
 from importlib import import_module

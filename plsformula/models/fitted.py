@@ -1,4 +1,4 @@
-"""Give a result the methods that need its training data: held-out predictions, a plot, and saving.
+"""Give a result the methods that need its training data: held-out predictions and a plot.
 
 A model that was loaded from a file lacks these, since the file holds no training rows. The held-out
 predictions come from nested cross-validation, which `analysis.heldout` computes. The results of a
@@ -8,10 +8,7 @@ A *run* is the record of one method's fit: its data, its folds and its model.
 """
 
 from collections.abc import Hashable
-from datetime import UTC, datetime
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,24 +19,18 @@ from plsformula.analysis.evaluation import Evaluation
 from plsformula.analysis.run import AnyRun
 from plsformula.design.predictor import NewRows, Predictor
 from plsformula.design.uncertainty import PredictionUncertainty
-from plsformula.models.prediction import PredictionMixin
+from plsformula.models.saved import PortableMixin, today
 from plsformula.models.table import method_of
 from plsformula.numerics.families.predictions import Predictions
 from plsformula.numerics.types import Floats
 from plsformula.report.parts import row_plots
 from plsformula.report.prediction import unusual
 from plsformula.report.render.axes import Axes
-from plsformula.report.render.files import check_replaceable, write_atomically
-from plsformula.saving import file, models, schema
+from plsformula.saving import schema
 from plsformula.version import __version__
 
 
-def check_model_path(path: Path) -> None:
-    """Raise `OptionError` if `path` cannot be written, or is a file other than a saved model."""
-    check_replaceable(path, f'"{file.FORMAT}"', "a saved model")
-
-
-class FittedMixin(PredictionMixin):
+class FittedMixin(PortableMixin):
     """A fitted model that still has its training rows."""
 
     @property
@@ -91,45 +82,22 @@ class FittedMixin(PredictionMixin):
         # The type is stated for the sake of an empty table.
         return pd.DataFrame(rows, columns=["first", "last", "size"]).astype({"size": int})
 
-    def save(self, path: str | PathLike[str], *, source: str | None = None) -> None:
-        """Write the model to a JSON file, without the training rows. `plsformula.load` reads it.
-
-        Parameters
-        ----------
-        path : path
-            The file is written whole or not at all. An existing file is replaced only if it is a
-            saved model.
-        source : str, optional
-            Where the training data came from, to be shown in the saved model's summary.
-
-        Raises
-        ------
-        FormulaError
-            If the formula needs more than arithmetic and the functions that plsformula provides.
-        OptionError
-            If `path` cannot be written, or is a file other than a saved model.
-        """
-        models.check_savable(self._predictor)
-        check_model_path(Path(path))
-        write_atomically({path: self.to_json(source=source)})
-
-    def to_json(self, *, source: str | None = None) -> str:
-        """Return the text that `save` writes."""
+    @property
+    def _about(self) -> schema.About:
         run = self._predicting_run
-        models.check_savable(run.predictor)
-        about = schema.About(
+        description = method_of(run).describe(run)
+        return schema.About(
             plsformula=__version__,
-            saved=datetime.now(UTC).date().isoformat(),
+            saved=today(),
             formula=run.dataset.formula,
             method=run.name,
             title=run.title,
-            tuned=method_of(run).describe(run).tuning_text,
+            tuned=description.tuning_text,
             rows=run.dataset.matrices.n,
             folds=run.outer_folds.label,
             seed=run.inner_folds.seed,
-            source=None if source is None else str(source),
+            notes=tuple(description.saved_notes),
         )
-        return models.to_text(about, run.predictor, run.uncertainty)
 
     def plot_predictions(
         self, ax: Axes | None = None, response: Hashable = None, data: Any = None

@@ -1,8 +1,9 @@
 """The base class of all the public models, which holds the data before any method is fitted.
 
 A `Model` turns a formula and a table, or two arrays, into a `Dataset`. It also offers the analyses
-that need no fitted result: tests of each term alone, collinearity, and a simulation on the user's
-own predictors. Each subclass adds only a ``fit``.
+that need no fitted result: tests of each term alone, collinearity, principal components, a split
+into training and test rows, and a simulation on the user's own predictors.
+Each subclass adds only a ``fit``.
 
 A *run* is the record of one method's fit: its data, its folds and its model.
 """
@@ -16,15 +17,18 @@ import numpy as np
 import pandas as pd
 
 from plsformula.analysis.cross_validation import DEFAULT_CV, make_folds
+from plsformula.analysis.pca import PrincipalComponents
 from plsformula.analysis.planted import Planting, simulate
 from plsformula.analysis.pls import PLSRun
 from plsformula.analysis.run import AnyRun
+from plsformula.analysis.splitting import Split, split
 from plsformula.analysis.univariate import univariate
 from plsformula.design import build
 from plsformula.design.declared import Declared
 from plsformula.methods.base import Procedure
 from plsformula.methods.pls import PLSProcedure
 from plsformula.methods.sample import Sample
+from plsformula.models.pca import PCAResults
 from plsformula.models.table import CLASSICAL_METHODS, METHODS, method_names, method_titles
 from plsformula.numerics.arrays.collinearity import NEAR_COPY
 from plsformula.progress import collect_with_progress, progress_clock
@@ -202,6 +206,42 @@ class Model:
         Collinearity
         """
         return Collinearity(self.dataset, threshold)
+
+    def split(self, test: float = 0.25) -> Split:
+        """Divide the rows used into training rows and test rows.
+
+        A time series is tested on its last stretch. Otherwise the training rows are chosen to span
+        the predictors (Kennard and Stone, 1969), within each class. Groups stay whole.
+
+        Parameters
+        ----------
+        test : float
+            About the share of the rows that are for testing.
+
+        Returns
+        -------
+        train, test : Index
+            The rows' labels, for ``data.loc[test]`` or ``subset=train``.
+        """
+        return split(self.dataset, test)
+
+    @progress_clock("Finding the principal components")
+    def pca(self, ncomp: int | None = None, *, scale: bool | None = None) -> PCAResults:
+        """Find the principal components of the candidates, after the formula's preprocessing.
+
+        Parameters
+        ----------
+        ncomp : int, optional
+            The default is enough for 95% of the variance, from 2 to 20.
+        scale : bool, optional
+            Whether to divide each column by its standard deviation. By default that is done
+            unless the candidates are all one spectrum.
+
+        Returns
+        -------
+        PCAResults
+        """
+        return PCAResults(PrincipalComponents.fit(self.dataset, ncomp, scale))
 
     def simulate(
         self,

@@ -16,6 +16,7 @@ from typing import Any
 
 import pandas as pd
 
+from plsformula.analysis.components import Components, with_ncomp
 from plsformula.analysis.cross_validation import DEFAULT_CV
 from plsformula.analysis.pls import PLSRun, Selection, SelectionRun
 from plsformula.design.matrix.classes import ManyClasses, TwoClasses
@@ -26,6 +27,7 @@ from plsformula.methods.pls import PLSProcedure
 from plsformula.methods.pls_selection import SELECTIONS, PLSSelection
 from plsformula.models.model import Model
 from plsformula.models.orthogonal import OrthogonalResults
+from plsformula.models.prediction import decode_predictions
 from plsformula.models.results import Results
 from plsformula.models.table import METHODS, Method, register
 from plsformula.r.counterpart import Counterpart
@@ -137,6 +139,42 @@ class PLSResults(Results[PLSRun]):
             _refuse_options(method, width=width)
             procedure = PLSSelection(self.run.pls, method, cutoff, n_select)
         return PLSSelectionResults(self.model, self.run.select(procedure, METHODS[method].title))
+
+    def predict(
+        self, data: Any = None, *, which: str = "response", ncomp: int | None = None
+    ) -> pd.Series:
+        """Predict the response, by the fitted number of components or by another.
+
+        Parameters
+        ----------
+        data, which
+            As for `Results.predict`.
+        ncomp : int, optional
+            The number of components to use, as in R. It may be more than were fitted.
+
+        Returns
+        -------
+        Series
+        """
+        run = self.run if ncomp is None else with_ncomp(self.run, ncomp)
+        return decode_predictions(run.predictor, run.read(data), which)
+
+    def errors_by_component(self, test: Any = None) -> pd.DataFrame:
+        """Return the errors with 0, 1, 2, ... components, up to the most that tuning tried.
+
+        Parameters
+        ----------
+        test : DataFrame, optional
+            Test rows, as for `evaluate`.
+
+        Returns
+        -------
+        DataFrame
+            `RMSEC` is the root mean squared error in the training rows, `RMSECV` that in the folds,
+            and `RMSEP` that in the test rows. With several responses they come under each name.
+            After `select`, the terms are selected again in each fold.
+        """
+        return Components(self.run).errors(test)
 
     def orthogonal(self) -> OrthogonalResults:
         """Return the OPLS form: one predictive component, and others unrelated to the response.

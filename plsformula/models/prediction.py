@@ -127,6 +127,18 @@ def _interval_columns(
     return columns
 
 
+def decode_predictions(predictor: Predictor, rows: NewRows, which: str) -> pd.Series:
+    """Predict some rows, in the form that `which` asks of `PredictionMixin.predict`."""
+    check_choice("which", which, ("response", "probability", "score"))
+    response = predictor.response
+    predictions = predictor.predict(rows)
+    if which == "probability":
+        return response.probabilities(predictions, rows.index)
+    if which == "score":
+        return response.label_scores(predictions.scores, rows.index)
+    return response.decode(predictions.coded, rows.index)
+
+
 class PredictionMixin:
     """The methods for using a fitted model. A subclass provides the model, and reads the rows."""
 
@@ -167,15 +179,7 @@ class PredictionMixin:
             One value for each row of `data`, in its order and with its index. If the response is
             computed, as ``log(y)`` is, so are the predictions, and the Series has that name.
         """
-        check_choice("which", which, ("response", "probability", "score"))
-        response = self._predictor.response
-        rows = self._read_rows(data, strict=True)
-        predictions = self._predictor.predict(rows)
-        if which == "probability":
-            return response.probabilities(predictions, rows.index)
-        if which == "score":
-            return response.label_scores(predictions.scores, rows.index)
-        return response.decode(predictions.coded, rows.index)
+        return decode_predictions(self._predictor, self._read_rows(data, strict=True), which)
 
     def get_prediction(self, data: Any = None) -> Prediction:
         """Predict, with intervals from held-out errors, and flag rows unlike the training rows.
@@ -208,7 +212,8 @@ class PredictionMixin:
         Series
             `n`, `rmse`, `bias` (predicted less observed), `sep` (the errors' standard deviation),
             the `slope` of observed on predicted, `q2` about the test rows' own mean, `rpd` (their
-            standard deviation over `sep`) and the `coverage` of the 95% intervals. For classes:
+            standard deviation over `sep`) and the `coverage` of the 95% intervals. `bias_p` and
+            `slope_p` are the p-values of t-tests against a bias of 0 and a slope of 1. For classes:
             `n`, `accuracy`, `balanced_accuracy` and `auc`.
 
         Warns

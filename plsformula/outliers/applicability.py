@@ -22,10 +22,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import bdtrc
 
 from plsformula.numerics.arrays.folds import Splits
 from plsformula.numerics.arrays.rounding import grid_steps, round_to_grid, rounded_outwards
-from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced
+from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced, reciprocal
 from plsformula.outliers import columns
 from plsformula.outliers.held_out_distances import (
     HeldOutResiduals,
@@ -159,6 +160,49 @@ class ApplicabilityDomain:
             out_of_range=is_too_low | is_too_high,
             unusual_combination=(fails_cell_check | fails_row_check) & has_combinations,
             cell_z_scores=cell_z_scores,
+        )
+
+    def extended_to(self, x: Floats, recentre: bool) -> "ApplicabilityDomain":
+        """Return a domain in which rows like a few new ones, `x` (k, m), are ordinary.
+
+        It is unchanged unless more of them are flagged than false alarms explain. The limits are
+        then raised as their distances require. With `recentre`, and if most are flagged, distances
+        are measured from the rows' own mean, and the ranges are widened by the shift of that mean.
+        """
+        flags = self.flag(x)
+        n_flagged = int(np.sum(flags.unusual_combination | flags.out_of_range.any(axis=0)))
+        m = x.shape[1]
+        chance_of_so_many = bdtrc(n_flagged - 1, m, _DEFAULT_ALPHA)
+        if m < 2 or chance_of_so_many >= _DEFAULT_ALPHA:
+            return self
+
+        continuous = self.scale > 0
+        z = self.standardise(x)
+        centre = self.centre.copy()
+        if recentre and n_flagged > m / 2:
+            shift = np.nansum(z, axis=1) / np.maximum(np.sum(~np.isnan(z), axis=1), 1)
+            centre[continuous] += shift * self.scale[continuous]
+            z = (z - shift[:, None]) * m / (m - 1)  # Each row is measured from the others' mean.
+        old_mean, new_mean = columns.inverse_asinh_transform(
+            np.column_stack([self.centre, centre]), self.knee
+        ).T
+        down = np.minimum(new_mean - old_mean, 0)
+        up = np.maximum(new_mean - old_mean, 0)
+
+        weighted_residuals = self.ppca.precision_times(z)
+        distances = np.sqrt(np.maximum(np.nansum(z * weighted_residuals, axis=0), 0))
+        cell_ratios = np.abs(weighted_residuals) * reciprocal(self.cell_limits[continuous, None])
+        cell_factor = upper_limit(cell_ratios.max(axis=0, initial=0.0), _DEFAULT_RATE_PER_CHECK)
+        row_limit = upper_limit(distances, _DEFAULT_RATE_PER_CHECK)
+        return replace(
+            self,
+            low=self.low + down,
+            high=self.high + up,
+            floor=self.floor + down,
+            ceiling=self.ceiling + up,
+            centre=centre,
+            cell_limits=self.cell_limits * max(cell_factor, 1.0),
+            distance_limit=max(self.distance_limit, row_limit**2),
         )
 
 

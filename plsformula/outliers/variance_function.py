@@ -88,6 +88,16 @@ class VarianceFunction:
         descending = self.scaled_errors[::-1]
         return replace(self, scaled_errors=descending[::step][::-1])
 
+    def rescaled(self, rmse: float, n_units: int) -> "VarianceFunction":
+        """Return a function of the same shape, for another `rmse` from so many independent rows."""
+        # Where that many errors would be expected to lie in the distribution of the present ones.
+        count = min(n_units, len(self.scaled_errors))
+        errors = np.quantile(self.scaled_errors, np.arange(1, count + 1) / (count + 1))
+        if not errors.any():  # The model was exact, and its errors have no shape.
+            errors = np.ones(count)
+        old_rmse = math.sqrt(np.mean(self.typical_errors**2) * np.mean(errors**2))
+        return replace(self, scaled_errors=errors * rmse / old_rmse, n_units=n_units)
+
     def typical_error(self, predicted: Floats) -> Floats:
         """Return s, the typical absolute error, at each prediction."""
         return _interpolate(predicted, self.knots, self.typical_errors)

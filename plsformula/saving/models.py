@@ -17,16 +17,18 @@ import numpy as np
 from plsformula.design.matrix.classes import make_response
 from plsformula.design.predictor import Predictor
 from plsformula.design.table.limits import check_size
+from plsformula.design.transfer import Transfer
 from plsformula.design.uncertainty import CrossValidatedError, PredictionUncertainty
 from plsformula.numerics.arrays.imputation import Imputer
 from plsformula.numerics.arrays.linear_model import LinearModel
 from plsformula.numerics.families.categorical import family_of_classes
 from plsformula.numerics.link import IDENTITY, Link
+from plsformula.numerics.solvers.direct_standardisation import Standardisation
 from plsformula.numerics.types import Floats, Ints
 from plsformula.outliers.applicability import ApplicabilityDomain
-from plsformula.outliers.probabilistic_pca import ProbabilisticPCA
 from plsformula.outliers.variance_function import VarianceFunction
 from plsformula.saving import expansion, file, formulas, schema
+from plsformula.saving.domain import pack_covariance, pack_limits, unpack_domain
 from plsformula.saving.formulas import as_json_label
 from plsformula.saving.pruning import pruned
 
@@ -61,9 +63,7 @@ def load(path: Path) -> tuple[schema.About, Predictor, PredictionUncertainty]:
     saved = file.read(path)
     try:
         predictor = _unpack_predictor(saved)
-        uncertainty = _unpack_uncertainty(
-            saved, n_variables=len(predictor.response.variable_slices)
-        )
+        uncertainty = _unpack_uncertainty(saved, predictor)
     except _UNPACKING_ERRORS as error:
         raise file.damaged_file_error(path, str(error).rstrip(".")) from None
     return saved.about, predictor, uncertainty
@@ -89,11 +89,7 @@ def _pack_model(
         selected=np.flatnonzero(predictor.support).tolist(),
         responses=[_pack_response(predictor, uncertainty, c) for c in range(len(response.names))],
         columns=_pack_columns(predictor, domain),
-        covariance=schema.ProbabilisticPCA(
-            loadings=domain.ppca.loadings.tolist(),
-            noise=domain.ppca.noise,
-            distance_limit=domain.distance_limit,
-        ),
+        covariance=pack_covariance(domain),
         left_side=formulas.pack_design(response.design),
         right_side=formulas.pack_design(predictor.design),
         n_covariates=predictor.n_covariates,
@@ -103,7 +99,33 @@ def _pack_model(
         imputers=imputers,
         durations=tuple(durations),
         expansion=expansion.pack(predictor.linear, predictor.link.calibrated),
+        whole_spectrum=_pack_whole_spectrum(predictor, uncertainty.spectrum_domain),
+        transfer=_pack_transfer(predictor.transfer),
         **formulas.pack_derived(predictor.derived),
+    )
+
+
+def _pack_whole_spectrum(
+    predictor: Predictor, domain: ApplicabilityDomain | None
+) -> schema.WholeSpectrum | None:
+    """Return the record of the whole spectrum's domain, if the model has one."""
+    if domain is None or predictor.monitored is None:
+        return None
+    return schema.WholeSpectrum(
+        terms=np.flatnonzero(predictor.monitored).tolist(),
+        columns=[schema.Limits(**pack_limits(domain, i)) for i in range(len(domain.low))],
+        covariance=pack_covariance(domain),
+    )
+
+
+def _pack_transfer(transfer: Transfer | None) -> schema.Transfer | None:
+    """Return the record of the standardisation of a second instrument's spectra, if any."""
+    if transfer is None:
+        return None
+    return schema.Transfer(
+        channels=list(transfer.channels),
+        intercepts=transfer.standardisation.intercepts.tolist(),
+        slopes=transfer.standardisation.slopes.tolist(),
     )
 
 
@@ -144,15 +166,7 @@ def _pack_columns(predictor: Predictor, domain: ApplicabilityDomain) -> list[sch
             coef=linear.coef[:, j].tolist(),
             mean=float(linear.x_mean[j]),
             sd=float(linear.x_sd[j]),
-            low=float(domain.low[i]),
-            high=float(domain.high[i]),
-            floor=float(domain.floor[i]),
-            ceiling=float(domain.ceiling[i]),
-            stuck_run_length=int(domain.stuck_run_length[i]),
-            asinh_scale=float(domain.knee[i]),
-            centre=float(domain.centre[i]),
-            scale=float(domain.scale[i]),
-            cell_limit=float(domain.cell_limits[i]),
+            **pack_limits(domain, i),
             log_odds=None if calibrated is None else calibrated.coef[:, j].tolist(),
         )
         for i, j in enumerate(predictor.columns)
@@ -200,6 +214,11 @@ def _unpack_predictor(saved: schema.Model) -> Predictor:
     if used_names != [column.name for column in saved.columns]:
         raise ValueError("its coefficients do not match its terms")
 
+    monitored = None
+    if saved.whole_spectrum is not None:
+        monitored = support.copy()
+        monitored[saved.whole_spectrum.terms] = True
+
     linear = _unpack_linear_model(saved, used_columns, p)
     link = _unpack_link(saved, linear, used_columns)
     return Predictor(
@@ -213,6 +232,8 @@ def _unpack_predictor(saved: schema.Model) -> Predictor:
         link=link,
         n_covariates=saved.n_covariates,
         duration_columns=saved.durations,
+        monitored=monitored,
+        transfer=None if saved.transfer is None else _unpack_transfer(saved.transfer),
     )
 
 
@@ -290,9 +311,9 @@ def _unpack_imputer(records: list[schema.ColumnImputer], p: int) -> Imputer:
     return Imputer(mean=mean, sd=sd, low=low, high=high, donors=donors, correlations=correlations)
 
 
-def _unpack_uncertainty(saved: schema.Model, n_variables: int) -> PredictionUncertainty:
-    """Rebuild the errors and the domain. One set of classes counts as one of the `n_variables`."""
-    domain = _unpack_domain(saved.columns, saved.covariance)
+def _unpack_uncertainty(saved: schema.Model, predictor: Predictor) -> PredictionUncertainty:
+    """Rebuild the errors and the domains."""
+    n_variables = len(predictor.response.variable_slices)  # One set of classes counts as one.
     variance_functions = []
     if not saved.classes:
         variance_functions = [_unpack_variance_function(response) for response in saved.responses]
@@ -302,33 +323,32 @@ def _unpack_uncertainty(saved: schema.Model, n_variables: int) -> PredictionUnce
     ]
     return PredictionUncertainty(
         variance_functions=variance_functions,
-        domain=domain,
+        domain=unpack_domain(saved.columns, saved.covariance),
+        spectrum_domain=_unpack_spectrum_domain(saved, predictor),
         cv_errors=cv_errors,
         score_ranges=np.array([response.score_range for response in saved.responses]),
     )
 
 
-def _unpack_domain(
-    columns: list[schema.Column], covariance: schema.ProbabilisticPCA
-) -> ApplicabilityDomain:
-    """Rebuild the applicability domain of the columns that the model uses."""
-    scale = np.array([column.scale for column in columns])
-    n_components = len(covariance.loadings)
-    n_continuous = np.count_nonzero(scale)
-    # Reshaping checks the size, and gives an empty list its number of columns.
-    loadings = np.reshape(covariance.loadings, (n_components, n_continuous))
-    return ApplicabilityDomain(
-        low=np.array([column.low for column in columns]),
-        high=np.array([column.high for column in columns]),
-        floor=np.array([column.floor for column in columns]),
-        ceiling=np.array([column.ceiling for column in columns]),
-        stuck_run_length=np.array([column.stuck_run_length for column in columns]),
-        knee=np.array([column.asinh_scale for column in columns]),
-        centre=np.array([column.centre for column in columns]),
-        scale=scale,
-        ppca=ProbabilisticPCA(loadings=loadings, noise=covariance.noise),
-        cell_limits=np.array([column.cell_limit for column in columns]),
-        distance_limit=covariance.distance_limit,
+def _unpack_spectrum_domain(
+    saved: schema.Model, predictor: Predictor
+) -> ApplicabilityDomain | None:
+    """Rebuild the domain of the whole spectrum, if the model has one of its own."""
+    if saved.whole_spectrum is None:
+        return None
+    if len(saved.whole_spectrum.columns) != len(predictor.monitored_columns):
+        raise ValueError("its limits for the whole spectrum do not match its terms")
+    return unpack_domain(saved.whole_spectrum.columns, saved.whole_spectrum.covariance)
+
+
+def _unpack_transfer(saved: schema.Transfer) -> Transfer:
+    """Rebuild the standardisation of a second instrument's spectra."""
+    n_channels = len(saved.channels)
+    slopes = np.reshape(saved.slopes, (n_channels, -1))
+    if slopes.shape[1] % 2 == 0:
+        raise ValueError("its standardisation's window has no middle")
+    return Transfer(
+        saved.channels, Standardisation(np.reshape(saved.intercepts, n_channels), slopes)
     )
 
 

@@ -22,10 +22,10 @@ def pruned(predictor: Predictor) -> Predictor:
     """Return a predictor that predicts the same, with each unused term reduced to its name.
 
     An unused term stays as one column with a coefficient of 0, so the terms keep their numbers.
-    A term from which missing values are imputed counts as used.
+    A term counts as used if missing values are imputed from it, or new rows are judged by it.
     """
     design = predictor.design
-    is_used = predictor.support | predictor.donor_terms
+    is_used = predictor.support | predictor.optional_terms
     term_of_column = design.terms.term_of_column
     is_first_of_term = np.diff(term_of_column, prepend=-1) > 0
     kept_columns = np.flatnonzero(is_used[term_of_column] | is_first_of_term)

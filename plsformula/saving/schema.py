@@ -49,6 +49,8 @@ class About(Record):
         The folds on which the held-out errors were measured, in words, and the fit's seed.
     source
         Where the user said that the training data came from.
+    notes
+        Sentences on what a calibration chose, and on how the model has been adapted since.
     """
 
     plsformula: str
@@ -61,6 +63,7 @@ class About(Record):
     folds: str
     seed: int
     source: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 class Input(Record):
@@ -228,15 +231,11 @@ class Response(Record):
     log_odds: float | None = None
 
 
-class Column(Record):
-    """A column that the model uses: its coefficients, and its part in the `ApplicabilityDomain`.
+class Limits(Record):
+    """One column's part in an `ApplicabilityDomain`.
 
     Attributes
     ----------
-    coef
-        Its coefficient for each response, in original units.
-    mean, sd
-        Its mean and standard deviation in the training rows.
     low, high
         Its training range, rounded outwards.
     floor, ceiling
@@ -251,14 +250,8 @@ class Column(Record):
     cell_limit
         The limit on its absolute entry in inv(Sigma) z, where z is the standardised row. A value
         beyond it disagrees with the rest of its row.
-    log_odds
-        For classes fitted by least squares: its coefficients in the calibrated log odds.
     """
 
-    name: Label
-    coef: list[float]
-    mean: float
-    sd: NonNegative
     low: float
     high: float
     floor: float
@@ -268,6 +261,25 @@ class Column(Record):
     centre: float
     scale: NonNegative
     cell_limit: NonNegative = field(name="strain_limit")
+
+
+class Column(Limits):
+    """A column that the model uses: its coefficients, and its `Limits`.
+
+    Attributes
+    ----------
+    coef
+        Its coefficient for each response, in original units.
+    mean, sd
+        Its mean and standard deviation in the training rows.
+    log_odds
+        For classes fitted by least squares: its coefficients in the calibrated log odds.
+    """
+
+    name: Label
+    coef: list[float]
+    mean: float
+    sd: NonNegative
     log_odds: list[float] | None = None
 
 
@@ -280,6 +292,34 @@ class ProbabilisticPCA(Record):
     loadings: Annotated[Matrix, Meta(max_length=100)]
     noise: Positive
     distance_limit: NonNegative = field(name="limit")
+
+
+class WholeSpectrum(Record):
+    """The applicability domain of a whole spectrum, of which the model uses only some channels.
+
+    Attributes
+    ----------
+    terms
+        The positions of the right side's terms that it judges: the channels, and the model's terms.
+    columns, covariance
+        Their columns' limits and covariance.
+    """
+
+    terms: list[NonNegativeInt]
+    columns: list[Limits]
+    covariance: ProbabilisticPCA = field(name="pattern")
+
+
+class Transfer(Record):
+    """The standardisation of a second instrument's spectra, which precedes everything else.
+
+    To each of the table's `channels` is added its intercept, and the product of its row of `slopes`
+    with the window of channels around it. A window that passes an end repeats the last channel.
+    """
+
+    channels: Annotated[list[str], Meta(min_length=1)]
+    intercepts: list[float]
+    slopes: list[Annotated[list[float], Meta(min_length=1, max_length=1001)]]
 
 
 class ColumnImputer(Record):
@@ -450,3 +490,5 @@ class Model(Record):
     time: str | bool | None = None
     durations: tuple[str, ...] = ()
     expansion: Expansion | None = None
+    whole_spectrum: WholeSpectrum | None = None
+    transfer: Transfer | None = None

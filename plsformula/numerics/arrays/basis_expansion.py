@@ -358,6 +358,11 @@ class BasisExpansion:
             mean=np.concatenate([each.mean for each in expansions]),
         )
 
+    @property
+    def preprocesses_spectra(self) -> bool:
+        """Whether any of its functions is of a whole spectrum."""
+        return any(isinstance(function, SpectralFunction) for function in self.functions)
+
     def by_function(self) -> Iterator[tuple[BasisFunction, Floats, Floats]]:
         """Yield each function with its part of `coef` and of `mean`."""
         start = 0

@@ -31,7 +31,8 @@ _DERIVATIVES = {1: "first derivative", 2: "second derivative"}
 def describe(run: CalibrationRun) -> Description:
     """Return what is particular to the summary and the page of a calibration."""
     members = run.fit.members
-    caption = "Each wavelength's share of the calibration."
+    in_brief = f"{recipe_in_words(run)} {_about_regions(run)}".strip()
+    caption = "Each column's share of the calibration."
     return Description(
         run=run,
         title="Calibration",
@@ -39,7 +40,8 @@ def describe(run: CalibrationRun) -> Description:
         model_report=partial(_sentence_and_tables, run),
         facts=[("Models tried", f"{run.fit.n_candidates:,}")],
         notes=_notes(run),
-        comparison_notes=[f"{recipe_in_words(run)} {_about_regions(run)}".strip()],
+        comparison_notes=[in_brief],
+        saved_notes=[in_brief],
         plots=[Plot(partial(plot_regions, run), caption, by_variable=True)],
     )
 

@@ -23,7 +23,7 @@ _MAX_NAMED = 12
 def plot_scores(opls: OrthogonalPLS, alpha: float, ax: Axes | None, color: Any) -> Axes:
     """Draw the scores of the predictive component and of the first orthogonal one."""
     scores = opls.rotate(opls.run.scores).iloc[:, :2]
-    return draw_scores(opls.run, scores, opls.explained_variance["x"], alpha, ax, color)
+    return draw_scores(opls.run.dataset, scores, opls.explained_variance["x"], alpha, ax, color)
 
 
 def plot_s(opls: OrthogonalPLS, ax: Axes | None) -> Axes:

@@ -25,6 +25,7 @@ from plsformula import words
 from plsformula.analysis.control_limits import t2_limit_for_training_rows
 from plsformula.analysis.pls import PLSRun, SelectionRun
 from plsformula.analysis.unusual_rows import RowFlags
+from plsformula.design.dataset import Dataset
 from plsformula.methods.interval_pls import IntervalSelection
 from plsformula.methods.pls import PLSProcedure
 from plsformula.report.parts import row_plots, variable_plots
@@ -195,28 +196,30 @@ def describe_outliers(run: PLSRun, alpha: float) -> tuple[str, TextTable | None]
     largest_ratio = np.fmax.reduce([t2_ratio, q_ratio, residual_ratio])
     listed = outliers[np.argsort(-largest_ratio[outliers], kind="stable")[:_MAX_LISTED_OUTLIERS]]
     flags = run.training_flags(alpha)
-    names = pd.Index(run.predictor.design.column_names, tupleize_cols=False)[run.predictor.columns]
     index = run.dataset.index
     table = pd.DataFrame(
         {
             "T² / limit": [f"{ratio:.1f}" for ratio in t2_ratio[listed]],
             "Q / limit": [f"{ratio:.1f}" for ratio in q_ratio[listed]],
-            "Mostly because of": [_cause_of_outlier(flags, names, row) for row in listed],
+            "Mostly because of": [_cause_of_outlier(run, flags, row) for row in listed],
         },
         index=index[listed].to_flat_index().rename(str(index.name or "row").title()),
     )
     return text, TextTable(table, footer=words.omitted_note(len(outliers) - len(listed), "row"))
 
 
-def _cause_of_outlier(flags: RowFlags, names: pd.Index, row: int) -> str:
+def _cause_of_outlier(run: PLSRun, flags: RowFlags, row: int) -> str:
     """Say what makes the training row at a position an outlier: the first flag that applies."""
+    all_names = pd.Index(run.predictor.design.column_names, tupleize_cols=False)
+    names = all_names[flags.judged.numbers]
     is_out_of_range = flags.novelty.out_of_range[:, row]
     if is_out_of_range.any():
         return words.listing(names[is_out_of_range], _MAX_NAMED_CAUSES)
     if flags.novelty.unusual_combination[row]:
         return words.listing(names[disagreeing_columns(flags, row)])
     if flags.stuck[:, row].any():
-        return f"{words.listing(names[flags.stuck[:, row]], _MAX_NAMED_CAUSES)} (stuck)"
+        stuck_names = all_names[run.predictor.columns][flags.stuck[:, row]]
+        return f"{words.listing(stuck_names, _MAX_NAMED_CAUSES)} (stuck)"
     if flags.mostly_imputed[row]:
         return "its missing values"
     if flags.score_out_of_range[:, row].any():
@@ -253,24 +256,23 @@ def plot_scores(
 ) -> Axes:
     """Draw the scores of two components, by default the first two."""
     scores = run.scores[run.choose_components(components)[:2]]
-    return draw_scores(run, scores, run.explained_variance["x"], alpha, ax, color)
+    return draw_scores(run.dataset, scores, run.explained_variance["x"], alpha, ax, color)
 
 
 def draw_scores(
-    run: PLSRun,
+    dataset: Dataset,
     scores: pd.DataFrame,
     explained: pd.Series,
     alpha: float,
     ax: Axes | None,
     color: Any,
 ) -> Axes:
-    """Draw one or two columns of PLS or OPLS `scores`, with their T2 limit at level `alpha`.
+    """Draw one or two columns of `scores`, with their T2 limit at level `alpha`.
 
     `explained` is each component's share of the variance of X. `color` is a column's name or a
     value for each row. Without it, the rows are coloured by their classes, if they have any.
     """
-    dataset = run.dataset
-    t2_limit = t2_limit_for_training_rows(alpha, scores.shape[1], run.inner_folds.structure.n)
+    t2_limit = t2_limit_for_training_rows(alpha, scores.shape[1], dataset.matrices.n)
     colours = None
     if color is not None:
         colours = dataset.values_by_row(color, "color")

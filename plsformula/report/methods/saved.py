@@ -26,12 +26,14 @@ def summarise(
     A table of coefficients is cut short at `max_rows`, unless that is None.
     """
     title = f"Saved Model of {words.listing(predictor.response.variables)}"
-    summary_tables = [
-        _facts(about, predictor),
-        _coefficient_table(predictor, uncertainty, max_rows),
-        *tables.derived_columns_table(predictor, max_rows),
-    ]
-    return Summary(title, _sentences(predictor, uncertainty), summary_tables, [])
+    summary_tables: list[TextTable] = [_facts(about, predictor)]
+    expansion = predictor.linear.expansion
+    # A few of the thousands of coefficients of preprocessed channels would say nothing.
+    if expansion is None or not expansion.preprocesses_spectra:
+        summary_tables.append(_coefficient_table(predictor, uncertainty, max_rows))
+        summary_tables += tables.derived_columns_table(predictor, max_rows)
+    sentences = [*_sentences(predictor, uncertainty), *about.notes]
+    return Summary(title, sentences, summary_tables, [])
 
 
 def _sentences(predictor: Predictor, uncertainty: PredictionUncertainty) -> list[str]:

@@ -23,7 +23,6 @@ from plsformula import words
 from plsformula.analysis.pls import PLSRun
 from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
-from plsformula.numerics.arrays.basis_expansion import SpectralFunction
 from plsformula.report.methods.pls import describe_outliers, plot_scores
 from plsformula.report.page.html import Picture, draw_picture
 from plsformula.report.parts import bands, row_plots
@@ -163,7 +162,7 @@ def model_equation(run: AnyRun) -> EquationSection:
     n_coefficients = int(np.count_nonzero(run.fit.linear.coef))
     expansion = run.fit.linear.expansion
     if expansion is not None:
-        if any(isinstance(function, SpectralFunction) for function in expansion.functions):
+        if expansion.preprocesses_spectra:
             text = (
                 f"{run.title} preprocesses the spectrum itself, and has no equation to copy. "
                 "Save the model to use it."

@@ -78,6 +78,8 @@ class Description:
         Further numbered notes, for the method's own summary.
     comparison_notes : sequence of str
         The notes on this method that the summary of a comparison of methods must also carry.
+    saved_notes : sequence of str
+        The sentences that are saved with the model, for the summary of its file.
     plots : sequence of Plot
         Further plots for the HTML report.
     """
@@ -95,6 +97,7 @@ class Description:
     tables: Sequence[TextTable] = ()
     notes: Sequence[str] = ()
     comparison_notes: Sequence[str] = ()
+    saved_notes: Sequence[str] = ()
     plots: Sequence[Plot] = ()
 
 

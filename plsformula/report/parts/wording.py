@@ -13,11 +13,11 @@ import numpy as np
 from plsformula import words
 from plsformula.design.matrix.response import Response
 
-#: A test set's bias is worth a mention beyond this share of its errors' standard deviation.
-_NOTABLE_BIAS = 0.5
-#: So is a coverage of the 95% intervals below this.
+#: The level of the tests of a test set's bias and slope, which is that of ISO 12099.
+_SIGNIFICANCE = 0.05
+#: A coverage of the 95% intervals is worth a mention below this,
 _POOR_COVERAGE = 0.85
-#: Either must also be this many standard errors from what is expected.
+#: if it is also this many standard errors from what is expected.
 _STANDARD_ERRORS = 3
 
 
@@ -129,9 +129,13 @@ class Wording:
             faults.append("is predicted no better than by the test rows' own mean")
 
         bias = metrics["bias"]
-        if abs(bias) > metrics["sep"] * max(_NOTABLE_BIAS, _STANDARD_ERRORS / np.sqrt(n)):
+        if metrics["bias_p"] < _SIGNIFICANCE:
             direction = "high" if bias > 0 else "low"
             faults.append(f"is predicted {words.number(abs(bias), 3)} too {direction} on average")
+
+        slope = metrics["slope"]
+        if metrics["slope_p"] < _SIGNIFICANCE:
+            faults.append(f"has a slope of {words.number(slope, 3)} on its predictions, not 1")
 
         coverage = metrics["coverage"]
         coverage_se = np.sqrt(0.95 * 0.05 / n)

@@ -69,6 +69,10 @@ def equation(predictor: Predictor, sheet: Iterable[Hashable] | None, digits: int
     digits : int
         The number of significant digits in each coefficient.
     """
+    if predictor.transfer is not None:
+        raise OptionError(
+            "A model that standardises its spectra has no equation of one line. Use predict."
+        )
     writer = _TextWriter() if sheet is None else SheetWriter(sheet, predictor)
     link = predictor.link
     if link.family.is_least_squares:

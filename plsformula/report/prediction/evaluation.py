@@ -24,13 +24,15 @@ from plsformula.report.parts.wording import wording_of
 from plsformula.report.prediction import drift, unusual
 from plsformula.report.render.summary import Summary, TextTable
 
-#: The heading of each metric that `Family.test_metrics` may give.
+#: The heading of each metric that `Evaluation.metrics` may give, in the order of the table.
 _HEADINGS = {
     "n": "Rows tested",
     "rmse": "RMSEP",
     "bias": "Bias (predicted less observed)",
+    "bias_p": "p-value of the bias, against 0",
     "sep": "SEP (the errors' standard deviation)",
     "slope": "Slope of observed on predicted",
+    "slope_p": "p-value of the slope, against 1",
     "q2": "Q2",
     "rpd": "RPD",
     "coverage": "Within the 95% intervals",
@@ -115,8 +117,9 @@ def summarise(evaluation: Evaluation, uncertainty: PredictionUncertainty) -> Sum
     sentences += class_sentences
 
     cells = {
-        _HEADINGS[name]: [_write_metric(name, value) for value in values]
-        for name, values in metrics.iterrows()
+        heading: [_write_metric(name, value) for value in metrics.loc[name]]
+        for name, heading in _HEADINGS.items()
+        if name in metrics.index
     }
     figure_table = TextTable(pd.DataFrame(cells, index=response.variables).T)
     notes = _untested_row_notes(evaluation)
@@ -126,14 +129,14 @@ def summarise(evaluation: Evaluation, uncertainty: PredictionUncertainty) -> Sum
 def _test_against_cv_error(
     evaluation: Evaluation, uncertainty: PredictionUncertainty, variable: int
 ) -> str:
-    """Write "y has an RMSE of 1.4, against 1.2 on held-out training rows." for one variable."""
+    """Write "y has an RMSE of 1.4, against 1.2 on held-out rows." for one variable."""
     response = evaluation.predictor.response
     wording = wording_of(response)
     test_error = wording.loss_in_words(float(evaluation.losses(variable).mean()))
     # The metric has been named once, so only the number that ends the second phrase is kept.
     cv_error = wording.loss_in_words(uncertainty.cv_errors[variable].loss).split(" ")[-1]
     name = response.variables[variable]
-    return f"{name} has {test_error}, against {cv_error} on held-out training rows."
+    return f"{name} has {test_error}, against {cv_error} on held-out rows."
 
 
 def _shortcomings(evaluation: Evaluation, metrics: pd.DataFrame, variable: int) -> list[str]:
@@ -171,9 +174,11 @@ def _untested_row_notes(evaluation: Evaluation) -> list[str]:
 
 
 def _write_metric(name: str, value: float) -> str:
-    """Write a metric as a count, a percentage or a plain number, according to its `name`."""
+    """Write a metric as a count, a p-value, a percentage or a plain number, by its `name`."""
     if name == "n":
         return f"{value:,.0f}"
+    if name.endswith("_p"):
+        return words.p_value(value)
     if name in _PERCENTAGES and not np.isnan(value):
         return f"{value:.1%}"
     return words.number(value)

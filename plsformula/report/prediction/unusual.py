@@ -31,7 +31,9 @@ def reasons(predictor: Predictor, uncertainty: PredictionUncertainty, rows: NewR
     """Return for each row the reasons why it is unusual, or "" if it is ordinary."""
     _, _, score_floor, score_ceiling = uncertainty.score_ranges.T
     score_limits = np.array([score_floor, score_ceiling])
-    flags = RowFlags.find(predictor, rows, uncertainty.domain, score_limits)
+    flags = RowFlags.find(
+        predictor, rows, uncertainty.domain, uncertainty.spectrum_domain, score_limits
+    )
     writer = _ReasonWriter(predictor, uncertainty, rows, flags)
     texts = [""] * len(rows.index)
     for row in np.flatnonzero(flags.is_unusual).tolist():
@@ -78,8 +80,10 @@ class _ReasonWriter:
         self._lacks_history = np.broadcast_to(rows.lacks_history, len(rows.index))
         design = predictor.design
         # A name that stands beside a value includes any preprocessing, as the value does.
-        self._exact_names = pd.Index(design.full_column_names)[predictor.columns].str.strip()
-        self._plain_names = pd.Index(design.column_names, tupleize_cols=False)[predictor.columns]
+        exact_names = pd.Index(design.full_column_names).str.strip()
+        self._exact_names = exact_names[predictor.columns]
+        self._judged_names = exact_names[flags.judged.numbers]
+        self._plain_names = pd.Index(design.column_names, tupleize_cols=False)[flags.judged.numbers]
 
     def all_reasons(self, row: int) -> str:
         """Join all the reasons of the row at a position."""
@@ -133,16 +137,16 @@ class _ReasonWriter:
 
     def _values_out_of_range(self, row: int) -> str:
         """List the values that are farthest out, for their ranges' widths, with those ranges."""
-        low = self._uncertainty.domain.low
-        high = self._uncertainty.domain.high
-        values = self._flags.values[:, row]
+        low = self._flags.judged.domain.low
+        high = self._flags.judged.domain.high
+        values = self._flags.judged.values[:, row]
         is_outside = self._flags.novelty.out_of_range[:, row]
         excess = np.fmax(low - values, values - high) * reciprocal(high - low)
         farthest_first = np.argsort(np.where(is_outside, -excess, np.inf), kind="stable")
         n_outside = int(is_outside.sum())
         n_named = n_outside if n_outside <= _MAX_NAMED else _MAX_NAMED - 1
         items = [
-            f"{self._exact_names[j]} = {values[j]:.6g} (was {low[j]:.6g} to {high[j]:.6g})"
+            f"{self._judged_names[j]} = {values[j]:.6g} (was {low[j]:.6g} to {high[j]:.6g})"
             for j in farthest_first[:n_named]
         ]
         if n_outside > n_named:
