@@ -11,6 +11,8 @@ from plsformula.models import table
 from validation.problems import simulated
 
 METHODS = list(table.METHODS)
+#: The methods that draw no random numbers.
+EXACT_METHODS = [name for name in METHODS if name != "spikeslab"]
 CLASSICAL = ["vip", "beta", "lasso", "stepwise"]
 SEEDS = st.integers(0, 10_000)
 
@@ -66,9 +68,12 @@ def correlated(seed, n=50, p=8):
 
 def fit(method, data, formula="y ~ .", model=None, **options):
     """Fit any single method. `model` holds the arguments of from_formula."""
-    kind = {"lasso": pf.Lasso, "stepwise": pf.Stepwise, "spikeslab": pf.SpikeSlab}.get(
-        method, pf.PLS
-    )
+    kind = {
+        "lasso": pf.Lasso,
+        "stepwise": pf.Stepwise,
+        "spikeslab": pf.SpikeSlab,
+        "calibration": pf.Calibration,
+    }.get(method, pf.PLS)
     res = kind.from_formula(formula, data, **(model or {})).fit(**options)
     return res.select(method) if method in ("vip", "beta", "wold", "sr", "interval") else res
 

@@ -49,12 +49,15 @@ class CalibrationRun(Run[CalibrationProcedure, CalibrationFit]):
 
     @cached_property
     def regions(self) -> list[tuple[Ints, float]]:
-        """The bands of terms with more than an average share, and their totals, largest first."""
+        """The bands of terms with more than an average share, and their totals, largest first.
+
+        Without a spectrum, every term that has a share is a band of its own.
+        """
         terms = self.dataset.matrices.terms
         term_shares = terms.sum(self.fit.shares)
         if self.procedure.channels:
             bands = terms.runs(self.shortlist)
         else:
-            bands = list(np.flatnonzero(self.shortlist)[:, None])
+            bands = list(np.flatnonzero(term_shares)[:, None])
         with_shares = [(band, float(term_shares[band].sum())) for band in bands]
         return sorted(with_shares, key=lambda region: -region[1])

@@ -20,6 +20,8 @@ from plsformula.numerics.arrays.grouping import group_means
 from plsformula.numerics.types import Floats, Ints, reciprocal
 from plsformula.progress import raise_if_cancelled
 
+#: The largest share for testing. A large one leaves a few spanning rows, as standards for `adapt`.
+_MAX_TEST_SHARE = 0.9999
 #: The most units for Kennard and Stone's method, which keeps the distances between all pairs.
 _MAX_UNITS = 10_000
 
@@ -33,7 +35,7 @@ class Split(NamedTuple):
 
 def split(dataset: Dataset, test: float) -> Split:
     """Divide the rows used, so that about the share `test` of them are for testing."""
-    check_number("test", test, 0, 0.9, above=True)
+    check_number("test", test, 0, _MAX_TEST_SHARE, above=True)
     index = dataset.index
     if not dataset.source_index.is_unique:
         raise DataError(

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import plsformula as pf
-from tests.tables import METHODS, fit, plain, prose
+from tests.tables import EXACT_METHODS, METHODS, fit, plain, prose
 from validation.problems import with_factors
 
 DAYS = pd.date_range("2024-01-05", periods=4).repeat(10)
@@ -133,7 +133,7 @@ def test_missing_cells():
     assert fit("lasso", data, "b ~ c").nobs == 40
 
 
-@pytest.mark.parametrize("method", METHODS[:-1])
+@pytest.mark.parametrize("method", EXACT_METHODS)
 @pytest.mark.parametrize("formula", ["y ~ .", "y ~ x1 * g + x2 * h + g:h", "y ~ x1:h + g / x2"])
 def test_which_level_sorts_first_does_not_matter(method, formula):
     data = with_factors(90)
@@ -151,7 +151,7 @@ def test_factor_columns():
     assert [name[-3:] for name in names("y ~ C(g, Treatment('v'))")] == [".u]", ".w]"]
 
 
-@pytest.mark.parametrize("method", METHODS[:-1])
+@pytest.mark.parametrize("method", EXACT_METHODS)
 def test_a_level_seen_once_and_a_column_constant_in_a_fold(method):
     data = plain().assign(g=["rare"] + ["u", "v", "w"] * 13, blip=[0.0] * 39 + [1e6])
     errors = fit(method, data, cv="loo").cv_results["rmse"]

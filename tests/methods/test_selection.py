@@ -78,7 +78,10 @@ def test_the_comparison_holds_what_each_model_gives_alone():
         )
     for method in res:
         assert list(res.selection.index[res.selection[method]]) == res[method].selected
-    assert res.summary_frame()["votes"]["g[v]"] == res.selection.loc["g"].drop("spikeslab").sum()
+    assert (
+        res.summary_frame()["votes"]["g[v]"]
+        == res.selection.loc["g"].drop(["spikeslab", "calibration"]).sum()
+    )
 
 
 def test_options_reach_their_methods():

@@ -9,7 +9,17 @@ from scipy.signal import lfilter
 from sklearn import model_selection as splitters
 
 import plsformula as pf
-from tests.tables import CLASSICAL, METHODS, SEEDS, correlated, fit, noise, plain, prose
+from tests.tables import (
+    CLASSICAL,
+    EXACT_METHODS,
+    METHODS,
+    SEEDS,
+    correlated,
+    fit,
+    noise,
+    plain,
+    prose,
+)
 
 
 def compare(data, model=None, **options):
@@ -21,8 +31,14 @@ def drifting(seed=0):
     return pd.DataFrame(values).rename(columns={0: "y"})
 
 
+#: The methods for which the order of the columns has a meaning.
+USE_NEIGHBOURS = ("interval", "calibration")
+
+
 @given(
-    SEEDS, st.sampled_from([m for m in METHODS[:-1] if m != "interval"]), st.sampled_from([6, 60])
+    SEEDS,
+    st.sampled_from([m for m in EXACT_METHODS if m not in USE_NEIGHBOURS]),
+    st.sampled_from([6, 60]),
 )
 def test_order_and_units_of_columns_do_not_matter(seed, method, p):
     data, rng = correlated(seed, 30, p), np.random.default_rng(seed)

@@ -27,7 +27,7 @@ def test_the_figures_of_a_test_set_follow_their_definitions():
         "rpd": y.std() / errors.std(),
         "coverage": y.between(frame["obs_ci_lower"], frame["obs_ci_upper"]).mean(),
     }
-    assert res.evaluate(test).to_dict() == pytest.approx(expected)
+    assert res.evaluate(test).drop(["bias_p", "slope_p"]).to_dict() == pytest.approx(expected)
     assert "No reading of the response, so not tested: row 0." in prose(res.test_summary(test))
 
 

@@ -79,9 +79,9 @@ def test_when_it_is_best_it_predicts_is_saved_and_gives_the_equation(tmp_path):
 def test_it_changes_no_vote_and_no_ranking(methods, data, formula):
     res = compare(data, methods, formula, outer_cv=None)
     without = compare(data, CLASSICAL, formula, outer_cv=None)
-    assert_frame_equal(
-        res.summary_frame().drop(columns="std_coef[spikeslab]"), without.summary_frame()
-    )
+    not_voters = [f"std_coef[{name}]" for name in res.methods if name not in CLASSICAL]
+    assert "std_coef[spikeslab]" in not_voters
+    assert_frame_equal(res.summary_frame().drop(columns=not_voters), without.summary_frame())
     summary = res.summary()
     assert str(summary.tables[-1]) == str(without.summary().tables[-1])
 

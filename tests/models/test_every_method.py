@@ -28,15 +28,19 @@ def method(request):
     return table.METHODS[request.param]
 
 
-def fit(method, data, formula="y ~ .", **model):
+def fit(method, data, formula="y ~ .", options=None, **model):
     built = pf.PLS.from_formula(formula, data, **model)
-    (run,) = built.fit_procedures({method.name: method.build({})}, "auto", 0)
+    (run,) = built.fit_procedures({method.name: method.build(options or {})}, "auto", 0)
     return method.results(built, run)
+
+
+def without_curvature(method):
+    return {"curvature": False} if method.name == "calibration" else {}
 
 
 def test_it_finds_plain_effects_and_its_parts_agree(method):
     data, new = plain(60), plain(5, seed=1)
-    res = fit(method, data)
+    res = fit(method, data, options=without_curvature(method))
     assert (res.method, res.nobs) == (method.name, 60)
     assert "a" in res.selected
     assert res.performance["q2"] > 0.5
@@ -74,19 +78,20 @@ def test_its_predictor_holds_no_training_row(method):
 
 @pytest.mark.parametrize("formula", ["y + c ~ a + b", "I(y > 0) ~ a + b"])
 def test_it_takes_a_response_or_says_what_would(method, formula):
-    if method.is_based_on_pls or (method.name in ("lasso", "stepwise") and "I(" in formula):
+    takes_any = method.is_based_on_pls or method.name == "calibration"
+    if takes_any or (method.name in ("lasso", "stepwise") and "I(" in formula):
         assert "a" in fit(method, plain(), formula).selected
     else:
         with pytest.raises(
             pf.DataError,
-            match=f"{method.title} cannot take .* 'beta', 'wold', 'sr'(,| or) 'interval'",
+            match=f"{method.title} cannot take .* 'beta', 'wold', 'sr', 'interval'",
         ):
             fit(method, plain(), formula)
 
 
 def test_it_keeps_covariates_and_drops_what_matters_only_through_them(method):
     data, new = confounded(), confounded(5, seed=1)
-    res = fit(method, data, adjust=["age", "site"])
+    res = fit(method, data, options=without_curvature(method), adjust=["age", "site"])
     assert "cause" in res.selected
     assert abs(res.params["proxy"]) < 0.25 < fit(method, data, "y ~ . - age").params["proxy"]
     assert res.params[["age", "site[b]", "site[c]"]].tolist() == pytest.approx([3, 2, -2], abs=0.5)

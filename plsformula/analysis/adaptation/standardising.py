@@ -7,7 +7,8 @@ averaged in proportion to their likelihoods, mse^(-n / 2) (Buckland, Burnham and
 Biometrics 53, 603-618).
 
 Those differences are the error that the transfer adds. It is taken to be independent of the model's
-own, so the two mean squares are summed.
+own, so the two mean squares are summed. That counts the first instrument's noise twice, and so errs
+on the high side.
 """
 
 from dataclasses import dataclass, replace

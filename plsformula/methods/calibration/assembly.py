@@ -85,7 +85,7 @@ def _fit(
         covariate_coef=None if train.adjustment is None else covariate_coef,
     )
 
-    other_columns = np.flatnonzero(~spectra.is_channel)
+    other_columns = np.setdiff1d(np.flatnonzero(train.varies), spectra.channels)
     parts = [
         Preprocessed(spectra.channels.tolist(), candidate.variant.recipe),
         Preprocessed(other_columns.tolist(), ()),

@@ -102,7 +102,7 @@ class Candidate:
     ncomp : int
         The number of components.
     residuals : (q, tested rows) array
-        The held-out residuals, in the order of `Spectra.tested_rows`.
+        The held-out residuals, for the test rows of one fold after another.
     fold_coefs : sequence of (q, p) arrays
         Each fold's coefficients of its unit-length columns.
     penalty : float or None

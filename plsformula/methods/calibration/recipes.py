@@ -16,7 +16,7 @@ from plsformula.methods.sample import Sample
 from plsformula.numerics.arrays.basis_expansion import Preprocessed
 from plsformula.numerics.arrays.preprocessing import Step
 from plsformula.numerics.families.gaussian import GAUSSIAN
-from plsformula.numerics.types import Bools, Ints
+from plsformula.numerics.types import Ints
 
 #: Preprocessing steps, in the order in which they are applied. The empty recipe changes nothing.
 Recipe = tuple[Step, ...]
@@ -75,16 +75,6 @@ class Spectra:
             family=GAUSSIAN,
         )
         return cls(Sample(complete, sample.splitter, sample.rows, sample.structure), channels)
-
-    @property
-    def is_channel(self) -> Bools:
-        """A mask (p,) of the columns that are part of the spectrum."""
-        return np.isin(np.arange(len(self.sample.matrices.x)), self.channels)
-
-    @property
-    def tested_rows(self) -> Ints:
-        """The test rows of one fold after another, which is the order of held-out residuals."""
-        return np.concatenate(self.sample.splits.tests)
 
     def preprocessed(self, recipe: Recipe) -> "Spectra | None":
         """Return the same rows and folds after a recipe, or None if some row has no result.

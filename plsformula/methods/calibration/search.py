@@ -60,7 +60,10 @@ class Search:
             refined += self._on_halves(spectra, whole)
             refined += self._reweighted(spectra, whole)
         if self.curvature:
-            refined.append(cross_validate_curved(spectra, min([whole, *refined], key=_rmse)))
+            straight = min([whole, *refined], key=_rmse)
+            curved = cross_validate_curved(spectra, straight)
+            if curved.rmse < straight.rmse:  # Otherwise it is a longer form of the same model.
+                refined.append(curved)
         return refined
 
     def _on_halves(self, spectra: Spectra, whole: Candidate) -> list[Candidate]:
