@@ -414,6 +414,7 @@ class Predictor:
         # Plain numeric columns are read together, which is much faster. Any other term is read
         # alone, so that its failure loses only that term.
         read_together = np.zeros(len(terms), dtype=bool)
+        positions = np.zeros(len(terms), dtype=np.int64)
         for term in np.flatnonzero(wanted):
             variables = self.design.term_variables[term]
             names_in_table = [table.find_name(name) for name in columns_of([variables])]
@@ -421,11 +422,15 @@ class Predictor:
             position = table.positions.get(first_name or "")
             if position is not None and table.is_numeric[position] and variables == (first_name,):
                 read_together[term] = terms.sizes[term] == 1
+                positions[term] = position
             elif all(names_in_table):
                 this_term = np.arange(len(terms)) == term
                 with suppress(InputError):
                     values[terms.columns(this_term)] = self.design.matrix(table, rows, this_term)
-        values[terms.columns(read_together)] = self.design.matrix(table, rows, read_together)
+
+        columns = terms.columns(read_together)
+        for part, block in table.numeric_blocks(positions[read_together], rows):
+            values[columns[part]] = np.where(np.abs(block) > cells.MAX_MAGNITUDE, np.nan, block)
         return values
 
 

@@ -85,6 +85,14 @@ def test_pqn_undoes_a_dilution_that_a_few_large_changes_would_hide_from_the_tota
     assert_allclose(normalised[:, 3:], peaks[:, 3:] * np.median(dilution))
 
 
+@pytest.mark.parametrize(
+    ("step", "expected"), [("pqn", False), ("normalize", False), ("snv", True)]
+)
+def test_normalising_a_table_of_numbered_peaks_does_not_make_it_a_spectrum(step, expected):
+    peaks = pd.DataFrame(np.random.default_rng(0).lognormal(size=(20, 41))).add_prefix("m")
+    assert pf.PLS.from_formula(f"m0 ~ {step}(.)", peaks).dataset.has_spectrum == expected
+
+
 @pytest.mark.parametrize("step", ["emsc", "pqn"])
 def test_a_reference_spectrum_is_learnt_from_each_folds_training_rows(step):
     data, formula = spectra(), f"y ~ {step}({X})"
@@ -95,14 +103,15 @@ def test_a_reference_spectrum_is_learnt_from_each_folds_training_rows(step):
         assert_allclose(refit.predict(data.loc[fold.index]), fold["predicted"])
 
 
-def test_the_callers_own_normalize_is_used_on_a_single_column():
+def test_the_callers_own_normalize_is_used_on_one_column_and_is_ambiguous_on_several():
     def normalize(values):
         return values / 2
 
     data = spectra()
-    model = pf.PLS.from_formula(f"y ~ normalize({X}) + normalize(temp)", data)
-    assert_allclose(np.linalg.norm(model.exog[:, 1:-1], axis=1), 1)
+    model = pf.PLS.from_formula("y ~ normalize(temp)", data)
     assert_allclose(model.exog[:, -1], normalize(data["temp"]))
+    with pytest.raises(pf.FormulaError, match="Give yours another name"):
+        pf.PLS.from_formula(f"y ~ normalize({X})", data)
 
 
 STEPS = {

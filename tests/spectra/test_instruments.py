@@ -49,6 +49,15 @@ def test_rows_with_only_the_models_channels_are_judged_by_those():
     assert flagged(res, new + 5) == 1
 
 
+@pytest.mark.parametrize("cell", [np.inf, np.nan, "Bad Input"])
+def test_an_unreadable_channel_that_the_model_does_not_use_stops_no_prediction(cell):
+    res = few_channels(0)
+    new = samples(5, 1)
+    unused = next(name for name in CHANNELS if name not in res.selected)
+    faulty = new.assign(**{unused: [cell, *new[unused][1:]]})
+    assert_allclose(res.get_prediction(faulty).summary_frame()["mean"], res.predict(new))
+
+
 def test_the_outliers_of_a_selection_are_its_unusual_rows():
     res = pls().select("beta", n_select=4)
     new = pd.concat([samples(20, 1), samples(20, 2).assign(**{"1196 nm": 0.5})], ignore_index=True)

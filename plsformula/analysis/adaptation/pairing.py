@@ -22,7 +22,11 @@ _MAX_MISMATCH = 3.0
 
 
 def pair_rows(
-    second: SourceTable, first: SourceTable, second_spectra: Floats, first_spectra: Floats
+    second: SourceTable,
+    first: SourceTable,
+    channels: list[str],
+    second_spectra: Floats,
+    first_spectra: Floats,
 ) -> tuple[Ints, str | None]:
     """Return the row of `first` for each row of `second`, and the name of what paired them.
 
@@ -34,7 +38,7 @@ def pair_rows(
     def mismatch(order: Ints) -> float:
         return float(distances[rows, order].sum())
 
-    order, name = min(_pairings(second, first), key=lambda pairing: mismatch(pairing[0]))
+    order, name = min(_pairings(second, first, channels), key=lambda pairing: mismatch(pairing[0]))
     _, closest = linear_sum_assignment(distances)
     if mismatch(order) > _MAX_MISMATCH * mismatch(closest):
         row = int((distances[rows, order] - distances[rows, closest]).argmax())
@@ -47,10 +51,13 @@ def pair_rows(
     return order, name
 
 
-def _pairings(second: SourceTable, first: SourceTable) -> Iterator[tuple[Ints, str | None]]:
+def _pairings(
+    second: SourceTable, first: SourceTable, channels: list[str]
+) -> Iterator[tuple[Ints, str | None]]:
     """Yield each pairing that the tables offer, with its name. That by their order comes first."""
     yield np.arange(len(second.frame)), None
-    shared = [name for name in second.positions if name in first.positions]
+    other_columns = first.positions.keys() - set(channels)
+    shared = [name for name in second.positions if name in other_columns]
     keys = [(name, second.column(name), first.column(name)) for name in shared]
     for name, wanted, labels in [*keys, ("their index", second.frame.index, first.frame.index)]:
         if labels.is_unique and wanted.is_unique:

@@ -73,7 +73,7 @@ def standardise(
     second_spectra = _complete_spectra(second, channels)
     with errors_prefixed_with("master"):
         first_spectra = _complete_spectra(first, channels)
-    order, paired_by = pair_rows(second, first, second_spectra, first_spectra)
+    order, paired_by = pair_rows(second, first, channels, second_spectra, first_spectra)
     first_spectra = first_spectra[:, order]
 
     def predict(spectra: Floats) -> Predictions:

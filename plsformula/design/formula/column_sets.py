@@ -205,7 +205,13 @@ class ColumnSetResolver(ast.NodeTransformer):
         if function not in SIGNATURES:
             return self._is_elementwise_call_on_set(call)
         if function in _COMMON_NAMES and callable(self._namespace.get(function)):
-            return bool(call.args) and self._is_column_set(call.args[0])
+            if call.args and self._is_column_set(call.args[0]):
+                # The caller's would work down each column, and ours works along each row.
+                raise FormulaError(
+                    f"{self._as_written(call)} could mean your own function {function}, for each "
+                    f"column, or the formula's, for each spectrum. Give yours another name."
+                )
+            return False
         return True
 
     def _check_function_is_known(self, call: ast.Call) -> None:

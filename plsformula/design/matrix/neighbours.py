@@ -21,7 +21,6 @@ from plsformula.design.formula.derived import DerivedColumns
 from plsformula.design.formula.term_algebra import Term
 from plsformula.design.matrix.design import Design
 from plsformula.design.table.source import SourceTable
-from plsformula.numerics.arrays.preprocessing import are_elementwise
 from plsformula.numerics.arrays.terms import Terms
 from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced
 
@@ -43,6 +42,8 @@ _MAX_SAMPLED_ROWS = 1000
 _MIN_DISSIMILARITY = 1e-12
 #: At most this many interactions are checked for a colon that was meant as a range.
 _MAX_INTERACTIONS_CHECKED = 100
+#: The steps that only spectra get. ``pqn`` and ``normalize`` also serve a table of peaks.
+_STEPS_OF_SPECTRA = ("snv", "detrend", "msc", "emsc", "savgol")
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,8 +170,10 @@ def _is_evidently_a_spectrum(
     """Tell whether the columns' names or preprocessing show them to be a spectrum."""
     # Numbers that start at 0 or 1 may just count the columns.
     are_measured_positions = not prefix and positions.min() not in (0, 1)
-    has_spectral_preprocessing = not all(
-        are_elementwise(spectrum.steps) for spectrum in derived.spectra
+    has_spectral_preprocessing = any(
+        step.function in _STEPS_OF_SPECTRA
+        for spectrum in derived.spectra
+        for step in spectrum.steps
     )
     has_spectral_unit = bool(_SPECTRAL_UNIT.search(f"{prefix} {suffix}"))
     return are_measured_positions or has_spectral_preprocessing or has_spectral_unit
