@@ -53,6 +53,9 @@ LATER = [
 #: The first instrument, the second, and the response.
 TRANSFERS = [("tablet_1", "tablet_2", "assay"), ("corn_m5", "corn_mp5", "protein")]
 N_STANDARDS = 10
+#: The sizes of the small tables, and how many of each are drawn from each calibration.
+SMALL_SIZES = (30, 45)
+N_DRAWS = 10
 
 
 def read(folder, name, response):
@@ -117,6 +120,20 @@ def calibrate(folder, name, response):
     }
 
 
+def small_tables(folder, name, response, size):
+    """Return the calibration's test error over plain PLS's, as a mean over samples of the rows."""
+    training, test = split(folder, name, response)
+    ratios = []
+    for seed in range(N_DRAWS):
+        rows = training.sample(size, random_state=seed)
+        calibration, plain = (
+            rmse(kind.from_formula(f"{response} ~ .", rows).fit(), test)
+            for kind in (pf.Calibration, pf.PLS)
+        )
+        ratios.append(calibration / plain)
+    return float(np.exp(np.log(ratios).mean()))
+
+
 def transfer(folder, first, second, response, kind):
     """Return a model's errors and flags on two instruments, before and after it is adapted."""
     training, test = split(folder, first, response)
@@ -143,7 +160,7 @@ def transfer(folder, first, second, response, kind):
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 def main(folder):
-    """Print the calibrations' errors over plain PLS's, and then the transfers."""
+    """Print the calibrations' errors over plain PLS's, also for small tables, and the transfers."""
     warnings.simplefilter("ignore", pf.PredictionWarning)
     calibrate(folder, *DEVELOPMENT[0])  # The first fit also loads the compiled code.
     for jobs in (DEVELOPMENT, LATER):
@@ -151,6 +168,15 @@ def main(folder):
         ratios = table[["calibration", "comparison", "held-out / test"]]
         table.loc["geometric mean"] = np.exp(np.log(ratios).mean())
         click.echo(table.round(3).to_string(na_rep=""))
+
+    small = pd.DataFrame(
+        {
+            f"{size} rows": {" ".join(job): small_tables(folder, *job, size) for job in DEVELOPMENT}
+            for size in SMALL_SIZES
+        }
+    )
+    small.loc["geometric mean"] = np.exp(np.log(small).mean())
+    click.echo(small.round(3).to_string())
 
     transfers = {
         (job[1], kind.__name__): transfer(folder, *job, kind)

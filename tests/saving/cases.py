@@ -1,7 +1,8 @@
 """A model for each kind of method, response and formula state that a file can hold.
 
-`CASES` maps a name to a function that fits the model. Each is also kept in ``stored/``, as the file
-that was first written and the predictions that it then gave. Run this module to store new cases.
+`CASES` and `SPECTRAL_CASES` map a name to a function that fits the model. Each is also kept in
+``stored/``, as the file that was first written and the predictions that it then gave. Run this
+module to store new cases.
 """
 
 import hashlib
@@ -12,6 +13,7 @@ import pandas as pd
 
 import plsformula as pf
 from tests.methods.expanding import fit_with
+from tests.spectra.instruments import independent, on_second, samples
 from tests.tables import fit
 
 STORED = Path(__file__).with_name("stored")
@@ -101,7 +103,31 @@ CASES = {
     "derived-shapes": lambda: fit_with("shapes", comparison("y ~ g + factor(k) + z + b + a")),
     "derived-spectrum": lambda: fit_with("corrected", comparison(f"grade ~ {SPAN}")),
     "tensor": pls("y ~ te(cr(a, df=3), cr(b, df=3), constraints='center')"),
+    "baselines": pls(f"y ~ detrend(emsc(log2({SPAN}), 1)) + normalize(pqn(log1p({SPAN})), 1)"),
 }
+
+
+def curved_calibration():
+    """Fit a response that is far from linear in the spectra, so that the scores get products."""
+    data = samples(80, 0, scatter=0.05).assign(y=lambda d: d.y + 0.2 * (d.y - 5) ** 2)
+    res = independent(pf.Calibration, data).fit(max_ncomp=4)
+    assert res.members["curved"].any()
+    return res
+
+
+def few_channels():
+    return independent(pf.Stepwise, samples(60, 0)).fit(0.001)
+
+
+#: Models of a spectrum of fifty channels.
+SPECTRAL_CASES = {
+    "calibration": curved_calibration,
+    "whole-spectrum": few_channels,
+    "corrected": lambda: few_channels().adapt(on_second(10, 1)),
+    "standardised": lambda: few_channels().adapt(on_second(10, 1), master=samples(10, 1)),
+}
+#: The rows that they predict: three from each of two instruments.
+NEW_SPECTRA = pd.concat([samples(3, 2), on_second(3, 2)], ignore_index=True).round(4)
 
 
 def predictions(model, new=NEW):
@@ -112,19 +138,19 @@ def predictions(model, new=NEW):
     return frame.assign(decided=decided, reason=frame["reason"].str.partition(":")[0])
 
 
-def store(name):
-    """Write one case's model and predictions, and record the checksums of both files."""
+def store(name, result, new):
+    """Write a model and its predictions of the `new` rows, and record both files' checksums."""
     model_path = STORED / f"{name}.json"
     predictions_path = STORED / f"{name}.csv"
-    result = CASES[name]()
     result.save(model_path)
-    pd.concat([NEW, predictions(result)], axis=1).to_csv(predictions_path, index=False)
+    pd.concat([new, predictions(result, new)], axis=1).to_csv(predictions_path, index=False)
     with (STORED / "SHA256SUMS").open("a") as sums:
         for path in (model_path, predictions_path):
             sums.write(f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.name}\n")
 
 
 if __name__ == "__main__":
-    for case in CASES:
-        if not (STORED / f"{case}.json").exists():
-            store(case)
+    for cases, new_rows in [(CASES, NEW), (SPECTRAL_CASES, NEW_SPECTRA)]:
+        for case, fit_case in cases.items():
+            if not (STORED / f"{case}.json").exists():
+                store(case, fit_case(), new_rows)

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import plsformula as pf
-from tests.saving.cases import CASES, NEW, STORED, TRAIN, predictions
+from tests.saving.cases import CASES, NEW, NEW_SPECTRA, SPECTRAL_CASES, STORED, TRAIN, predictions
 from tests.tables import SEEDS, cement, correlated, plain, prose
 
 pytestmark = pytest.mark.filterwarnings("ignore::plsformula.PredictionWarning")
@@ -33,6 +33,13 @@ def test_a_loaded_model_does_what_the_result_does(name, tmp_path):
     assert (model.selected, model.method) == (res.selected, res.method)
     assert len(model.equation()) == pytest.approx(len(res.equation()), abs=6)
     assert max(map(len, str(model.summary()).splitlines())) <= 80
+
+
+@pytest.mark.parametrize("name", SPECTRAL_CASES)
+def test_a_loaded_model_of_spectra_predicts_and_flags_alike(name, tmp_path):
+    res = SPECTRAL_CASES[name]()
+    model = reloaded(res, tmp_path)
+    assert_frame_equal(predictions(model, NEW_SPECTRA), predictions(res, NEW_SPECTRA), rtol=1e-9)
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.json")), ids=lambda path: path.stem)
@@ -58,7 +65,7 @@ def test_two_classes_of_version_1_get_probabilities_close_to_a_refits():
 
 
 def test_every_case_is_stored():
-    assert set(CASES) <= {path.stem for path in STORED.glob("*.json")}
+    assert {*CASES, *SPECTRAL_CASES} <= {path.stem for path in STORED.glob("*.json")}
 
 
 def test_the_documented_sum_gives_the_published_model():
