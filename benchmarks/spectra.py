@@ -66,8 +66,8 @@ def read(folder, name, response):
 
 def spanning_rows(data, response, count):
     """Return the labels of so many rows, chosen by Kennard and Stone's method."""
-    model = pf.PLS.from_formula(f"{response} ~ .", data, groups=False, time=False)
-    return model.split(test=1 - count / len(data)).train
+    model = pf.PLS.from_formula(f"{response} ~ .", data)
+    return model.standards(count)
 
 
 def split(folder, name, response):

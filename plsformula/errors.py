@@ -34,7 +34,7 @@ class ModelFileError(InputError):
 
 
 class PredictionWarning(UserWarning):
-    """A test set has a larger error than cross-validation implied, or rows with no prediction."""
+    """A test is worse than was promised, or some rows of a test or of the standards are unused."""
 
 
 class ReadingWarning(UserWarning):

@@ -33,8 +33,13 @@ class BiasAndSlope:
     slope_p: float
 
     @classmethod
-    def of(cls, observed: Floats, predicted: Floats) -> "BiasAndSlope":
-        """Test the values (n,) of some rows, which are in the order in which they were measured."""
+    def of(
+        cls, observed: Floats, predicted: Floats, effective_n: float | None = None
+    ) -> "BiasAndSlope":
+        """Test the values (n,) of some rows, which are in the order in which they were measured.
+
+        `effective_n` is how many independent rows they are worth. By default their errors show it.
+        """
         n = len(observed)
         errors = predicted - observed
         bias = float(errors.mean())
@@ -45,14 +50,14 @@ class BiasAndSlope:
             slope = float(centred @ residuals / (centred @ centred))
             residuals = residuals - slope * centred
 
-        independent_share = _independent_share(residuals)
-        effective_n = n * independent_share
+        if effective_n is None:
+            effective_n = n * _independent_share(residuals)
         if n > 1:
             se = errors.std(ddof=1) / np.sqrt(effective_n)
             is_rounding = abs(bias) <= _ROUNDING * np.abs(observed).max()
             bias_p = 1.0 if is_rounding else _p_value(bias, se, effective_n - 1)
         if n > 2 and np.ptp(predicted):
-            se = np.sqrt(residuals @ residuals / (n - 2) / (centred @ centred) / independent_share)
+            se = np.sqrt(residuals @ residuals / (n - 2) / (centred @ centred) * n / effective_n)
             is_rounding = abs(slope - 1) <= _ROUNDING
             slope_p = 1.0 if is_rounding else _p_value(slope - 1, se, effective_n - 2)
         return cls(bias, bias_p, slope, slope_p)

@@ -61,7 +61,7 @@ class Evaluation:
             if not is_tested.any():
                 raise DataError(
                     f"No row has both a value of {name!r} and a prediction, so there is nothing "
-                    "to test. Check the table's missing cells."
+                    "to test. get_prediction gives the reason why a row has no prediction."
                 )
         return evaluation
 

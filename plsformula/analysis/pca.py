@@ -113,7 +113,7 @@ class PrincipalComponents:
         if ncomp < len(self.variances):
             q = ((self._z - self.loadings.T @ scores) ** 2).sum(axis=0)
 
-        flags = DomainFit.learn(data.x, data.y[0], dataset.structure, 0).flag_training_rows(
+        flags = DomainFit.learn(data.x, data.y, dataset.structure, 0).flag_training_rows(
             data.x, alpha
         )
         columns = {

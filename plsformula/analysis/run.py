@@ -357,9 +357,8 @@ class Run(Generic[P, F]):
     def _learn_domain(self, values: Floats) -> ApplicabilityDomain:
         """Learn the region in which the training rows lie, in k variables `values` (k, n)."""
         dataset = self.dataset
-        first_response = dataset.matrices.y[0]
         return ApplicabilityDomain.learn(
-            values, first_response, dataset.structure, self.outer_folds.seed
+            values, dataset.matrices.y, dataset.structure, self.outer_folds.seed
         )
 
     def read(self, data: Any, strict: bool = True) -> NewRows:

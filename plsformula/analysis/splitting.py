@@ -1,4 +1,4 @@
-"""The division of a table into training rows and test rows.
+"""The division of a table into training rows and test rows, and the choice of a few standards.
 
 The test rows should differ from the training rows as future rows will. So a time series is tested
 on its last stretch, and groups stay whole. Otherwise the training rows are chosen to span the
@@ -9,19 +9,20 @@ A *unit* is a group of rows or, without groups, a row. Classes are each divided 
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from plsformula.design.dataset import Dataset
-from plsformula.errors import DataError, check_number
+from plsformula.errors import DataError, OptionError, check_count, check_number
 from plsformula.numerics.arrays.grouping import group_means
 from plsformula.numerics.types import Floats, Ints, reciprocal
 from plsformula.progress import raise_if_cancelled
 
-#: The largest share for testing. A large one leaves a few spanning rows, as standards for `adapt`.
-_MAX_TEST_SHARE = 0.9999
+#: The largest share for testing.
+_MAX_TEST_SHARE = 0.99
 #: The most units for Kennard and Stone's method, which keeps the distances between all pairs.
 _MAX_UNITS = 10_000
 
@@ -36,12 +37,7 @@ class Split(NamedTuple):
 def split(dataset: Dataset, test: float) -> Split:
     """Divide the rows used, so that about the share `test` of them are for testing."""
     check_number("test", test, 0, _MAX_TEST_SHARE, above=True)
-    index = dataset.index
-    if not dataset.source_index.is_unique:
-        raise DataError(
-            "The table's index repeats a label, so labels cannot tell its rows apart. Build the "
-            "model from data.reset_index()."
-        )
+    index = _labels(dataset)
     structure = dataset.structure
     _, first_rows, units = np.unique(structure.units, return_index=True, return_inverse=True)
     sizes = np.bincount(units)
@@ -61,6 +57,25 @@ def split(dataset: Dataset, test: float) -> Split:
         training_units = np.concatenate(by_class)
     is_training = np.isin(units, training_units)
     return Split(train=index[is_training], test=index[~is_training])
+
+
+def standards(dataset: Dataset, count: int) -> pd.Index:
+    """Return the labels of the first `count` rows in Kennard and Stone's order, in the table's."""
+    check_count("count", count, 1)
+    index = _labels(dataset)
+    if count > len(index):
+        raise OptionError(f"count={count} is more than the {len(index):,} rows that are used.")
+    return index[sorted(islice(_kennard_stone(_comparable_columns(dataset)), count))]
+
+
+def _labels(dataset: Dataset) -> pd.Index:
+    """Return the labels of the rows used, which must tell the table's rows apart."""
+    if not dataset.source_index.is_unique:
+        raise DataError(
+            "The table's index repeats a label, so labels cannot tell its rows apart. Build the "
+            "model from data.reset_index()."
+        )
+    return dataset.index
 
 
 def _comparable_columns(dataset: Dataset) -> Floats:

@@ -19,6 +19,7 @@ import numpy as np
 from plsformula.analysis.run import AnyRun
 from plsformula.design.predictor import NewRows, Predictor
 from plsformula.design.time.clocks import find_clocks
+from plsformula.design.uncertainty import PredictionUncertainty
 from plsformula.numerics.types import Bools, Floats, Ints, evenly_spaced
 from plsformula.outliers.applicability import ApplicabilityDomain, DomainFit, NoveltyFlags
 
@@ -109,6 +110,17 @@ class RowFlags:
             score_out_of_range=is_too_low | is_too_high,
         )
 
+    @classmethod
+    def by_uncertainty(
+        cls, predictor: Predictor, rows: NewRows, uncertainty: PredictionUncertainty
+    ) -> "RowFlags":
+        """Judge the rows by the limits that a model keeps for its predictions."""
+        _, _, score_floor, score_ceiling = uncertainty.score_ranges.T
+        score_limits = np.array([score_floor, score_ceiling])
+        return cls.find(
+            predictor, rows, uncertainty.domain, uncertainty.spectrum_domain, score_limits
+        )
+
     @property
     def is_unusual(self) -> Bools:
         """Which rows (m,) have any flag."""
@@ -135,7 +147,7 @@ class RowChecker:
     @classmethod
     def learn(cls, run: AnyRun) -> "RowChecker":
         """Learn from the same rows and folds as `Run.uncertainty`, so that the two agree."""
-        y = run.dataset.matrices.y[0]
+        y = run.dataset.matrices.y
 
         def learn(values: Floats) -> DomainFit:
             return DomainFit.learn(values, y, run.dataset.structure, run.outer_folds.seed)

@@ -3,6 +3,7 @@
 The docstring of each command is its --help text.
 """
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ from plsformula.cli.options import (
     with_reading_options,
 )
 from plsformula.design.table import missing_values
-from plsformula.errors import InputError, OptionError, errors_prefixed_with
+from plsformula.errors import InputError, OptionError, PredictionWarning, errors_prefixed_with
 from plsformula.files.cells.options import ReadingOptions
 from plsformula.files.cells.table import Table
 from plsformula.models.comparison import VariableSelection
@@ -191,7 +192,7 @@ def predict(model: Path, file: Path, out: Path | None, **reading: Any) -> None:
     out = out or scoring.default_predictions_path(file)
     outputs.check_paths(inputs=[model, file], tables=[out])
     saved = load(model)
-    table = _read_for_model(file, saved, reading)
+    table = _read_for_model(file, saved, ReadingOptions(**reading, keep_numeric_rows=True))
     content, summary = scoring.predict_table(saved, saved.predictor, table, file, out)
     outputs.write_and_print(summary, {out: content}, outputs.reading_remarks(file, table))
 
@@ -210,28 +211,30 @@ def adapt(model: Path, file: Path, master: Path | None, new: Path, **reading: An
     """
     outputs.check_paths(inputs=[model, file, master], model=new)
     saved = load(model)
-    if master is None:
-        table = _read_for_model(file, saved, reading, also=saved.predictor.response_inputs)
-        remarks = outputs.reading_remarks(file, table)
-        with errors_prefixed_with(file):
-            adapted = saved.adapt(table.frame)
-    else:
-        channels = spectrum_of(saved.predictor)
-        table = _read_for_model(file, saved, reading, also=channels)
-        first = _read_for_model(master, saved, reading, also=channels)
-        remarks = outputs.reading_remarks(file, table) + outputs.reading_remarks(master, first)
-        adapted = saved.adapt(table.frame, first.frame)
+    options = ReadingOptions(**reading)
+    with warnings.catch_warnings(action="ignore", category=PredictionWarning):  # It is printed.
+        if master is None:
+            table = _read_for_model(file, saved, options, also=saved.predictor.response_inputs)
+            remarks = outputs.reading_remarks(file, table)
+            with errors_prefixed_with(file):
+                adapted = saved.adapt(table.frame)
+        else:
+            channels = spectrum_of(saved.predictor)
+            table = _read_for_model(file, saved, options, also=channels)
+            first = _read_for_model(master, saved, options, also=channels)
+            remarks = outputs.reading_remarks(file, table) + outputs.reading_remarks(master, first)
+            adapted = saved.adapt(table.frame, first.frame)
     outputs.write_and_print(adapted.summary(), {new: adapted.to_json()}, remarks)
 
 
 def _read_for_model(
-    path: Path, saved: SavedModel, reading: dict[str, Any], also: Sequence[str] = ()
+    path: Path, saved: SavedModel, options: ReadingOptions, also: Sequence[str] = ()
 ) -> Table:
     """Read a file of rows for a saved model, which must `also` have some further columns."""
     predictor = saved.predictor
     return read_new_rows(
         path,
-        ReadingOptions(**reading, keep_numeric_rows=True),
+        options,
         key_names=[*saved.inputs, *also],
         used_names=[*predictor.inputs(predictor.support | predictor.optional_terms), *also],
         labels=predictor.label_columns,

@@ -21,7 +21,7 @@ from plsformula.analysis.pca import PrincipalComponents
 from plsformula.analysis.planted import Planting, simulate
 from plsformula.analysis.pls import PLSRun
 from plsformula.analysis.run import AnyRun
-from plsformula.analysis.splitting import Split, split
+from plsformula.analysis.splitting import Split, split, standards
 from plsformula.analysis.univariate import univariate
 from plsformula.design import build
 from plsformula.design.declared import Declared
@@ -211,7 +211,8 @@ class Model:
         """Divide the rows used into training rows and test rows.
 
         A time series is tested on its last stretch. Otherwise the training rows are chosen to span
-        the predictors (Kennard and Stone, 1969), within each class. Groups stay whole.
+        the predictors (Kennard and Stone, 1969), within each class. Groups stay whole. `structure`
+        shows which applies, and a model with ``time=False`` never divides by time.
 
         Parameters
         ----------
@@ -224,6 +225,23 @@ class Model:
             The rows' labels, for ``data.loc[test]`` or ``subset=train``.
         """
         return split(self.dataset, test)
+
+    def standards(self, count: int = 10) -> pd.Index:
+        """Choose the rows that best span the predictors, to be measured again for ``adapt``.
+
+        It is Kennard and Stone's method, whatever the rows' groups, classes and order in time.
+
+        Parameters
+        ----------
+        count : int
+            The number of rows.
+
+        Returns
+        -------
+        Index
+            Their labels.
+        """
+        return standards(self.dataset, count)
 
     @progress_clock("Finding the principal components")
     def pca(self, ncomp: int | None = None, *, scale: bool | None = None) -> PCAResults:

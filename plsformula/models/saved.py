@@ -4,6 +4,7 @@ The file's format is in `plsformula.saving`. The methods that predict are inheri
 `models.prediction`, as they are by a fresh result.
 """
 
+import warnings
 from collections.abc import Hashable
 from datetime import UTC, datetime
 from os import PathLike
@@ -20,7 +21,7 @@ from plsformula.analysis.adaptation.correction import correct
 from plsformula.analysis.adaptation.standardising import standardise
 from plsformula.design.predictor import NewRows, Predictor
 from plsformula.design.uncertainty import PredictionUncertainty
-from plsformula.errors import OptionError
+from plsformula.errors import OptionError, PredictionWarning
 from plsformula.models.prediction import PredictionMixin
 from plsformula.numerics.types import reciprocal
 from plsformula.report.methods import saved as report
@@ -118,6 +119,11 @@ class PortableMixin(PredictionMixin):
         SavedModel
             Its `performance` and its intervals include the error of the adaptation, which is
             measured by leaving out each sample in turn. This model is not changed.
+
+        Warns
+        -----
+        PredictionWarning
+            If a sample is left out, because its error is far beyond the others'.
         """
         adapted: Adapted
         if master is None:
@@ -126,6 +132,8 @@ class PortableMixin(PredictionMixin):
         else:
             adapted = standardise(self._predictor, self._uncertainty, data, master)
             sentences = adaptation.about_standardisation(adapted)
+        for sentence in adaptation.about_outliers(adapted):
+            warnings.warn(sentence, PredictionWarning, stacklevel=2)
         about = replace(
             self._about,
             plsformula=__version__,

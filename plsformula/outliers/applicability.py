@@ -288,8 +288,8 @@ class DomainFit:
         ----------
         x : (k, n) array
             The columns, which may have missing values.
-        y : (n,) array
-            The response. It serves only to tell shutdowns and operating levels from ordinary rows.
+        y : (q, n) array
+            The coded response. It serves only to tell shutdowns and operating levels from faults.
         structure : Structure
             The rows' groups and order in time, which the folds follow.
         seed : int
@@ -405,7 +405,7 @@ def _rows_without_gross_errors(x: Floats, y: Floats) -> Ints:
     """List the rows to learn from, so that a fault in training does not make faults ordinary."""
     is_faulty = plainly_faulty_rows(x, y)
     if is_faulty.mean() > _MAX_FAULTY_SHARE:
-        return np.arange(len(y))
+        return np.arange(len(is_faulty))
     return np.flatnonzero(~is_faulty)
 
 

@@ -51,11 +51,13 @@ _BLOCK_CELLS = 1 << 20
 def plainly_faulty_rows(x: Floats, y: Floats) -> Bools:
     """Mark the rows (n,) of a shutdown, and those with a gross error in the predictors `x` (p, n).
 
-    A column's distant values are no errors if they are a second operating level.
+    A column's distant values are no errors if they are a second operating level, with which some
+    column of the coded response `y` (q, n) shifts. A small class that lies apart is such a level.
     """
     ratios = gap_ratios(x)
-    shutdowns = _shutdowns(y, gap_ratios(y[None])[0] > 0)
-    ratios[_has_second_level(ratios > 0, y, shutdowns)] = 0
+    shutdowns = _shutdowns(y[0], gap_ratios(y[:1])[0] > 0)
+    for response in y:
+        ratios[_has_second_level(ratios > 0, response, shutdowns)] = 0
     return np.asarray((ratios > _GROSS_ERROR_RATIO).any(axis=0) | shutdowns)
 
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 
 import plsformula as pf
+from tests.rates import holds
 from tests.tables import METHODS, SEEDS, fit, plain
 
 
@@ -172,3 +173,14 @@ def test_flags_do_not_depend_on_units_or_on_the_other_rows(seed):
     res = fit("pls", train.assign(T1=train.T1 * 1e6), ncomp=2)
     new["T1"] *= 1e6
     assert [reasons(res, new[i : i + 1]).item() != "" for i in range(25)] == flags.tolist()
+
+
+@holds(runs=5)
+def test_a_small_class_that_lies_apart_is_not_unusual(seed):
+    def table(seed):
+        kinds = np.repeat([0, 1, 2], [60, 60, 12])
+        x = np.random.default_rng(seed).normal(size=(len(kinds), 3)) + 60 * np.eye(3)[kinds]
+        return pd.DataFrame(x, columns=["a", "b", "c"]).assign(y=np.array([*"uvw"])[kinds])
+
+    res = pf.PLS.from_formula("y ~ .", table(seed), groups=False, time=False).fit(2)
+    assert res.get_prediction(table(seed + 1)[-12:]).summary_frame()["unusual"].mean() < 0.3

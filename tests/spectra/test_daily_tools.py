@@ -156,3 +156,12 @@ def test_those_tests_hold_their_level_if_errors_wander(autocorrelation):
         tests.append(BiasAndSlope.of(predicted + errors, predicted))
     assert_rare((each.bias_p < 0.05 for each in tests), 0.06)
     assert_rare((each.slope_p < 0.05 for each in tests), 0.06)
+
+
+def test_standards_span_the_spectra_even_in_a_time_series():
+    data = samples(40, 0)
+    as_series = pf.PLS.from_formula("y ~ .", data, time=True)
+    assert as_series.split(0.75).train.tolist() == list(range(10))
+    assert as_series.standards(10).equals(independent(pf.PLS, data).split(0.75).train)
+    with pytest.raises(pf.OptionError, match="more than the 40 rows"):
+        as_series.standards(41)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import plsformula as pf
 from plsformula.numerics.solvers.direct_standardisation import standardisations
+from plsformula.outliers.extreme_deviates import extreme_deviates
 from tests.rates import assert_mean, assert_rare, holds, seeds
 from tests.spectra.instruments import CHANNELS, flagged, independent, on_second, rmse, samples
 from tests.tables import SEEDS, plain, prose
@@ -93,11 +94,15 @@ def test_an_adapted_models_error_and_intervals_are_honest(with_master):
     assert_mean(coverages, at_least=0.94)
 
 
+@pytest.mark.parametrize("samples_of_rows", [[0, 1, 2, 3, 4, 5, 6], [0, 1, 0, 2, 2, 0, 3]])
 @settings(max_examples=5)
 @given(SEEDS)
-def test_the_shortcut_for_left_out_standards_is_a_ridge_regression_without_them(seed):
+def test_the_shortcut_for_left_out_standards_is_a_ridge_regression_without_them(
+    samples_of_rows, seed
+):
     second, first = np.random.default_rng(seed).normal(size=(2, 6, 7))
-    trial = list(standardisations(second, first))[6]  # Five channels, and a penalty of 0.1.
+    codes = np.array(samples_of_rows)
+    trial = list(standardisations(second, first, codes))[7]  # Five channels, and a penalty of 0.1.
     window = second[0:5].T
     penalty = 0.1 * ((window - window.mean(axis=0)) ** 2).sum()
     difference = first[2] - second[2]
@@ -113,7 +118,7 @@ def test_the_shortcut_for_left_out_standards_is_a_ridge_regression_without_them(
             + (window[new] - window[rows].mean(axis=0)) @ slopes
         )
 
-    assert trial.held_out[2, 0] == pytest.approx(predicted(slice(1, None), 0))
+    assert_allclose(trial.held_out[2, codes == 0], predicted(codes != 0, codes == 0))
     assert_allclose(trial.standardisation.apply(second)[2], predicted(slice(None), slice(None)))
 
 
@@ -171,9 +176,15 @@ def test_classes_can_be_standardised_but_have_no_bias():
         (on_second(10, 1), samples(9, 1), "has 10 rows, and master has 9"),
         (on_second(2, 1), samples(2, 1), "at least 3 samples"),
         (on_second(5, 1), samples(5, 1).drop(columns="1004 nm"), "master: .* no column '1004 nm'"),
-        (on_second(5, 1).drop(columns="y"), None, "no column 'y'"),
+        (on_second(5, 1).drop(columns="y"), None, "no column 'y'. .* or master"),
+        (samples(5, 1), on_second(5, 1), "swap the two tables"),
+        (
+            on_second(5, 1).assign(name=[*"abcdx"]),
+            samples(5, 1).assign(name=[*"abcde"]),
+            "By name, master has no row for 'x'",
+        ),
     ],
-    ids=["counts", "too few", "channel", "reference"],
+    ids=["counts", "too few", "channel", "reference", "swapped", "names"],
 )
 def test_mistakes_are_explained(data, master, message):
     with pytest.raises(pf.DataError, match=message):
@@ -200,6 +211,7 @@ def test_a_bias_is_the_mean_error_and_the_old_model_is_unchanged(tmp_path):
 def test_a_slope_that_is_clearly_off_is_that_of_least_squares(slope):
     res, reference, new = sensor(), plain(15, 1), plain(20, 2)
     reference["y"] = 5 + slope * reference["y"]
+    reference = reference.sort_values("y")  # As standards are often listed.
     line = np.polyfit(res.predict(reference), reference["y"], 1)
     assert_allclose(res.adapt(reference).predict(new), np.polyval(line, res.predict(new)))
 
@@ -234,3 +246,75 @@ def test_a_soft_sensor_with_lags_is_corrected_from_a_log_with_a_few_results():
     assert abs(res.adapt(recent).evaluate(later.assign(y=later["y"] + 4))["bias"]) < 0.35
     with pytest.raises(pf.OptionError, match="model of a spectrum"):
         res.adapt(recent, master=recent)
+
+
+def scanned_thrice(data):
+    scans = data.loc[data.index.repeat(3)]
+    return scans.assign(sample=[f"S{row}" for row in scans.index]).reset_index(drop=True)
+
+
+@pytest.mark.parametrize("with_master", [False, True])
+@pytest.mark.parametrize("dropped", ["sample", "y"])
+def test_copies_of_the_standards_add_no_information(with_master, dropped):
+    res, second, first = pls(), on_second(6, 1), samples(6, 1)
+    once = res.adapt(second, first if with_master else None)
+    scans = scanned_thrice(second)
+    if with_master or dropped == "sample":
+        scans = scans.drop(columns=dropped)
+    thrice = res.adapt(scans, scanned_thrice(first) if with_master else None)
+    assert_allclose(thrice.predict(on_second(5, 2)), once.predict(on_second(5, 2)))
+    assert_allclose(thrice.performance, once.performance)
+    assert "samples in 18 rows" in prose(thrice.summary())
+
+
+def test_names_pair_tables_of_unequal_length_and_are_believed():
+    res, second = pls(), on_second(20, 1)
+    expected = res.adapt(second[5:12], samples(20, 1)[5:12]).predict(second)
+    whole_master = samples(20, 1).assign(sample=[f"S{row}" for row in range(20)])
+    assert_allclose(res.adapt(scanned_thrice(second[5:12]), whole_master).predict(second), expected)
+
+    mixed_up = samples(4, 1)[::-1].reset_index(drop=True).drop(columns="y")
+    with pytest.raises(pf.DataError, match="same order"):
+        res.adapt(on_second(4, 1), mixed_up)
+    by_name = res.adapt(on_second(4, 1).assign(name=[*"abcd"]), mixed_up.assign(name=[*"abcd"]))
+    assert "paired by name" in prose(by_name.summary())
+
+
+@pytest.mark.parametrize("fault", ["reference", "spectrum", "spectrum, with master"])
+def test_a_faulty_standard_is_left_out_and_named(fault):
+    res, second, first = pls(), on_second(10, 1), samples(10, 1)
+    master = first if "master" in fault else None
+    expected = res.adapt(second.drop(3), None if master is None else first.drop(3))
+    second.loc[3, "y" if fault == "reference" else CHANNELS[:20]] += 30
+    with pytest.warns(pf.PredictionWarning, match="other standards: row 3"):
+        adapted = res.adapt(second, master)
+    assert_allclose(adapted.predict(on_second(5, 2)), expected.predict(on_second(5, 2)))
+    assert "other standards: row 3" in prose(adapted.summary())
+
+
+def test_normal_errors_seldom_have_an_outlier_and_two_do_not_mask_each_other():
+    def errors(seed):
+        return np.random.default_rng(seed).normal(size=10)
+
+    assert_rare((extreme_deviates(errors(seed), 0).any() for seed in seeds(3000)), 0.001)
+    for seed in seeds(20):
+        assert extreme_deviates(np.append(errors(seed), [50, 50]), 1)[-2:].all()
+
+
+def test_slow_errors_in_successive_rows_seldom_change_the_slope():
+    res = sensor()
+
+    def is_changed(seed):
+        walks = np.random.default_rng(seed).normal(size=(12, 4)).cumsum(axis=0)
+        rows = pd.DataFrame(walks[:, :3] / 2, columns=["a", "b", "c"])
+        rows["y"] = res.predict(rows) + walks[:, 3]
+        return not np.isclose(res.adapt(rows).params["a"], res.params["a"])
+
+    assert_rare(map(is_changed, seeds(100)), 0.05)
+
+
+def test_a_flatter_slope_does_not_promise_a_smaller_error():
+    res, reference = sensor(), plain(15, 1)
+    adapted = res.adapt(reference.assign(y=0.6 * res.predict(reference)))
+    assert adapted.params["a"] == pytest.approx(0.6 * res.params["a"])
+    assert adapted.performance["rmse"] > res.performance["rmse"]

@@ -4,19 +4,34 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from plsformula.design.predictor import NewRows, Predictor
 from plsformula.design.uncertainty import CrossValidatedError, PredictionUncertainty
-from plsformula.numerics.types import Floats
+from plsformula.numerics.types import Bools, Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Adapted:
-    """The two parts of a new model, and the number of standards that it was adapted from."""
+    """A new model, and the standards that it was adapted from.
+
+    Attributes
+    ----------
+    predictor, uncertainty
+        The two parts of the model.
+    n_standards : int
+        The number of samples that were used, each with all its replicates.
+    index : Index
+        The labels of the table's rows.
+    is_outlier : (rows,) bool array
+        The rows that were left out, because the old model's error in them is unlike the others'.
+    """
 
     predictor: Predictor
     uncertainty: PredictionUncertainty
     n_standards: int
+    index: pd.Index
+    is_outlier: Bools
 
 
 def with_errors(
@@ -39,12 +54,16 @@ def mean_square_error(loss: float, df: float) -> CrossValidatedError:
 
 
 def with_domain_of(
-    uncertainty: PredictionUncertainty, predictor: Predictor, standards: NewRows, recentre: bool
+    uncertainty: PredictionUncertainty,
+    predictor: Predictor,
+    standards: NewRows,
+    is_sound: Bools,
+    recentre: bool,
 ) -> PredictionUncertainty:
-    """Extend the applicability domains to the standards. See `ApplicabilityDomain.extended_to`."""
+    """Extend the domains to the sound standards. See `ApplicabilityDomain.extended_to`."""
 
     def usable(values: Floats) -> Floats:
-        return values[:, ~np.isnan(standards.x).any(axis=0)]
+        return values[:, is_sound & ~np.isnan(standards.x).any(axis=0)]
 
     domain = uncertainty.domain.extended_to(usable(standards.observed_x), recentre)
     spectrum_domain = uncertainty.spectrum_domain

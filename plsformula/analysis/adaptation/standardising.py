@@ -17,25 +17,28 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from plsformula import words
 from plsformula.analysis.adaptation.adapted import (
     Adapted,
     mean_square_error,
     with_domain_of,
     with_errors,
 )
-from plsformula.analysis.adaptation.pairing import pair_rows
+from plsformula.analysis.adaptation.pairing import Measured, pair_rows
+from plsformula.analysis.adaptation.replicates import sample_codes
+from plsformula.analysis.unusual_rows import RowFlags
 from plsformula.design.formula.channel_names import channel_numbers
-from plsformula.design.predictor import Predictor
+from plsformula.design.predictor import NewRows, Predictor
 from plsformula.design.table import cells
 from plsformula.design.table.source import SourceTable
 from plsformula.design.transfer import Transfer, read_spectra, with_spectra
 from plsformula.design.uncertainty import CrossValidatedError, PredictionUncertainty
 from plsformula.errors import DataError, OptionError, errors_prefixed_with
+from plsformula.numerics.arrays.grouping import group_means, renumbered
 from plsformula.numerics.arrays.preprocessing import interpolate_missing
 from plsformula.numerics.families.predictions import Predictions
 from plsformula.numerics.solvers.direct_standardisation import Standardisation, standardisations
-from plsformula.numerics.types import Floats
+from plsformula.numerics.types import Bools, Floats, Ints
+from plsformula.outliers.extreme_deviates import extreme_deviates
 
 #: With fewer standards than this, leaving one out leaves no slope to estimate.
 _MIN_STANDARDS = 3
@@ -62,61 +65,116 @@ class Standardised(Adapted):
     after: Predictions
 
 
+@dataclass(frozen=True, eq=False)
+class _Standards:
+    """The second instrument's `table`, whose rows a model can read with any spectra in them."""
+
+    predictor: Predictor
+    table: SourceTable
+    channels: list[str]
+
+    def read(self, spectra: Floats) -> NewRows:
+        """Read the rows with other `spectra`. Any other columns are the same throughout."""
+        table = with_spectra(self.table, self.channels, spectra)
+        return self.predictor.read(table.frame, strict=False)
+
+    def predict(self, spectra: Floats) -> Predictions:
+        """Predict the rows with other `spectra`."""
+        return self.predictor.predict(self.read(spectra))
+
+    def take(self, rows: Bools) -> "_Standards":
+        """Keep some of the rows."""
+        return replace(self, table=SourceTable(self.table.frame[rows]))
+
+
 def standardise(
     predictor: Predictor, uncertainty: PredictionUncertainty, data: Any, master: Any
 ) -> Standardised:
     """Fit the standardisation from the second instrument's `data` to the first's, `master`."""
     channels = spectrum_of(predictor)
-    second = predictor.source_table(data)
-    first = predictor.source_table(master)
-    _check_counts(len(second.frame), len(first.frame))
-    second_spectra = _complete_spectra(second, channels)
+    table = predictor.source_table(data)
+    samples = sample_codes(predictor, table)
+    _check_count(samples)
+    second = _complete_spectra(table, channels)
+    master_table = predictor.source_table(master)
     with errors_prefixed_with("master"):
-        first_spectra = _complete_spectra(first, channels)
-    order, paired_by = pair_rows(second, first, channels, second_spectra, first_spectra)
-    first_spectra = first_spectra[:, order]
+        on_first = Measured(master_table, _complete_spectra(master_table, channels))
+    pairing = pair_rows(Measured(table, second), on_first, channels)
+    first = pairing.first_spectra
 
-    def predict(spectra: Floats) -> Predictions:
-        """Predict the standards with other spectra. Any other columns are the same throughout."""
-        table = with_spectra(second, channels, spectra)
-        return predictor.predict(predictor.read(table.frame, strict=False))
+    standards = _Standards(predictor, table, channels)
+    _check_all_are_predicted(standards.predict(first), table)
+    _check_not_swapped(standards, uncertainty, second, first)
+    is_outlier = _outliers(standards, uncertainty, second, first)
+    standards = standards.take(~is_outlier)
+    second = second[:, ~is_outlier]
+    first = first[:, ~is_outlier]
+    samples = renumbered(samples[~is_outlier])
+    _check_count(samples)
 
-    on_master = predict(first_spectra)
-    _check_all_are_predicted(on_master, second)
-    trials = list(standardisations(second_spectra, first_spectra))
-    differences = np.array([predict(trial.held_out).scores - on_master.scores for trial in trials])
-    # Several responses count equally. A trial that cannot predict some standard gets no weight.
-    standardised = (
-        differences / np.where(predictor.linear.y_sd > 0, predictor.linear.y_sd, 1)[:, None]
-    )
-    squares = np.nan_to_num((standardised**2).sum(axis=1), nan=np.inf)  # (trials, standards)
-
-    # Each standard's held-out spectrum also has weights that were learnt without it.
-    n = squares.shape[1]
-    held_out_weights = np.array([_weights(np.delete(squares, i, axis=1)) for i in range(n)])
-    held_out = np.einsum("nt,tjn->jn", held_out_weights, [trial.held_out for trial in trials])
-    rows = predictor.read(with_spectra(second, channels, held_out).frame, strict=False)
+    standardisation, held_out = _average_of_trials(standards, second, first, samples)
+    on_master = standards.predict(first)
+    rows = standards.read(held_out)
     after = predictor.predict(rows)
-    _check_all_are_predicted(after, second)
+    _check_all_are_predicted(after, standards.table)
 
-    uncertainty = with_domain_of(uncertainty, predictor, rows, recentre=False)
+    n = int(samples.max()) + 1
+    all_rows = np.ones(len(samples), dtype=bool)
+    uncertainty = with_domain_of(uncertainty, predictor, rows, all_rows, recentre=False)
     if not predictor.response.family.has_classes:
         added_losses = ((after.fitted - on_master.fitted) ** 2).mean(axis=1)
-        errors = map(
-            _sum_of_errors, uncertainty.cv_errors, added_losses, [n - 1] * len(added_losses)
-        )
-        uncertainty = with_errors(uncertainty, list(errors))
-    parts = [trial.standardisation for trial in trials]
-    transfer = Transfer(channels, Standardisation.weighted_mean(parts, _weights(squares)))
+        errors = [
+            _sum_of_errors(cv_error, added_loss, added_df=n - 1)
+            for cv_error, added_loss in zip(uncertainty.cv_errors, added_losses, strict=True)
+        ]
+        uncertainty = with_errors(uncertainty, errors)
     return Standardised(
-        predictor=replace(predictor, transfer=transfer),
+        predictor=replace(predictor, transfer=Transfer(channels, standardisation)),
         uncertainty=uncertainty,
         n_standards=n,
-        paired_by=paired_by,
+        index=table.frame.index,
+        is_outlier=is_outlier,
+        paired_by=pairing.key,
         on_master=on_master,
-        before=predict(second_spectra),
+        before=standards.predict(second),
         after=after,
     )
+
+
+def _average_of_trials(
+    standards: _Standards, second: Floats, first: Floats, samples: Ints
+) -> tuple[Standardisation, Floats]:
+    """Return the trials' weighted mean, and the spectra that it gives with each sample left out."""
+    trials = list(standardisations(second, first, samples))
+    scores = np.array([standards.predict(trial.held_out).scores for trial in trials])
+    # Several responses count equally. A trial that cannot predict some standard gets no weight.
+    y_sd = standards.predictor.linear.y_sd
+    differences = (scores - standards.predict(first).scores) / np.where(y_sd > 0, y_sd, 1)[:, None]
+    by_sample = group_means((differences**2).sum(axis=1), samples)  # (trials, samples)
+    squares = np.nan_to_num(by_sample, nan=np.inf)
+
+    # Each sample's held-out spectra also have weights that were learnt without it.
+    weights = np.array([_weights(np.delete(squares, i, axis=1)) for i in range(squares.shape[1])])
+    held_out = np.einsum("nt,tjn->jn", weights[samples], [trial.held_out for trial in trials])
+    parts = [trial.standardisation for trial in trials]
+    return Standardisation.weighted_mean(parts, _weights(squares)), held_out
+
+
+def _outliers(
+    standards: _Standards, uncertainty: PredictionUncertainty, second: Floats, first: Floats
+) -> Bools:
+    """Mark the rows whose predictions differ between the instruments far more than the others'."""
+    predictor = standards.predictor
+    differences = standards.predict(second).scores - standards.predict(first).scores
+    if predictor.response.family.has_classes:
+        least_sds = predictor.linear.y_sd  # No error is known on the scale of their scores.
+    else:
+        least_sds = np.sqrt([error.loss for error in uncertainty.cv_errors])
+    is_predicted = ~np.isnan(differences).any(axis=0)
+    is_outlier = np.zeros(second.shape[1], dtype=bool)
+    for values, least_sd in zip(differences[:, is_predicted], least_sds, strict=True):
+        is_outlier[is_predicted] |= extreme_deviates(values, least_sd)
+    return is_outlier
 
 
 def spectrum_of(predictor: Predictor) -> list[str]:
@@ -136,16 +194,28 @@ def spectrum_of(predictor: Predictor) -> list[str]:
     return [names[j] for j in sorted(numbers, key=numbers.__getitem__)]
 
 
-def _check_counts(n_second: int, n_first: int) -> None:
-    if n_first != n_second:
+def _check_count(samples: Ints) -> None:
+    n_samples = len(np.unique(samples))
+    if n_samples < _MIN_STANDARDS:
         raise DataError(
-            f"The new instrument has {words.count(n_second, 'row')}, and master has {n_first:,}. "
-            "Give the same samples in both."
-        )
-    if n_second < _MIN_STANDARDS:
-        raise DataError(
-            f"Standardising needs at least {_MIN_STANDARDS} samples, and there are {n_second}. "
+            f"Standardising needs at least {_MIN_STANDARDS} samples, and there are {n_samples}. "
             "About ten that span the range are best."
+        )
+
+
+def _check_not_swapped(
+    standards: _Standards, uncertainty: PredictionUncertainty, second: Floats, first: Floats
+) -> None:
+    """Refuse the tables if the model knows the second instrument's spectra, and not the first's."""
+
+    def are_mostly_unusual(spectra: Floats) -> bool:
+        flags = RowFlags.by_uncertainty(standards.predictor, standards.read(spectra), uncertainty)
+        return bool(flags.is_unusual.mean() > 0.5)
+
+    if are_mostly_unusual(first) and not are_mostly_unusual(second):
+        raise DataError(
+            "The spectra in master are unlike the training rows, and the others are like them. "
+            "master is the instrument that the model was made on, so swap the two tables."
         )
 
 

@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from plsformula.numerics.types import Floats, reciprocal
+from plsformula.numerics.types import Floats, Ints, reciprocal
 
 #: The half-widths h that are tried, in channels.
 _HALF_WIDTHS = (0, 2, 7, 20)
@@ -70,16 +70,20 @@ class Trial(NamedTuple):
     held_out: Floats
 
 
-def standardisations(second: Floats, first: Floats) -> Iterator[Trial]:
-    """Fit the mean difference alone, and then each window and penalty, to two or more standards."""
-    n = second.shape[1]
+def standardisations(second: Floats, first: Floats, samples: Ints) -> Iterator[Trial]:
+    """Try no change, the mean difference alone, and then each window and penalty.
+
+    `samples` has each spectrum's sample, numbered from 0. Its replicates are left out with it.
+    """
+    n_channels, n = second.shape
+    no_slopes = np.zeros((n_channels, 1))
+    yield Trial(Standardisation(np.zeros(n_channels), no_slopes), held_out=second)
+
     differences = first - second
     mean_difference = differences.mean(axis=1)
     residuals = differences - mean_difference[:, None]
-    yield Trial(
-        Standardisation(mean_difference, slopes=np.zeros((len(second), 1))),
-        held_out=first - residuals / (1 - 1 / n),
-    )
+    held_out = first - _left_out_residuals(residuals, np.zeros((n_channels, n, 0)), samples)
+    yield Trial(Standardisation(mean_difference, no_slopes), held_out)
 
     mean = second.mean(axis=1, keepdims=True)
     for half_width in _HALF_WIDTHS:
@@ -93,12 +97,27 @@ def standardisations(second: Floats, first: Floats) -> Iterator[Trial]:
             slopes = np.einsum("jrk,jr->jk", vt, singular * inverse * coordinates)
             intercepts = mean_difference - (_windows(mean, half_width)[:, 0] * slopes).sum(axis=1)
 
-            # A linear smoother's leave-one-out residual is its residual over 1 less its leverage.
             shrinkage = singular**2 * inverse
             fitted = np.einsum("jnr,jr->jn", u, shrinkage * coordinates)
-            leverage = 1 / n + np.einsum("jnr,jr->jn", u**2, shrinkage)
-            held_out = first - (residuals - fitted) / (1 - leverage)
+            hat_root = u * np.sqrt(shrinkage)[:, None, :]
+            held_out = first - _left_out_residuals(residuals - fitted, hat_root, samples)
             yield Trial(Standardisation(intercepts, slopes), held_out)
+
+
+def _left_out_residuals(residuals: Floats, hat_root: Floats, samples: Ints) -> Floats:
+    """Return the residuals (channels, n) that each sample would have if it were left out.
+
+    Those of a linear smoother are inv(I - H) e, where e has the sample's own residuals and H is its
+    block of the hat matrix. That is 1 / n + R R', for each channel's R in `hat_root`.
+    """
+    left_out = np.empty_like(residuals)
+    for sample in range(samples.max() + 1):
+        rows = np.flatnonzero(samples == sample)
+        root = hat_root[:, rows]
+        hat = 1 / len(samples) + root @ root.mT
+        solved = np.linalg.solve(np.eye(len(rows)) - hat, residuals[:, rows, None])
+        left_out[:, rows] = solved[:, :, 0]
+    return left_out
 
 
 def _windows(spectra: Floats, half_width: int) -> Floats:

@@ -40,7 +40,7 @@ def describe(run: CalibrationRun) -> Description:
         model_report=partial(_sentence_and_tables, run),
         facts=[("Models tried", f"{run.fit.n_candidates:,}")],
         notes=_notes(run),
-        comparison_notes=[in_brief],
+        comparison_notes=[in_brief, *_notes(run)],
         saved_notes=[in_brief],
         plots=[Plot(partial(plot_regions, run), caption, by_variable=True)],
     )
@@ -200,11 +200,18 @@ def _about_gain(run: CalibrationRun) -> str:
 
 
 def _notes(run: CalibrationRun) -> list[str]:
-    if run.procedure.channels:
+    if not run.procedure.channels:
+        return [
+            "No preprocessing was tried, since the candidates are not a spectrum: over 30 columns "
+            "in order, whose names differ only by a number."
+        ]
+    is_channel = run.dataset.matrices.terms.touched(np.array(run.procedure.channels))
+    others = run.dataset.terms[run.fit.support & ~is_channel]
+    if not len(others):
         return []
     return [
-        "No preprocessing was tried, since the candidates are not a spectrum: over 30 columns in "
-        "order, whose names differ only by a number."
+        f"Beside the spectrum it uses {words.listing(others)}, which new rows must have too. Take "
+        "any that the laboratory measured out of the formula."
     ]
 
 

@@ -29,11 +29,7 @@ _SHARE_OF_WORST = 0.8
 
 def reasons(predictor: Predictor, uncertainty: PredictionUncertainty, rows: NewRows) -> list[str]:
     """Return for each row the reasons why it is unusual, or "" if it is ordinary."""
-    _, _, score_floor, score_ceiling = uncertainty.score_ranges.T
-    score_limits = np.array([score_floor, score_ceiling])
-    flags = RowFlags.find(
-        predictor, rows, uncertainty.domain, uncertainty.spectrum_domain, score_limits
-    )
+    flags = RowFlags.by_uncertainty(predictor, rows, uncertainty)
     writer = _ReasonWriter(predictor, uncertainty, rows, flags)
     texts = [""] * len(rows.index)
     for row in np.flatnonzero(flags.is_unusual).tolist():
