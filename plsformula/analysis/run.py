@@ -328,13 +328,25 @@ class Run(Generic[P, F]):
         x = data.x[data.terms.columns(self._monitored_terms)]
         return x if data.covariates is None else np.vstack([x, data.covariates])
 
+    @property
+    def ordinary_scores(self) -> Floats:
+        """A score (q, n) for each training row, with the spread that new rows' scores will have.
+
+        Least squares pulls the training rows' scores of classes to 0 and 1, however much those of
+        new rows scatter. So for PLS-DA they are the held-out scores.
+        """
+        scores = self.predictions.scores.copy()
+        if self.fit.link.calibrated is not None:
+            scores[:, self.held_out.rows] = self.held_out.predictions.scores
+        return scores
+
     @cached_property
     @progress_clock("Learning the limits of prediction")
     def uncertainty(self) -> PredictionUncertainty:
         """What is needed to give new rows prediction intervals, and to flag extrapolation."""
         variance_functions = self._variance_functions()
         column_domain = self._learn_domain(self._used_columns(self.dataset.matrices.x))
-        score_domain = self._learn_domain(self.predictions.scores)
+        score_domain = self._learn_domain(self.ordinary_scores)
         spectra = self.monitored_values
         return PredictionUncertainty.of(
             variance_functions=variance_functions,

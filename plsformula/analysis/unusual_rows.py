@@ -156,7 +156,7 @@ class RowChecker:
         return cls(
             predictor=run.predictor,
             of_columns=learn(run.read(None).observed_x),
-            of_scores=learn(run.predictions.scores),
+            of_scores=learn(run.ordinary_scores),
             of_spectrum=None if spectra is None else learn(spectra),
         )
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 
 import plsformula as pf
-from tests.rates import holds
+from tests.rates import assert_mean, holds, seeds
 from tests.tables import METHODS, SEEDS, fit, plain
 
 
@@ -184,3 +184,17 @@ def test_a_small_class_that_lies_apart_is_not_unusual(seed):
 
     res = pf.PLS.from_formula("y ~ .", table(seed), groups=False, time=False).fit(2)
     assert res.get_prediction(table(seed + 1)[-12:]).summary_frame()["unusual"].mean() < 0.3
+
+
+def test_the_scores_of_new_rows_are_ordinary_although_pls_da_overfits_its_own():
+    def table(seed):
+        is_high = np.arange(40) % 2 == 0
+        x = np.random.default_rng(seed).normal(size=(40, 30)) + np.outer(is_high, np.ones(30))
+        return pd.DataFrame(x).add_prefix("m").assign(y=is_high)
+
+    def share_flagged(seed):
+        res = pf.PLS.from_formula("y ~ .", table(seed), groups=False, time=False).fit(25)
+        reasons = res.get_prediction(table(seed + 1)).summary_frame()["reason"]
+        return reasons.str.contains("the score").mean()
+
+    assert_mean([share_flagged(seed) for seed in seeds(10)], at_most=0.01)

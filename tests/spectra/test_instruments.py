@@ -94,7 +94,7 @@ def test_an_adapted_models_error_and_intervals_are_honest(with_master):
     assert_mean(coverages, at_least=0.94)
 
 
-@pytest.mark.parametrize("samples_of_rows", [[0, 1, 2, 3, 4, 5, 6], [0, 1, 0, 2, 2, 0, 3]])
+@pytest.mark.parametrize("samples_of_rows", [[0, 1, 2, 3, 4, 5, 6], [0, 1, 0, 2, 3, 0, 4]])
 @settings(max_examples=5)
 @given(SEEDS)
 def test_the_shortcut_for_left_out_standards_is_a_ridge_regression_without_them(
@@ -318,3 +318,9 @@ def test_a_flatter_slope_does_not_promise_a_smaller_error():
     adapted = res.adapt(reference.assign(y=0.6 * res.predict(reference)))
     assert adapted.params["a"] == pytest.approx(0.6 * res.params["a"])
     assert adapted.performance["rmse"] > res.performance["rmse"]
+
+
+def test_four_standards_give_only_the_mean_difference():
+    res, second, first, new = pls(), on_second(4, 1), samples(4, 1), on_second(5, 2)
+    shifted = new[CHANNELS] + (first[CHANNELS] - second[CHANNELS]).mean()
+    assert_allclose(res.adapt(second, first).predict(new), res.predict(shifted), atol=0.05)

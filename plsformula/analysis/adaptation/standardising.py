@@ -40,7 +40,7 @@ from plsformula.numerics.solvers.direct_standardisation import Standardisation, 
 from plsformula.numerics.types import Bools, Floats, Ints
 from plsformula.outliers.extreme_deviates import extreme_deviates
 
-#: With fewer standards than this, leaving one out leaves no slope to estimate.
+#: With fewer standards than this, leaving one out says nothing of the error.
 _MIN_STANDARDS = 3
 #: A standardisation with less weight than this is left out, so that it does not widen the window.
 _MIN_WEIGHT = 1e-3
@@ -215,7 +215,8 @@ def _check_not_swapped(
     if are_mostly_unusual(first) and not are_mostly_unusual(second):
         raise DataError(
             "The spectra in master are unlike the training rows, and the others are like them. "
-            "master is the instrument that the model was made on, so swap the two tables."
+            "master is the instrument that the model was made on, so swap the two tables. If the "
+            "model has been corrected for the second instrument, adapt the original."
         )
 
 

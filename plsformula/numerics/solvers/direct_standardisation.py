@@ -27,6 +27,9 @@ from plsformula.numerics.types import Floats, Ints, reciprocal
 _HALF_WIDTHS = (0, 2, 7, 20)
 #: The ridge penalties that are tried, as shares of a window's sum of squares.
 _PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-6)
+#: With fewer samples than this no window is tried. They cannot tell one that fits them by chance,
+#: and on the tablets and the corn of `benchmarks.spectra` they did worse than the mean difference.
+_MIN_SAMPLES_FOR_WINDOWS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +87,8 @@ def standardisations(second: Floats, first: Floats, samples: Ints) -> Iterator[T
     residuals = differences - mean_difference[:, None]
     held_out = first - _left_out_residuals(residuals, np.zeros((n_channels, n, 0)), samples)
     yield Trial(Standardisation(mean_difference, no_slopes), held_out)
+    if samples.max() + 1 < _MIN_SAMPLES_FOR_WINDOWS:
+        return
 
     mean = second.mean(axis=1, keepdims=True)
     for half_width in _HALF_WIDTHS:

@@ -25,7 +25,7 @@ def about_correction(corrected: Corrected) -> list[str]:
         shift = words.number(abs(line.intercept), 3)
         if line.slope == 1:
             direction = "lowered" if line.intercept < 0 else "raised"
-            change = f"was {direction} by {shift}. They did not show its slope to be clearly off"
+            change = f"was {direction} by {shift}. Nothing showed its slope to be clearly off"
         else:
             sign = "-" if line.intercept < 0 else "+"
             change = f"became {words.number(line.slope, 3)} x the old prediction {sign} {shift}"
