@@ -95,8 +95,8 @@ def corn_training_rows(folder):
 
 
 def rmse(model, test):
-    """Return a model's root mean squared error in the test rows."""
-    return model.evaluate(test)["rmse"]
+    """Return a model's root mean squared error in the test rows, whose response comes first."""
+    return float(np.sqrt(((model.predict(test) - test.iloc[:, 0]) ** 2).mean(skipna=False)))
 
 
 def calibrate(folder, name, response):
@@ -151,9 +151,9 @@ def transfer(folder, first, second, response, kind):
         "corrected": rmse(model.adapt(other_training.loc[standards]), other_test),
         "standardised": rmse(standardised, other_test),
         "its estimate": standardised.performance["rmse"],
-        "flagged, first": flagged(model, test),
-        "second ": flagged(model, other_test),
-        "standardised ": flagged(standardised, other_test),
+        "flagged: first": flagged(model, test),
+        "flagged: second": flagged(model, other_test),
+        "flagged: standardised": flagged(standardised, other_test),
     }
 
 
