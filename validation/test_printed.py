@@ -99,13 +99,12 @@ def test_each_level_has_the_p_value_that_glm_prints():
     np.testing.assert_allclose(res.summary_frame()["p"].iloc[1:], theirs, rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["p", "se", "odds_ratio"])
+@pytest.mark.parametrize("name", ["p", "se", "coef", "eta"])
 def test_a_wrong_number_beside_a_coefficient_fails(name, monkeypatch):
     res = pf.Stepwise.from_formula("ill ~ g", ill_by_level()).fit(0.05, cv=None)
-    right = res.run.column_statistics()
-    monkeypatch.setattr(
-        type(res.run), "column_statistics", lambda _: right | {name: right[name] / 2}
-    )
+    inference = res.run.inference
+    wrong = getattr(inference, name) / 2
+    monkeypatch.setattr(type(inference), name, property(lambda _: wrong), raising=False)
     assert not res.compare_with_r().passed
 
 

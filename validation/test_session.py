@@ -39,6 +39,7 @@ work()
 """,
     # R cannot load packages in this state, so they are loaded first. rpy2 itself needs R.version.
     "every function redefined": """
+session.versions()
 session.robjects().r('''local({
   names <- grep("^[[:alpha:]]", c(ls(baseenv()), ls("package:stats")), value=TRUE)
   names <- setdiff(names, c("function", "R.version", Filter(utils::isS3method, names)))

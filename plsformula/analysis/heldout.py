@@ -149,7 +149,7 @@ class HeldOut:
         for name, values in family.metrics_by_row(self.observed, self.predictions).items():
             metrics[name] = values.mean()
             metrics[f"{name}_se"] = self._standard_error(values - values.mean())
-        return metrics
+        return metrics | family.further_metrics(self.observed, self.predictions, self._clusters)
 
     def without(self, rows: Ints) -> "HeldOut":
         """Return the results for all but some `rows`, unless those are most of the predictions."""

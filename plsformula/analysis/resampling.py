@@ -190,8 +190,11 @@ class Resampler:
         held_out = nested_cross_validate(
             {name: procedure}, self.response, sample, sample.splits, self.structure
         )
-        equal_weights = np.ones(len(self.matrices.y))
-        return held_out[name].errors(equal_weights)["q2"]
+        errors = held_out[name].errors(np.ones(len(self.matrices.y)))
+        family = self.matrices.family
+        if family.is_least_squares:
+            return errors["q2"]
+        return 1 - errors["log_loss"] / family.null_log_loss(held_out[name].observed)
 
     def _permuted_data(self, seed: int) -> tuple[Matrices, Ints | None]:
         """Break the response's link to the predictors, but keep its link to any covariates.

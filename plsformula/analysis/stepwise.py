@@ -10,20 +10,23 @@ as in Draper and Smith, "Applied Regression Analysis". For a generalised linear 
 likelihood-ratio statistic, which is the change in deviance and is read as chi-squared on d degrees
 of freedom, as in McCullagh and Nelder, "Generalized Linear Models".
 
-The standard errors and p-values are the usual ones for a model that was fixed in advance. They make
-no allowance for the selection, so they overstate the evidence for the selected terms.
+For rows in groups or in a time series, each step's test is instead the cluster-robust one in the
+larger model. `inference` has the final model's standard errors, which make no allowance for the
+selection.
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
+from plsformula.analysis.inference import Inference
 from plsformula.analysis.run import Run
 from plsformula.methods.sample import Sample
-from plsformula.methods.stepwise import StepwiseFit, StepwiseProcedure
-from plsformula.numerics.solvers.glm import information
+from plsformula.methods.stepwise import StepwiseFit, StepwiseProcedure, clusters_of
+from plsformula.numerics.solvers.cluster_robust import Clusters
 from plsformula.numerics.solvers.glm_stepwise import GLMStepwisePath
 from plsformula.numerics.solvers.stepwise import StepwisePath
 from plsformula.numerics.types import EXACT_FIT, Bools, Floats, Ints
@@ -32,7 +35,40 @@ from plsformula.numerics.types import EXACT_FIT, Bools, Floats, Ints
 class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
     """A stepwise search by least squares on a data set, and the model that it ended with."""
 
-    def steps(self) -> pd.DataFrame:
+    @cached_property
+    def clusters(self) -> Clusters | None:
+        """The groups or blocks of time that the tests allow for, if there are any."""
+        return clusters_of(self.dataset.structure)
+
+    @property
+    def has_robust_search(self) -> bool:
+        """Whether the terms were chosen by cluster-robust tests."""
+        return self.clusters is not None and self.procedure.has_stated_level
+
+    def steps(self, max_steps: int | None = None) -> pd.DataFrame:
+        """Return a row for each of the first steps, with a test that suits the rows."""
+        steps = self.ordinary_steps()[:max_steps]
+        if self.clusters is None:
+            return steps
+        sample = self.sample().without_folds.unreduced
+        search = self.procedure.robust_search(sample, sample.whole(), self.clusters)
+        is_backward = self.procedure.direction == "backward"
+        terms = self.dataset.matrices.terms
+        active = frozenset(np.flatnonzero(self.procedure.forced(terms) | is_backward).tolist())
+        tests = []
+        for term in self.moved_terms[:max_steps].tolist():
+            tests.append(search.test(active | {term}, term))
+            active ^= {term}
+        robust = {"F": [test.f for test in tests], "p": [test.p for test in tests]}
+        return steps.rename(columns={"chi2": "F"}).assign(**robust)
+
+    @property
+    def moved_terms(self) -> Ints:
+        """The term that entered or left at each step."""
+        assert isinstance(self.fit.path, StepwisePath)
+        return self.fit.path.steps.term
+
+    def ordinary_steps(self) -> pd.DataFrame:
         """Return a row for each step, with its partial F-test and the R-squared after it."""
         assert isinstance(self.fit.path, StepwisePath)
         steps = self.fit.path.steps
@@ -66,8 +102,9 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
 
         A search by AIC or BIC has no level, and ignores it.
         """
+        structure = self.dataset.structure if self.has_robust_search else None
         procedure = replace(self.procedure, alpha=level if self.fit.alpha else None)
-        return procedure.fit(Sample(self.dataset.matrices, None, rows)).path
+        return procedure.fit(Sample(self.dataset.matrices, None, rows, structure)).path
 
     @property
     def fitted_columns(self) -> Ints:
@@ -91,25 +128,45 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
             return table
         return table.set_axis(pd.Index([criterion], name="criterion"))
 
+    @cached_property
+    def inference(self) -> Inference:
+        """The final model: the intercept, and then the `fitted_columns`."""
+        columns = self.fitted_columns
+        data = self.dataset.with_covariate_columns.matrices
+        linear = self.fit.linear.with_covariate_columns()
+        return Inference(
+            family=data.family,
+            x=data.complete.x[columns],
+            y=data.y[0],
+            eta=self.predictions.scores[0],
+            coef=np.append(linear.intercept, linear.coef[0, columns]),
+            clusters=self.clusters,
+        )
+
+    @property
+    def coefficient_names(self) -> pd.Index:
+        """The names of the `inference`'s coefficients."""
+        return self.predictor.params.index[np.append(0, 1 + self.fitted_columns)]
+
+    @property
+    def is_optimistic(self) -> Bools:
+        """Which of those belong to a term that the search chose, and so look too significant."""
+        terms = self.dataset.matrices.terms
+        was_chosen = ~self.procedure.forced(terms)[terms.term_of_column[self.fit.path.columns]]
+        n_covariates = len(self.fitted_columns) - len(was_chosen)
+        return np.pad(was_chosen, (1, n_covariates))
+
+    @property
+    def reported_p(self) -> Floats:
+        """The p-value that a summary gives each of those coefficients."""
+        return self.inference.p
+
     def column_statistics(self) -> dict[str, Floats]:
         """Return each candidate column's standard error and p-value, or NaN if not fitted."""
-        # statsmodels is slow to import, and most fits never need it.
-        from statsmodels.regression.linear_model import OLS
-
-        with np.errstate(divide="ignore", invalid="ignore"):  # An exact fit has errors of 0.
-            ols = OLS(self.dataset.matrices.y[0], self._standardised_design().T).fit()
-            return {"se": self._se_by_candidate(ols.bse), "p": self._by_candidate(ols.pvalues)}
-
-    def _standardised_design(self) -> Floats:
-        """Return the final model's design (1 + k, n): a constant and the k `fitted_columns`.
-
-        The columns are standardised, so that their units cannot make the design ill-conditioned.
-        """
-        columns = self.fitted_columns
-        x = self.dataset.with_covariate_columns.matrices.complete.x[columns]
-        linear = self.fit.linear.with_covariate_columns()
-        z = (x - linear.x_mean[columns, None]) / linear.x_sd[columns, None]
-        return np.vstack([np.ones(x.shape[1]), z])
+        return {
+            "se": self._by_candidate(self.inference.se),
+            "p": self._by_candidate(self.reported_p),
+        }
 
     def _by_candidate(self, values: Floats) -> Floats:
         """Turn a value for each column of the design (1 + k,) into one for each candidate (p,).
@@ -121,13 +178,6 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
         by_candidate[selected] = values[1 : 1 + len(selected)]
         return by_candidate
 
-    def _se_by_candidate(self, standardised_se: Floats) -> Floats:
-        """Place the design's standard errors among the candidates, in the columns' own units."""
-        selected = self.fit.path.columns
-        se = self._by_candidate(standardised_se)
-        se[selected] /= self.fit.linear.x_sd[selected]
-        return se
-
 
 class GLMStepwiseRun(StepwiseRun):
     """A stepwise search in a generalised linear model, such as logistic regression."""
@@ -138,7 +188,12 @@ class GLMStepwiseRun(StepwiseRun):
         assert isinstance(self.fit.path, GLMStepwisePath)
         return self.fit.path
 
-    def steps(self) -> pd.DataFrame:
+    @property
+    def moved_terms(self) -> Ints:
+        """The term that entered or left at each step."""
+        return np.array([step.term for step in self.path.steps], dtype=np.int64)
+
+    def ordinary_steps(self) -> pd.DataFrame:
         """Return a row for each step, with its likelihood-ratio test and the deviance after it."""
         rows = []
         for step in self.path.steps:
@@ -162,29 +217,21 @@ class GLMStepwiseRun(StepwiseRun):
         term_has_several = terms.sum(is_fitted) > 1
         return np.asarray(is_fitted & term_has_several[terms.term_of_column])
 
+    @cached_property
+    def reported_p(self) -> Floats:
+        """Wald's p-values or, for independent rows, any candidate's likelihood-ratio test."""
+        p = self.inference.p
+        if self.clusters is None:
+            for position, column in enumerate(self.path.columns.tolist(), start=1):
+                if not self.has_wald_tests[column]:
+                    p[position] = chdtrc(1, self.path.model.likelihood_ratio(column))
+        return p
+
     def column_statistics(self) -> dict[str, Floats]:
-        """Return each candidate column's exp(coefficient), standard error and p-value.
-
-        The first is the odds ratio in logistic regression. The standard error is that of the
-        coefficient itself. All three are NaN for a column that was not fitted.
-        """
-        coef = self.fit.linear.coef[0]
-        model = self.path.model
-        linear_predictor = self.predictions.scores[0]
-        fisher_information = information(
-            model.family, self._standardised_design(), linear_predictor
-        )
-        covariance = np.linalg.inv(fisher_information)
-        se = self._se_by_candidate(np.sqrt(covariance.diagonal()))
-
-        chi_squared = (coef / se) ** 2
-        without_wald_test = model.columns[~self.has_wald_tests[model.columns]]
-        for column in without_wald_test:
-            chi_squared[column] = model.likelihood_ratio(column)
-
+        """Return each candidate column's exp(coefficient) too, such as its odds ratio."""
         with np.errstate(over="ignore"):  # A column in tiny units can have a huge coefficient.
-            ratios = np.exp(np.where(np.isfinite(se), coef, np.nan))
-        return {model.family.ratio_name: ratios, "se": se, "p": chdtrc(1, chi_squared)}
+            ratios = np.exp(self._by_candidate(self.inference.coef))
+        return {self.path.model.family.ratio_name: ratios, **super().column_statistics()}
 
 
 def _step_numbers(n_steps: int) -> pd.RangeIndex:

@@ -1,8 +1,9 @@
 """The table of `Model.univariate`, in which each term is tested alone against the response.
 
-`methods.association` has the test. Each term is tested on the rows where it has no missing value,
-so nothing is imputed. This module adds fold changes for two classes, and adjusts for multiple
-testing. With the m p-values in ascending order, the ith adjusted p-value is
+`methods.association` and `methods.rank_tests` have the tests. Each term is tested on the rows where
+it has no missing value, so nothing is imputed. This module chooses the fold change that suits each
+term, and adjusts for multiple testing.
+With the m p-values in ascending order, the ith adjusted p-value is
 
     q_i = min over j >= i of m p_j / j.
 
@@ -25,7 +26,9 @@ import numpy as np
 import pandas as pd
 
 from plsformula.design.dataset import Dataset
+from plsformula.errors import check_choice
 from plsformula.methods.association import association_tests
+from plsformula.methods.rank_tests import rank_p_values
 from plsformula.numerics.families.classes import is_categorical
 from plsformula.numerics.types import Bools, Floats, Ints
 
@@ -43,14 +46,17 @@ class _Batch(NamedTuple):
     is_complete: Bools
 
 
-def univariate(dataset: Dataset) -> pd.DataFrame:
+def univariate(dataset: Dataset, test: str) -> pd.DataFrame:
     """Return the table that `Model.univariate` describes, with a row for each term."""
+    check_choice("test", test, ("auto", "student", "rank"))
     response = dataset.response
-    tables = [_table(dataset, dataset.matrices.y[columns]) for columns in response.variable_slices]
+    tables = [
+        _table(dataset, dataset.matrices.y[columns], test) for columns in response.variable_slices
+    ]
     return response.join_by_variable(tables)
 
 
-def _table(dataset: Dataset, y: Floats) -> pd.DataFrame:
+def _table(dataset: Dataset, y: Floats, test: str) -> pd.DataFrame:
     """Test every term against one response y (q, n). More than two classes take several columns."""
     data = dataset.matrices
     covariates = np.empty((0, data.n)) if data.covariates is None else data.covariates
@@ -59,39 +65,43 @@ def _table(dataset: Dataset, y: Floats) -> pd.DataFrame:
     correlation = np.full(n_terms, np.nan)
     p = np.full(n_terms, np.nan)
     is_logistic = np.zeros(n_terms, dtype=bool)
-    # These describe the regression of each term on the response. For two classes coded 0 and 1,
-    # they are the term's mean in the first class, and the difference between the classes' means.
-    intercept = np.full(n_terms, np.nan)
-    slope = np.full(n_terms, np.nan)
+    difference = np.full((3, n_terms), np.nan)
+    ratio = np.full((3, n_terms), np.nan)
 
-    for terms, x, is_complete in _batches(dataset):
+    for terms, x, is_complete in _batches(dataset, factors_alone=not is_categorical(y)):
         n_rows[terms] = is_complete.sum()
         if is_complete.sum() < _MIN_ROWS:
             continue
-        tests = association_tests(x, y, covariates, dataset.structure, is_complete)
+        arguments = (x, y, covariates, dataset.structure, is_complete)
+        tests = association_tests(*arguments, welch=test != "student")
         correlation[terms] = tests.correlation
-        p[terms] = tests.p
-        is_logistic[terms] = tests.is_logistic
-        slope[terms] = tests.slope
-        x_means = x[:, 0, is_complete].mean(axis=1)
-        intercept[terms] = x_means - tests.slope * y[0, is_complete].mean()
+        difference[:, terms] = tests.difference
+        ratio[:, terms] = tests.ratio
+        is_testable = ~np.isnan(tests.p)
+        if test != "rank":
+            p[terms] = tests.p
+            is_logistic[terms] = tests.is_logistic
+        elif is_testable.any():
+            p[terms[is_testable]] = rank_p_values(x[is_testable], *arguments[1:])
 
     table = pd.DataFrame(
         {"effect": correlation, "p": p, "q": _benjamini_hochberg(p)}, index=dataset.terms
     )
     if len(dataset.response.levels) == 2:
-        table["fold_change"] = _fold_changes(dataset, first_mean=intercept, difference=slope)
-        table["difference"] = slope
+        names = ["fold_change", "fold_change_lower", "fold_change_upper"]
+        table[names] = _fold_changes(dataset, difference, ratio).T
+        table["difference"] = difference[0]
     table["n"] = n_rows
     if is_categorical(y):
         table["logistic"] = is_logistic
     return table
 
 
-def _batches(dataset: Dataset) -> Iterator[_Batch]:
+def _batches(dataset: Dataset, factors_alone: bool) -> Iterator[_Batch]:
     """Yield every term once, in a batch that can be tested together.
 
     Terms of one column with no missing value share batches, for speed. Any other term is alone.
+    With `factors_alone` so is a term of two values, whose levels then take the place of classes.
     """
     x = dataset.matrices.x
     terms = dataset.matrices.terms
@@ -99,6 +109,11 @@ def _batches(dataset: Dataset) -> Iterator[_Batch]:
     # A sum is NaN if any of its values is, and needs no array as large as x.
     column_has_missing = np.isnan(x.sum(axis=1))
     can_share = (terms.sizes == 1) & (terms.sum(column_has_missing) == 0)
+    if factors_alone:
+        # A column of numbers stays a quantity, unless there are groups that it might pair.
+        has_groups = dataset.structure.groups is not None
+        for term in range(len(terms)) if has_groups else dataset.design.codings:
+            can_share[term] &= not is_categorical(x[first_columns[term], None])
 
     all_rows = np.ones(x.shape[1], dtype=bool)
     n_batches = 1 + x.size // _BATCH_CELLS
@@ -106,7 +121,7 @@ def _batches(dataset: Dataset) -> Iterator[_Batch]:
         if len(batch_terms) > 0:
             yield _Batch(batch_terms, x[first_columns[batch_terms], None], all_rows)
 
-    for term in np.flatnonzero(~can_share):
+    for term in np.flatnonzero(~can_share).tolist():
         start = first_columns[term]
         columns = x[start : start + terms.sizes[term]]
         is_complete = ~np.isnan(columns.sum(axis=0))
@@ -125,13 +140,13 @@ def _benjamini_hochberg(p: Floats) -> Floats:
     return q
 
 
-def _fold_changes(dataset: Dataset, first_mean: Floats, difference: Floats) -> Floats:
-    """Return each term's fold change from the first class to the second.
+def _fold_changes(dataset: Dataset, difference: Floats, ratio_of_means: Floats) -> Floats:
+    """Return each term's fold change from the first class to the second, and its limits.
 
     For an untransformed variable it is the ratio of the two means, if both are positive. For a
     logarithm it is the ratio of the geometric means. For any other term it is NaN.
     """
-    functions = [dataset.outer_function_of(term) for term in range(len(difference))]
+    functions = [dataset.outer_function_of(term) for term in range(len(dataset.terms))]
     is_untransformed = np.array(functions) == ""
     log_base = np.full(len(functions), np.nan)
     for term, function in enumerate(functions):
@@ -139,10 +154,7 @@ def _fold_changes(dataset: Dataset, first_mean: Floats, difference: Floats) -> F
         if base is not None:
             log_base[term] = base
 
-    second_mean = first_mean + difference
-    with np.errstate(all="ignore"):
-        are_positive = (first_mean > 0) & (second_mean > 0)
-        ratio_of_means = np.where(are_positive, second_mean / first_mean, np.nan)
+    with np.errstate(over="ignore"):
         # NaN to the power 0 is 1, so the terms that are not logarithms must be masked.
         ratio_of_geometric_means = np.where(np.isnan(log_base), np.nan, log_base**difference)
     return np.where(is_untransformed, ratio_of_means, ratio_of_geometric_means)

@@ -141,6 +141,11 @@ def main() -> None:
     "--adjust", metavar="COLUMN", multiple=True, help="A covariate to allow for. Repeat it."
 )
 @click.option(
+    "--positive",
+    metavar="CLASS",
+    help="Of two classes, the one that effects refer to.  [default: the one that sorts last]",
+)
+@click.option(
     "--missing",
     type=click.Choice(missing_values.CHOICES, case_sensitive=False),
     default="auto",

@@ -47,6 +47,7 @@ class FitArguments:
     formula: str
     where: str | None
     adjust: Sequence[str]
+    positive: str | None
     groups: str | None
     time: str | None
     missing: str
@@ -205,6 +206,7 @@ def _build_model(arguments: FitArguments, training: Table) -> VariableSelection:
         training.frame,
         missing=arguments.missing,
         adjust=arguments.adjust,
+        positive=arguments.positive,
         groups=groups,
         time=time,
         subset=subset,

@@ -83,7 +83,7 @@ def from_formula(
     missing : str
         What to do about missing values. See ``design.table.missing_values``.
     declared : Declared
-        The user's ``groups`` and ``time``.
+        The user's ``groups``, ``time`` and ``positive``.
     adjust : str, list of str or None
         The covariates: terms that are in every model, and are not candidates for selection.
     """
@@ -144,7 +144,9 @@ def _build(
 
     # 3. Encode the response, and use it to recognise the columns that only label the rows.
     has_response = rows_with_response(working, survey, missing)
-    response = encode_response(working, kinds, working.eligible_rows[has_response])
+    response = encode_response(
+        working, kinds, working.eligible_rows[has_response], declared.positive
+    )
     warnings = missingness_warnings(survey, response, has_response)
     if declared.groups is None:
         screened = exclude_label_terms(working, screened, response.rows, response.y)
@@ -152,7 +154,7 @@ def _build(
     # 4. Drop rows for missing predictors, and redo whatever was learnt from those rows.
     used = choose_rows(working, survey, screened.terms, response, has_response, missing)
     if not np.array_equal(used.rows, response.rows):
-        response = encode_response(working, kinds, used.rows)
+        response = encode_response(working, kinds, used.rows, declared.positive)
     groups = declared.group_label(table, working.source_rows[used.rows])
     working = refit_preprocessing(working, used.rows)
 

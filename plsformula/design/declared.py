@@ -23,7 +23,7 @@ from plsformula.structure.candidates import Label
 
 @dataclass(frozen=True, eq=False)
 class Declared:
-    """The arguments ``groups`` and ``time``, as the user gave them.
+    """The arguments ``groups``, ``time`` and ``positive``, as the user gave them.
 
     Attributes
     ----------
@@ -34,10 +34,13 @@ class Declared:
         The name of a column or of an index level that orders the rows, or a time for each row. True
         says that the table is in time order, False that there is no time order, and None that one
         is to be searched for.
+    positive : label or None
+        Of a response's two classes, the one that is coded 1. None means the one that sorts last.
     """
 
     groups: Any = None
     time: Any = None
+    positive: Any = None
 
     def __post_init__(self) -> None:
         # NumPy's booleans become Python's, because the flags are compared with `is`.

@@ -9,8 +9,10 @@ of their squared canonical correlations (Pillai, 1955). Its F approximation is
 This is exact for normal errors if s = 1. It is then the F-test of regression, which includes
 Student's t-test for two classes and the analysis of variance for more.
 
-Three things can make that test wrong, and each has a remedy:
+Four things can make that test wrong, and each has a remedy:
 
+- Classes may differ in their variance. Where classes are compared in a quantity, whichever of the
+  two is the response, Welch's test takes its place (see `class_variances`).
 - Rows in groups or in a time series are not independent. So n is replaced by the effective sample
   size n / D, where the design effect D is the factor by which dependence inflates the variance of a
   correlation. With rho the correlation between two rows (after Bartlett, 1935),
@@ -18,8 +20,8 @@ Three things can make that test wrong, and each has a remedy:
       D = 1 + (1 / n) * sum over ordered pairs of different rows of rho_x rho_y.
 
   Using it in Pillai's test, averaged over the columns, is our own extension.
-- In a paired design every group has the same mix of classes. The groups' means are then removed,
-  as in a paired t-test, and D is 1.
+- In a paired design every group has the same mix of classes, or of a factor's levels. The groups'
+  means are then removed, as in a paired t-test, and D is 1.
 - A few extreme values of a heavy-tailed column can give a small p-value by chance. Such a p-value
   is checked by a second test, which can only raise it. The rules for this are our own.
 
@@ -40,12 +42,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
+from scipy.special import chdtrc, chdtri, fdtrc
 
 from plsformula.methods import heavy_tails
+from plsformula.methods.class_variances import ClassVariances, fieller_limits
 from plsformula.numerics.arrays.adjustment import orthonormal_basis
 from plsformula.numerics.arrays.autocorrelation import autocovariance_sums
-from plsformula.numerics.arrays.grouping import is_paired_design, within_group_deviations
+from plsformula.numerics.arrays.grouping import (
+    identical_row_codes,
+    is_paired_design,
+    renumbered,
+    within_group_deviations,
+)
 from plsformula.numerics.families.categorical import BINOMIAL, MULTINOMIAL
 from plsformula.numerics.families.classes import is_categorical
 from plsformula.numerics.solvers.glm import maximise
@@ -72,21 +80,22 @@ class AssociationTests(NamedTuple):
         it is the root of the mean squared canonical correlation, and has no sign.
     p : (terms,) array
         The p-value.
-    slope : (terms,) array
-        The slope of the *term* on the response, which for two classes is the difference between
-        their means. It is NaN if either has several columns.
+    difference, ratio : (3, terms) arrays
+        If the response is two classes and the term has one column: the difference between the
+        classes' means and their ratio, each with the limits of its 95% interval.
     is_logistic : (terms,) bool array
         Whether logistic regression showed the F-test to overstate the evidence.
     """
 
     correlation: Floats
     p: Floats
-    slope: Floats
+    difference: Floats
+    ratio: Floats
     is_logistic: Bools
 
 
 def association_tests(
-    x: Floats, y: Floats, covariates: Floats, structure: Structure, used: Bools
+    x: Floats, y: Floats, covariates: Floats, structure: Structure, used: Bools, welch: bool
 ) -> AssociationTests:
     """Test each of the given terms against the response.
 
@@ -102,49 +111,60 @@ def association_tests(
         The rows' groups and time order.
     used : (n,) bool array
         The rows to use, in which no value may be missing.
+    welch : bool
+        Whether classes may differ in their variance.
     """
     n_terms = len(x)
     x = x[..., used]
-    x = x.reshape(-1, x.shape[2])  # From here on, the terms' columns are in one stack.
     y = y[:, used]
-    covariates = covariates[:, used]
-
-    paired_groups = _paired_groups(y, structure, used)
-    df_groups = 0
-    if paired_groups is not None:
-        x = within_group_deviations(x, paired_groups)
-        y = within_group_deviations(y, paired_groups)
-        covariates = within_group_deviations(covariates, paired_groups)
-        df_groups = int(paired_groups.max())  # One for each group but the first.
-
-    data = _AdjustedData.of(x, y, covariates, n_terms)
+    paired_groups = _paired_groups(x, y, structure, used)
+    data = _AdjustedData.of(x, y, covariates[:, used], paired_groups)
+    no_intervals = np.full((3, n_terms), np.nan)
+    is_logistic = np.zeros(n_terms, dtype=bool)
     if data.df_hypothesis == 0:  # The response, or the only term, does not vary.
-        return AssociationTests(
-            correlation=np.full(n_terms, np.nan),
-            p=np.full(n_terms, np.nan),
-            slope=np.full(n_terms, np.nan),
-            is_logistic=np.zeros(n_terms, dtype=bool),
-        )
+        untested = np.full(n_terms, np.nan)
+        return AssociationTests(untested, untested, no_intervals, no_intervals, is_logistic)
 
     design_effect = np.ones(n_terms)
     if paired_groups is None:
         design_effect = _design_effect(data, structure, used)
-    p, df_error = _pillai_test(data, effective_n=used.sum() / design_effect - df_groups)
+    p, df_error = _pillai_test(data, effective_n=used.sum() / design_effect - data.df_groups)
     is_testable = data.term_varies & (df_error > 0)
 
-    is_logistic = np.zeros(n_terms, dtype=bool)
+    is_welch = np.zeros(n_terms, dtype=bool)
     if paired_groups is None:
+        if welch:
+            p, is_welch = _with_welch_tests(data, p, design_effect)
         is_significant = is_testable & (p < _MAX_CHECKED_P)
         p, is_logistic = _check_heavy_tailed_terms(data, p, is_significant, design_effect)
 
-    slope = data.slopes_on_response()
-    correlation = np.sqrt(data.pillai_trace / data.n_correlations) * np.where(slope < 0, -1, 1)
+    has_signs = len(data.x) == n_terms and len(y) == 1
+    signs = np.where(data.x_residuals @ data.y_residuals[0] < 0, -1, 1) if has_signs else 1
+    correlation = np.sqrt(data.pillai_trace / data.n_correlations) * signs
+    intervals = np.array([no_intervals, no_intervals])
+    if has_signs and is_categorical(y):
+        intervals = _two_class_intervals(data, is_welch, design_effect)
+    difference, ratio = np.where(is_testable, intervals, np.nan)
     return AssociationTests(
         correlation=np.where(is_testable, correlation, np.nan),
         p=np.where(is_testable, p, np.nan),
-        slope=np.where(is_testable, slope, np.nan),
+        difference=difference,
+        ratio=ratio,
         is_logistic=is_logistic,
     )
+
+
+def classes_and_values(x: Floats, y: Floats) -> tuple[Ints, Floats] | None:
+    """Return the rows' classes (n,) and the quantities (terms, n) that are compared between them.
+
+    The classes are those of the response `y` (q, n), or else the levels of a single term `x`
+    (1, width, n). If neither has classes, or the other has several columns, the result is None.
+    """
+    if is_categorical(y):
+        return (renumbered(identical_row_codes(y)), x[:, 0]) if x.shape[1] == 1 else None
+    if len(x) == 1 and is_categorical(x[0]):
+        return renumbered(identical_row_codes(x[0])), y
+    return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +176,8 @@ class _AdjustedData:
     n_terms : int
     x, y, covariates : (terms * width, n), (q, n) and (r, n) arrays
         The variables before the regression.
+    paired_groups : (n,) int array or None
+        In a paired design, the groups. Their means are taken out before the regression.
     x_residuals, y_residuals : (terms * width, n) and (q, n) arrays
         The residuals of `x` and `y`.
     x_basis, y_basis, covariate_basis : (terms * a, n), (b, n) and (c, n) arrays
@@ -168,6 +190,7 @@ class _AdjustedData:
     x: Floats
     y: Floats
     covariates: Floats
+    paired_groups: Ints | None
     x_residuals: Floats
     y_residuals: Floats
     x_basis: Floats
@@ -176,11 +199,15 @@ class _AdjustedData:
     term_varies: Bools
 
     @classmethod
-    def of(cls, x: Floats, y: Floats, covariates: Floats, n_terms: int) -> "_AdjustedData":
-        """Regress `x` and `y` on the covariates, and find the bases of their residuals."""
-        covariate_basis = orthonormal_basis(covariates)
-        x_residuals = _residuals(x, covariate_basis)
-        y_residuals = _residuals(y, covariate_basis)
+    def of(
+        cls, x: Floats, y: Floats, covariates: Floats, paired_groups: Ints | None
+    ) -> "_AdjustedData":
+        """Regress the terms `x` (terms, width, n) and `y` on the covariates."""
+        n_terms = len(x)
+        x = x.reshape(-1, x.shape[2])  # From here on, the terms' columns are in one stack.
+        covariate_basis = orthonormal_basis(_within(covariates, paired_groups))
+        x_residuals = _residuals(_within(x, paired_groups), covariate_basis)
+        y_residuals = _residuals(_within(y, paired_groups), covariate_basis)
         lengths = np.linalg.norm(x_residuals, axis=1)
         if len(x) == n_terms:
             # A single column's basis is itself at unit length, so all terms are done at once.
@@ -192,6 +219,7 @@ class _AdjustedData:
             x=x,
             y=y,
             covariates=covariates,
+            paired_groups=paired_groups,
             x_residuals=x_residuals,
             y_residuals=y_residuals,
             x_basis=x_basis,
@@ -244,20 +272,76 @@ class _AdjustedData:
         width = len(columns) // self.n_terms
         return columns[term * width : (term + 1) * width]
 
-    def slopes_on_response(self) -> Floats:
-        """Return each term's slope on the response, or NaN if either has several columns."""
-        if len(self.x) > self.n_terms or len(self.y) > 1:
-            return np.full(self.n_terms, np.nan)
-        y = self.y_residuals[0]
-        return np.asarray(self.x_residuals @ y / (y @ y))
+    @property
+    def df_groups(self) -> int:
+        """The degrees of freedom that the pairs' means take: one for each but the first."""
+        return 0 if self.paired_groups is None else int(self.paired_groups.max())
+
+    def residuals_of(self, values: Floats) -> Floats:
+        """Adjust other variables (k, n) as the terms were."""
+        return _residuals(_within(values, self.paired_groups), self.covariate_basis)
 
 
-def _paired_groups(y: Floats, structure: Structure, used: Bools) -> Ints | None:
-    """Return the groups of the rows `used`, numbered from 0, if they make a paired design."""
+def _paired_groups(x: Floats, y: Floats, structure: Structure, used: Bools) -> Ints | None:
+    """Return the groups of the rows `used`, if they pair the classes or a single term's levels."""
     if structure.groups is None:
         return None
-    _, groups = np.unique(structure.groups[used], return_inverse=True)
-    return groups if is_paired_design(y, groups) else None
+    groups = renumbered(structure.groups[used])
+    is_paired = is_paired_design(y, groups) or (len(x) == 1 and is_paired_design(x[0], groups))
+    return groups if is_paired else None
+
+
+def _within(values: Floats, groups: Ints | None) -> Floats:
+    return values if groups is None else within_group_deviations(values, groups)
+
+
+def _with_welch_tests(
+    data: _AdjustedData, p: Floats, design_effect: Floats
+) -> tuple[Floats, Bools]:
+    """Put Welch's p-value in place of the F-test's where there is one, and mark those terms."""
+    comparison = classes_and_values(data.x.reshape(data.n_terms, -1, data.x.shape[1]), data.y)
+    if comparison is None:
+        return p, np.zeros(data.n_terms, dtype=bool)
+    classes, values = comparison
+    layout = ClassVariances.separate(
+        basis=data.y_basis if is_categorical(data.y) else data.x_basis,
+        classes=classes,
+        covariate_basis=data.covariate_basis,
+    )
+    residuals = data.residuals_of(values)
+    # The variance of a yes or no follows from its mean, and a small class of all noes has none.
+    is_two_valued = np.array([is_categorical(variable[None]) for variable in values])
+    is_welch = layout.can_test(residuals) & ~is_two_valued
+    p = p.copy()
+    p[is_welch] = layout.p_values(residuals[is_welch], design_effect[is_welch])
+    return p, is_welch
+
+
+def _two_class_intervals(data: _AdjustedData, is_welch: Bools, design_effect: Floats) -> Floats:
+    """Return `AssociationTests.difference` and `ratio`, (2, 3, terms), to match their tests."""
+    is_second = data.y[0] > data.y.min()
+    length = np.linalg.norm(data.y_residuals)
+    basis = data.y_residuals / length  # Unlike `y_basis`, this points to the second class.
+    df_pooled = len(is_second) - 2 - len(data.covariate_basis) - data.df_groups
+    pooled = ClassVariances.pooled(basis, df_pooled)
+    separate = ClassVariances.separate(basis, is_second.astype(np.int64), data.covariate_basis)
+
+    intervals = np.empty((2, 3, data.n_terms))
+    for layout, terms in ((separate, is_welch), (pooled, ~is_welch)):
+        if not terms.any():
+            continue
+        residuals = data.x_residuals[terms]
+        squared_critical = layout.squared_critical_values(residuals, design_effect[terms])
+        contrasts = residuals @ basis[0]
+        margins = np.sqrt(squared_critical * layout.contrast_variances(residuals))
+        intervals[0][:, terms] = (
+            np.array([contrasts, contrasts - margins, contrasts + margins]) / length
+        )
+        in_first = data.residuals_of(data.x[terms] * ~is_second)
+        intervals[1][:, terms] = fieller_limits(
+            layout, in_first, residuals - in_first, squared_critical
+        )
+    return intervals
 
 
 def _residuals(values: Floats, basis: Floats) -> Floats:
@@ -341,11 +425,14 @@ def _check_heavy_tailed_terms(
     Return all the terms' p-values, and the mask `AssociationTests.is_logistic`.
     """
     has_classes = is_categorical(data.y)
-    second_test = _logistic_chi_squared if has_classes else _robust_chi_squared
     checked_p = p.copy()
     is_logistic = np.zeros(data.n_terms, dtype=bool)
     for term in np.flatnonzero(is_significant & data.term_is_heavy_tailed).tolist():
-        chi_squared = second_test(data, term)
+        if has_classes:
+            claimed = chdtri(data.df_hypothesis, p[term]) * design_effect[term]
+            chi_squared = _logistic_chi_squared(data, term, claimed)
+        else:
+            chi_squared = _robust_chi_squared(data, term)
         if chi_squared is not None:
             second_p = chdtrc(data.df_hypothesis, chi_squared / design_effect[term])
             checked_p[term] = max(p[term], second_p)
@@ -360,21 +447,17 @@ def _robust_chi_squared(data: _AdjustedData, term: int) -> float | None:
     return heavy_tails.robust_chi_squared(data.columns_of(term, data.x), data.y[0], data.covariates)
 
 
-def _logistic_chi_squared(data: _AdjustedData, term: int) -> float | None:
-    """Return a term's likelihood ratio in logistic regression, or None if the F-test stands.
+def _logistic_chi_squared(data: _AdjustedData, term: int, claimed: float) -> float | None:
+    """Return a term's likelihood ratio in logistic regression, or None if the first test stands.
 
-    The F-test stands unless this is clearly below the likelihood ratio of least squares, which is
-    taken as -n s log(1 - V / s).
+    It stands unless that is clearly below the chi-squared statistic that its p-value `claimed`.
     """
-    s = data.n_correlations
-    rsquared = data.pillai_trace[term] / s
-    if rsquared >= _MAX_CHECKED_RSQUARED:
+    if data.pillai_trace[term] / data.n_correlations >= _MAX_CHECKED_RSQUARED:
         return None
     with_term = np.vstack([data.covariate_basis, data.columns_of(term, data.x_basis)])
     null_deviance = _logistic_deviance(data.y, data.covariate_basis)
     likelihood_ratio = null_deviance - _logistic_deviance(data.y, with_term)
-    n = data.y.shape[1]
-    if likelihood_ratio < -heavy_tails.OVERSTATED_BELOW * n * s * np.log1p(-rsquared):
+    if likelihood_ratio < heavy_tails.OVERSTATED_BELOW * claimed:
         return max(likelihood_ratio, 0)
     return None
 

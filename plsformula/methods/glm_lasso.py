@@ -36,7 +36,7 @@ def cross_validate(sample: Sample, given: float | None) -> LikelihoodCurve:
     penalties = _penalties_to_try(sample) if given is None else np.array([float(given)])
     size = 0
 
-    def path_in(fold: RowwiseFold) -> Iterator[Floats]:
+    def path_in(fold: RowwiseFold, _: int) -> Iterator[Floats]:
         nonlocal size
         lasso = _null_fit(sample, fold.train)
         previous = np.inf

@@ -8,6 +8,10 @@ strongest enters if its p-value is below the entry level alpha. Least squares us
 To tune alpha, the whole search is run in every fold at each of some rising levels. At level alpha,
 about alpha * terms irrelevant terms pass their test. So the default levels go down to the
 Bonferroni level, and are tried only as far as `can_stop` allows.
+
+Those tests are for independent rows. A tuned level promises no error rate, and the folds allow for
+any groups or time order, so they still serve to order the models. But a level that the user states
+does promise one. With dependent rows it gets the tests of ``numerics/solvers/robust_stepwise.py``.
 """
 
 import math
@@ -25,10 +29,13 @@ from plsformula.methods.stopping import can_stop
 from plsformula.methods.tuning import RULES, LikelihoodCurve, TuningCurve, cross_validate_likelihood
 from plsformula.numerics.arrays.scaling import Fold, RowwiseFold, ScaledData
 from plsformula.numerics.arrays.terms import Terms
-from plsformula.numerics.kernels.stepwise import StepwiseRules
+from plsformula.numerics.kernels.stepwise import Steps, StepwiseRules
+from plsformula.numerics.solvers.cluster_robust import Clusters
 from plsformula.numerics.solvers.glm_stepwise import GLMStepwisePath, GLMStepwiseSearch
+from plsformula.numerics.solvers.robust_stepwise import RobustStepwiseSearch
 from plsformula.numerics.solvers.stepwise import StepwisePath, StepwiseSearch
-from plsformula.numerics.types import Bools, Floats
+from plsformula.numerics.types import Bools, Floats, Ints
+from plsformula.structure.result import Structure
 
 #: The levels of Chong and Jun (2005).
 PAPER_LEVELS = (0.05, 0.10, 0.15, 0.20)
@@ -39,6 +46,8 @@ _QUICK_TERMS = 500
 #: An irrelevant term that passes a test at 0.2 has an F of 3.2 on average. So it harms predictions
 #: as much as itself and 2.2 more terms would, had they been put in without a test.
 _SELECTION_BIAS = 2.2
+#: Fewer clusters than this cannot show their own variance, so the rows are tested as they are.
+MIN_CLUSTERS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +108,11 @@ class StepwiseProcedure:
         only_removes = self.direction == "backward" and self.alpha_remove is not None
         return self.criterion == "p" and not only_removes
 
+    @property
+    def has_stated_level(self) -> bool:
+        """Whether terms enter or leave by a test at a level that the user gave."""
+        return self.criterion == "p" and not self.tunes
+
     def levels(self, n_terms: int) -> Sequence[float]:
         """Return the rising entry levels to compare. An information criterion has just NaN."""
         if self.criterion != "p":
@@ -125,15 +139,32 @@ class StepwiseProcedure:
     def fit(self, sample: Sample) -> StepwiseFit:
         """Tune and fit on the sample."""
         levels = self.levels(len(sample.matrices.terms))
-        if sample.matrices.family.is_least_squares:
-            return self._fit_least_squares(sample, levels)
-        return self._fit_likelihood(sample.unreduced, levels)
+        if not sample.matrices.family.is_least_squares:
+            return self._fit_likelihood(sample.unreduced, levels)
+        is_robust = self._search_clusters(sample) is not None
+        return self._fit_least_squares(sample.unreduced if is_robust else sample, levels)
+
+    def robust_search(
+        self, sample: Sample, train: ScaledData, clusters: Clusters
+    ) -> RobustStepwiseSearch:
+        """Prepare a search by cluster-robust tests, on a training set that has its rows."""
+        data = sample.matrices
+        y = train.observed[0]
+        if data.family.is_least_squares:  # The solver's tolerances are for a response of size 1.
+            y = train.y[0] / _response_sd(train)
+        return RobustStepwiseSearch(
+            data.family, train.x, y, train.covariates, data.terms, self.forced(data.terms), clusters
+        )
+
+    def _search_clusters(self, sample: Sample) -> Clusters | None:
+        """Return the clusters that the search's tests allow for, if there are any."""
+        return clusters_of(sample.structure) if self.has_stated_level else None
 
     def _fit_least_squares(self, sample: Sample, levels: Sequence[float]) -> StepwiseFit:
         curve, chosen = self._tune(sample, levels, self._least_squares_curve)
         train = sample.whole()
         terms = sample.matrices.terms
-        (path,) = self._least_squares_paths(train, terms, [levels[chosen]])
+        (path,) = self._least_squares_paths(sample, train, sample.rows, [levels[chosen]])
         return StepwiseFit(
             linear=train.linear(path.columns, path.coef[None]),
             support=path.active & (terms.sum(train.varies) > 0),
@@ -146,7 +177,9 @@ class StepwiseProcedure:
     def _fit_likelihood(self, sample: Sample, levels: Sequence[float]) -> StepwiseFit:
         curve, chosen = self._tune(sample, levels, self._likelihood_curve)
         train = sample.whole()
-        path = self._likelihood_search(sample, train).path(self._rules(levels[chosen], train.n))
+        path = self._likelihood_search(sample, train, sample.rows).path(
+            self._rules(levels[chosen], train.n)
+        )
         return StepwiseFit(
             linear=train.linear_predictor(path.columns, path.coef[None], path.always_in_coef[None]),
             support=path.active & (sample.matrices.terms.sum(train.varies) > 0),
@@ -202,20 +235,21 @@ class StepwiseProcedure:
 
     def _least_squares_curve(self, sample: Sample, levels: Sequence[float]) -> TuningCurve:
         """Cross-validate the first levels together, and then one more at a time."""
-        terms = sample.matrices.terms
         scores_by_fold: list[list[Floats]] = [[] for _ in range(len(sample.splits))]
         n_levels = self._n_always_tried(sample, levels)
 
-        def score_new_levels(fold: Fold, scores: list[Floats]) -> int:
-            """Extend a fold's scores, and return the size of its last model."""
+        def score_new_levels(fold: Fold, k: int) -> int:
+            """Extend the scores of fold `k`, and return the size of its last model."""
+            scores = scores_by_fold[k]
+            new_levels = levels[len(scores) : n_levels]
             for path in self._least_squares_paths(
-                fold.train, terms, levels[len(scores) : n_levels]
+                sample, fold.train, sample.splits.train(k), new_levels
             ):
                 scores.append(fold.score(path.columns, path.coef[None, None]))
             return len(path.columns)
 
         while True:
-            sizes = sample.map_folds(score_new_levels, scores_by_fold)
+            sizes = sample.map_folds(score_new_levels, range(len(sample.splits)))
             scores = [np.concatenate(fold_scores, axis=1) for fold_scores in scores_by_fold]
             curve = TuningCurve.pool(sample, "alpha", np.array(levels[:n_levels]), scores)
             if self._is_finished(curve, sample, levels, sizes[-1]):
@@ -226,9 +260,9 @@ class StepwiseProcedure:
         """Cross-validate one level after another."""
         last_size = 0
 
-        def path_in(fold: RowwiseFold) -> Iterator[Floats]:
+        def path_in(fold: RowwiseFold, k: int) -> Iterator[Floats]:
             nonlocal last_size
-            search = self._likelihood_search(sample, fold.train)
+            search = self._likelihood_search(sample, fold.train, sample.splits.train(k))
             for level in levels:
                 path = search.path(self._rules(level, fold.train.n))
                 last_size = len(path.columns)
@@ -240,15 +274,26 @@ class StepwiseProcedure:
         return cross_validate_likelihood(sample, "alpha", np.array(levels), path_in, is_finished)
 
     def _least_squares_paths(
-        self, train: ScaledData, terms: Terms, levels: Sequence[float]
+        self, sample: Sample, train: ScaledData, rows: Ints, levels: Sequence[float]
     ) -> Iterator[StepwisePath]:
+        """Search at each level, on a training set that is made from some of the sample's `rows`."""
+        terms = sample.matrices.terms
         self._check_enough_rows(train, terms)
         rules = [self._rules(level, train.n) for level in levels]
-        return search_with_covariates(train, terms, self.forced(terms), rules)
+        clusters = self._search_clusters(sample)
+        if clusters is None:
+            return search_with_covariates(train, terms, self.forced(terms), rules)
+        search = self.robust_search(sample, train, clusters.take(rows))
+        return (_as_least_squares(search.path(each), train) for each in rules)
 
-    def _likelihood_search(self, sample: Sample, train: ScaledData) -> GLMStepwiseSearch:
+    def _likelihood_search(
+        self, sample: Sample, train: ScaledData, rows: Ints
+    ) -> GLMStepwiseSearch:
         data = sample.matrices
         self._check_enough_rows(train, data.terms)
+        clusters = self._search_clusters(sample)
+        if clusters is not None:
+            return self.robust_search(sample, train, clusters.take(rows))
         return GLMStepwiseSearch(
             family=data.family,
             x=train.x,
@@ -275,6 +320,40 @@ class StepwiseProcedure:
                 f"{cause} starts from {size} columns, which needs {needed} rows, but a "
                 f"training set has {train.n}. {remedy}."
             )
+
+
+def clusters_of(structure: Structure | None) -> Clusters | None:
+    """Return the clusters that tests allow for: groups, or blocks of a time series."""
+    if structure is None or (structure.groups is None and not structure.is_time_series):
+        return None
+    codes = structure.error_clusters
+    if codes.max() + 1 < MIN_CLUSTERS:
+        return None
+    return Clusters(
+        codes, np.argsort(structure.rows_in_time_order) if structure.is_time_series else None
+    )
+
+
+def _response_sd(train: ScaledData) -> float:
+    return float(train.sd[-1]) or 1.0
+
+
+def _as_least_squares(path: GLMStepwisePath, train: ScaledData) -> StepwisePath:
+    """Return a search on the standardised response in the form that least squares has."""
+    sd = _response_sd(train)
+    rank_changes = np.array([step.rank_change for step in path.steps], dtype=np.int64)
+    changes = sd**2 * np.array([step.statistic for step in path.steps])
+    rss_after = sd**2 * np.array([step.deviance for step in path.steps])
+    rank_after = len(path.model.x) - rank_changes.sum() + rank_changes.cumsum()
+    is_addition = rank_changes > 0
+    steps = Steps(
+        term=np.array([step.term for step in path.steps], dtype=np.int64),
+        rank_change=rank_changes,
+        gain=np.where(is_addition, changes, -changes),
+        rss=np.where(is_addition, rss_after, rss_after - changes),
+        df_resid=train.n - np.where(is_addition, rank_after, rank_after - rank_changes),
+    )
+    return StepwisePath(path.active, path.columns, sd * path.coef, steps)
 
 
 def search_with_covariates(

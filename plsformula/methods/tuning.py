@@ -235,7 +235,7 @@ def cross_validate_likelihood(
     sample: Sample,
     name: str,
     values: Floats,
-    path_in: Callable[[RowwiseFold], Iterator[Floats]],
+    path_in: Callable[[RowwiseFold, int], Iterator[Floats]],
     can_stop: Callable[[LikelihoodCurve], bool],
 ) -> LikelihoodCurve:
     """Cross-validate one tuning value after another, with all the folds advancing together.
@@ -246,13 +246,14 @@ def cross_validate_likelihood(
     name, values
         The tuning value's name, and the values to try in order.
     path_in : callable
-        Given a fold, it yields the linear predictor (q, test rows) at each of the values. The
-        curve ends when any fold yields no more.
+        Given a fold and its number, it yields the linear predictor (q, test rows) at each of the
+        values. The curve ends when any fold yields no more.
     can_stop : callable
         Given the curve so far, it tells whether the remaining values can be skipped.
     """
     curve = None
-    for i, eta_by_fold in enumerate(zip(*sample.map_folds(path_in), strict=False)):
+    paths = sample.map_folds(path_in, range(len(sample.splits)))
+    for i, eta_by_fold in enumerate(zip(*paths, strict=False)):
         point = _likelihood_point(sample, name, values[i : i + 1], eta_by_fold)
         curve = point if curve is None else curve.followed_by(point)
         if can_stop(curve):

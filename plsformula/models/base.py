@@ -24,6 +24,7 @@ from plsformula.analysis.run import AnyRun
 from plsformula.drivers.procedure import SpikeSlabProcedure
 from plsformula.errors import OptionError
 from plsformula.models import advice
+from plsformula.models.lacking import OnlyInStepwise
 from plsformula.models.model import Model
 from plsformula.models.table import method_of, method_titles
 from plsformula.parallel import using_n_jobs
@@ -51,6 +52,15 @@ class BaseResults:
     model : Model
         The model that was fitted.
     """
+
+    bse = OnlyInStepwise()
+    tvalues = OnlyInStepwise()
+    pvalues = OnlyInStepwise()
+    conf_int = OnlyInStepwise()
+    cov_params = OnlyInStepwise()
+    llf = OnlyInStepwise()
+    aic = OnlyInStepwise()
+    bic = OnlyInStepwise()
 
     def __init__(self, model: Model, runs: Sequence[AnyRun], comparison: Comparison | None) -> None:
         self.model = model
@@ -123,7 +133,7 @@ class BaseResults:
 
         The null hypothesis is that the candidates say nothing about the response. Groups are
         permuted whole, and a time series is reordered so that it drifts as before. Covariates keep
-        their relation to the response. For classes, Q2 is the proportional reduction in log loss.
+        their relation to the response. Classes are judged by the share of log loss that is saved.
         A comparison reruns SpikeSlab only if it was named in ``methods``.
 
         Parameters

@@ -25,9 +25,11 @@ from plsformula.analysis.splitting import Split, split, standards
 from plsformula.analysis.univariate import univariate
 from plsformula.design import build
 from plsformula.design.declared import Declared
+from plsformula.errors import OptionError, check_number
 from plsformula.methods.base import Procedure
 from plsformula.methods.pls import PLSProcedure
 from plsformula.methods.sample import Sample
+from plsformula.models.lacking import refuse_arguments
 from plsformula.models.pca import PCAResults
 from plsformula.models.table import CLASSICAL_METHODS, METHODS, method_names, method_titles
 from plsformula.numerics.arrays.collinearity import NEAR_COPY
@@ -35,6 +37,8 @@ from plsformula.progress import collect_with_progress, progress_clock
 from plsformula.report.parts.collinearity import Collinearity
 from plsformula.report.parts.permutation_and_simulation import Simulation
 from plsformula.report.parts.row_structure import RowStructure
+from plsformula.report.parts.volcano import plot_volcano
+from plsformula.report.render.axes import Axes
 
 
 class Model:
@@ -59,6 +63,8 @@ class Model:
         order is looked for, and False says that there is none.
     adjust : list of str, optional
         Columns of `exog` that are covariates, as for `from_formula`.
+    positive : label, optional
+        As for `from_formula`.
 
     Attributes
     ----------
@@ -75,8 +81,13 @@ class Model:
         groups: Any = None,
         time: Any = None,
         adjust: Any = None,
+        positive: Any = None,
+        **unknown: Any,
     ) -> None:
-        self.dataset = build.from_arrays(endog, exog, missing, Declared(groups, time), adjust)
+        refuse_arguments(unknown)
+        self.dataset = build.from_arrays(
+            endog, exog, missing, Declared(groups, time, positive), adjust
+        )
 
     @classmethod
     def from_formula(
@@ -89,6 +100,8 @@ class Model:
         groups: Any = None,
         time: Any = None,
         adjust: Any = None,
+        positive: Any = None,
+        **unknown: Any,
     ) -> Self:
         """Build the model from a formula, such as ``"yield ~ . - batch"``.
 
@@ -97,7 +110,7 @@ class Model:
         formula : str
             R's syntax. A formula is Python code, and sees the caller's functions and constants.
         data : DataFrame
-            A table of pandas, Polars or Arrow. It is never changed.
+            A table of pandas, Polars, Arrow or R (through rpy2). It is never changed.
         subset : array, optional
             The rows to use: one boolean per row, or index labels.
         missing : {"auto", "impute", "mean", "drop", "raise"}
@@ -112,17 +125,23 @@ class Model:
         adjust : list of str, optional
             Covariates: columns, or terms such as ``"factor(batch)"``. Every method keeps them,
             unpenalised, and selects by what they leave unexplained. ``.`` leaves them out.
+        positive : label, optional
+            Of two classes, the one that coefficients, odds ratios, fold changes and sensitivity
+            refer to. As in R, the default is the one that sorts last.
+        **unknown
+            Any other argument, such as ``weights``, is refused with what to do instead.
 
         Returns
         -------
         Model
         """
+        refuse_arguments(unknown)
         # As in R, the formula can use the variables of the code that called this method.
         caller = sys._getframe(1)  # noqa: SLF001
         namespace = ChainMap(dict(caller.f_locals), caller.f_globals)
         model = cls.__new__(cls)  # `__init__` is passed over, because it takes arrays.
         model.dataset = build.from_formula(
-            formula, data, namespace, subset, missing, Declared(groups, time), adjust
+            formula, data, namespace, subset, missing, Declared(groups, time, positive), adjust
         )
         return model
 
@@ -171,12 +190,18 @@ class Model:
         return np.vstack([intercept, x, *covariates]).T
 
     @progress_clock("Testing each term")
-    def univariate(self) -> pd.DataFrame:
+    def univariate(self, test: str = "auto") -> pd.DataFrame:
         """Test each term alone against the response, with any covariates allowed for.
 
-        The test is the F-test of regression: Student's t for two classes, and the analysis of
-        variance for more. Missing values are left out, and not imputed. Replicates and a time
-        series are given their effective sample size, and paired rows are compared within pairs.
+        Missing values are left out, and not imputed. Replicates and a time series are given their
+        effective sample size, and paired rows are compared within their pairs.
+
+        Parameters
+        ----------
+        test : {"auto", "student", "rank"}
+            "auto" compares classes, or a factor's levels, by Welch's test or the paired t-test,
+            and two quantities by their correlation. "student" gives the classes one variance.
+            "rank" is Wilcoxon's test, Kruskal and Wallis's, or that of Spearman's correlation.
 
         Returns
         -------
@@ -185,12 +210,38 @@ class Model:
             sign if either has several columns. `p` is the p-value, `q` its adjustment by Benjamini
             and Hochberg (1995), and `n` the number of rows used.
 
-            Two classes add `fold_change`, the second class's mean over the first's, and the
-            `difference` of those means. `logistic` marks a skewed column for which the F-test
-            overstates the evidence. Its `p` is from a logistic regression's likelihood-ratio test.
+            Two classes add `fold_change`, the positive class's mean over the other's, with the 95%
+            limits `fold_change_lower` and `fold_change_upper`, and the `difference` of those means.
+            `logistic` marks a skewed column for which a t-test overstates the evidence. Its `p` is
+            from a logistic regression's likelihood-ratio test.
             With several responses, these columns come under each one's name.
         """
-        return univariate(self.dataset)
+        return univariate(self.dataset, test)
+
+    def plot_volcano(
+        self, ax: Axes | None = None, *, test: str = "auto", fdr: float = 0.05
+    ) -> Axes:
+        """Plot each term's fold change between two classes against its q-value.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+        test : str
+            As for `univariate`.
+        fdr : float
+            The q-value up to which a term is coloured. The strongest of those are named.
+
+        Returns
+        -------
+        Axes
+        """
+        check_number("fdr", fdr, 0, 1, above=True)
+        if len(self.dataset.response.levels) != 2:
+            raise OptionError(
+                "A volcano plot compares two classes. Give a response that has two, or choose two "
+                "with subset."
+            )
+        return plot_volcano(self.dataset, self.univariate(test), fdr, ax)
 
     @progress_clock("Comparing the columns")
     def collinearity(self, threshold: float = NEAR_COPY) -> Collinearity:

@@ -164,4 +164,6 @@ def least_squares(run: StepwiseRun) -> Any:
     model = SelectedOLS(y.rename(str(dataset.response.names[0])), x, hasconst=True)
     model.predictor = run.predictor
     model.columns = columns
-    return model.fit()
+    if run.clusters is None:
+        return model.fit()
+    return model.fit(cov_type="cluster", cov_kwds={"groups": run.clusters.codes}, use_t=True)

@@ -9,13 +9,14 @@ from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from plsformula.analysis.cross_validation import DEFAULT_CV
 from plsformula.analysis.stepwise import GLMStepwiseRun, StepwiseRun
 from plsformula.design.matrix.classes import TwoClasses
 from plsformula.design.matrix.response import Response
-from plsformula.errors import OptionError
+from plsformula.errors import OptionError, check_number
 from plsformula.methods.stepwise import StepwiseProcedure
 from plsformula.models.model import Model
 from plsformula.models.results import Results
@@ -50,7 +51,8 @@ class Stepwise(Model):
         alpha : float or list of float, optional
             The p-value below which a term enters, or the levels for cross-validation to choose
             among. The default is levels from 0.20 down to about 0.05 over the number of terms.
-            Chong and Jun (2005) choose among ``[0.05, 0.10, 0.15, 0.20]``.
+            Chong and Jun (2005) choose among ``[0.05, 0.10, 0.15, 0.20]``. At a single level the
+            tests allow for any groups or time order.
         alpha_remove : float, optional
             The p-value above which a term leaves. The default is `alpha`.
         direction : {"both", "forward", "backward"}
@@ -91,22 +93,96 @@ class StepwiseResults(Results[StepwiseRun]):
     def steps(self) -> pd.DataFrame:
         """Each step's `action` ("add" or "drop"), `term`, `df`, `F`, `p` and `rsquared`.
 
-        For classes, `chi2` and `deviance` take the places of `F` and `rsquared`.
+        For classes, `chi2` and `deviance` take the places of `F` and `rsquared`. For rows in groups
+        or in a time series, `F` and `p` are those of a cluster-robust test.
         """
         return self.run.steps()
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard errors of the intercept, the selected columns and any covariates.
+
+        For rows in groups or in a time series they are cluster-robust.
+        """
+        return self._by_coefficient(self.run.inference.se)
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """Those coefficients over their standard errors."""
+        return self._by_coefficient(self.run.inference.t)
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """The p-values of Wald's tests. Those of the terms that the search chose are too small."""
+        return self._by_coefficient(self.run.inference.p)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the coefficients' lower and upper limits, as the columns 0 and 1."""
+        check_number("alpha", alpha, 0, 1, above=True)
+        return pd.DataFrame(self.run.inference.limits(alpha).T, self.run.coefficient_names)
+
+    def cov_params(self) -> pd.DataFrame:
+        """Return the coefficients' covariance matrix."""
+        names = self.run.coefficient_names
+        return pd.DataFrame(self.run.inference.covariance, names, names, copy=True)
+
+    def coefficient_table(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the final model's table, with a row for each coefficient, covariates included.
+
+        Parameters
+        ----------
+        alpha : float
+            The share of intervals that miss.
+
+        Returns
+        -------
+        DataFrame
+            `coef`, `se`, `lower`, `upper`, `p` as in `pvalues`, and `optimistic`, which is true for
+            a term that the search chose. Classes add `odds_ratio`, `odds_ratio_lower` and
+            `odds_ratio_upper`.
+        """
+        inference = self.run.inference
+        lower, upper = self.conf_int(alpha).to_numpy().T
+        columns = {"coef": inference.coef, "se": inference.se, "lower": lower, "upper": upper}
+        if not inference.family.is_least_squares:
+            name = inference.family.ratio_name
+            with np.errstate(over="ignore"):
+                ratios = np.exp([inference.coef, lower, upper])
+            columns |= dict(zip([name, f"{name}_lower", f"{name}_upper"], ratios, strict=True))
+        frame = pd.DataFrame(columns, self.run.coefficient_names)
+        return frame.assign(p=inference.p, optimistic=self.run.is_optimistic)
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood. Like `aic` and `bic`, it takes the rows to be independent."""
+        return self.run.inference.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, as statsmodels has it. For least squares, R's is 2 more."""
+        return self.run.inference.aic
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, as statsmodels' OLS and Logit have it."""
+        return self.run.inference.bic
+
+    def _by_coefficient(self, values: Any) -> pd.Series:
+        return pd.Series(values, self.run.coefficient_names, copy=True)
 
     @cached_property
     def ols(self) -> Any:
         """The statsmodels OLS fit of the selected terms.
 
-        Its p-values are too small, because the same data chose the terms.
+        Its p-values are too small, because the same data chose the terms. For dependent rows it has
+        statsmodels' own cluster-robust errors, which with few clusters are smaller than `bse`.
         """
         # Imported here because it loads much of statsmodels, which is slow.
         from plsformula.models.ols import least_squares
 
         if self.run.fit.link.by_likelihood:
             how = wording_of(self._dataset.response).how_fitted
-            raise OptionError(f"{how} See summary_frame().")
+            raise OptionError(f"{how} See coefficient_table().")
         return least_squares(self.run)
 
 

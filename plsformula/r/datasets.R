@@ -18,9 +18,16 @@ dataset_columns <- function(name, package) {
   file <- sub("^.*\\((.*)\\)$", "\\1", entry)
   loaded <- new.env()  # This keeps the data out of the user's workspace.
   utils::data(list = file, package = package, envir = loaded)
-  frame <- as.data.frame(loaded[[name]])
+  table_columns(loaded[[name]])
+}
+
+# The same for a data frame, a matrix or a vector. `kind` says which it is.
+table_columns <- function(object) {
+  kind <- if (is.null(dim(object))) "vector" else if (is.null(colnames(object))) "array" else "table"
+  frame <- as.data.frame(object)
   has_row_names <- .row_names_info(frame) > 0
   list(
+    kind = kind,
     columns = lapply(flatten_columns(frame), describe_column),
     rows = if (has_row_names) rownames(frame) else NULL
   )
@@ -45,6 +52,8 @@ flatten_columns <- function(frame) {
 
 # Return a column as numbers or text, with what Python needs to restore a factor or a logical.
 describe_column <- function(column) {
+  # as.character would write a midnight without its time, and so in another format.
+  if (inherits(column, "POSIXt")) column <- format(column, "%Y-%m-%d %H:%M:%OS3")
   is_number <- is.numeric(column) || is.logical(column)
   list(
     values = if (is_number) as.double(column) else as.character(column),

@@ -46,6 +46,7 @@ def fit(engine: str, dataset: Dataset, columns: Ints, options: dict[str, Any]) -
     options : dict
         Further arguments for the R function.
     """
+    session.require(*session.PACKAGES)
     matrices = dataset.matrices
     all_rows = np.arange(matrices.n)
     x = matrices.imputed(all_rows, all_rows)

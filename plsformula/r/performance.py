@@ -49,7 +49,7 @@ def _class_metrics(run: AnyRun, clusters: Ints) -> Any:
 
 
 def _check_confusion(run: AnyRun, r_counts: np.ndarray, r_rates: np.ndarray) -> Iterator[Check]:
-    """Check the confusion matrix, and each class's sensitivity and 1 - precision."""
+    """Check the confusion matrix, and each class's sensitivity and precision."""
     held_out = run.held_out
     counts = held_out.response.confusion(held_out.observed, held_out.predictions).to_numpy()
     yield Check.of("held-out confusion matrix", counts, r_counts)
@@ -57,5 +57,5 @@ def _check_confusion(run: AnyRun, r_counts: np.ndarray, r_rates: np.ndarray) -> 
     with np.errstate(invalid="ignore"):  # A class that is never predicted has no precision.
         sensitivity = correct / counts.sum(axis=1)
         precision = correct / counts.sum(axis=0)
-    rates = np.append(sensitivity, 1 - precision)
+    rates = np.append(sensitivity, precision)
     yield Check.of("held-out shares by class", np.nan_to_num(rates), np.nan_to_num(r_rates))

@@ -60,14 +60,42 @@ class_metrics <- function(observed, predicted, probabilities, scores, clusters) 
   # The probabilities are kept 1e-5 away from 0 and 1, as ours are.
   probability_of_observed <- probabilities[cbind(seq_along(observed), observed + 1)]
   log_losses <- -log(pmin(pmax(probability_of_observed, 1e-5), 1 - 1e-5))
-  list(
+  metrics <- list(
     confusion = confusion,
-    rates = c(sensitivity, 1 - precision),
+    rates = c(sensitivity, precision),
     auc = mean(sapply(unique(observed), auc)),
     balanced_accuracy = mean(sensitivity, na.rm = TRUE),
     log_loss = mean(log_losses),
     log_loss_se = clustered_se_of_mean(log_losses, clusters)
   )
+  if (length(classes) > 2) return(metrics)
+  limits <- auc_limits(scores[, 2], observed == 1, clusters)
+  c(metrics, list(
+    auc_lower = limits[1], auc_upper = limits[2],
+    sensitivity = sensitivity[[2]], specificity = sensitivity[[1]]
+  ))
+}
+
+# The 95% score interval of an AUC, as numerics/families/auc_interval.py defines it.
+auc_limits <- function(scores, is_case, clusters) {
+  cases <- scores[is_case]
+  controls <- scores[!is_case]
+  placements <- numeric(length(scores))
+  placements[is_case] <- sapply(cases, function(s) mean((s > controls) + (s == controls) / 2))
+  placements[!is_case] <- sapply(controls, function(s) mean((cases > s) + (cases == s) / 2))
+  auc <- mean(placements[is_case])
+  influence <- (placements - auc) / ifelse(is_case, mean(is_case), mean(!is_case))
+
+  extra <- length(scores) / 2 - 1
+  variance <- function(a) {
+    a * (1 - a) * (1 + extra * (1 - a) / (2 - a) + extra * a / (1 + a)) /
+      length(cases) / length(controls)
+  }
+  inflation <- max(1, clustered_se_of_mean(influence, clusters)^2 / variance(auc), na.rm = TRUE)
+  t <- stats::qt(0.975, length(unique(clusters)) - 1)
+  excess <- function(a) (a - auc)^2 - t^2 * inflation * variance(a)
+  root <- function(range) stats::uniroot(excess, range, tol = 1e-14)$root
+  c(if (auc == 0) 0 else root(c(0, auc - 1e-12)), if (auc == 1) 1 else root(c(auc + 1e-12, 1)))
 }
 
 # PLS ------------------------------------------------------------------------------------------

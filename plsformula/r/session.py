@@ -16,10 +16,10 @@ import numpy as np
 
 from plsformula.errors import RUnavailableError
 
-#: The R packages that are always needed. glmnet is needed only for classes.
+#: The R packages that any refit in R needs. glmnet is needed only for classes.
 PACKAGES = ("pls", "lars", "plsVarSel")
 #: Our own R code, which lies beside this file.
-_R_FILES = ("reference.R", "stepwise.R", "datasets.R", "export.R")
+_R_FILES = ("reference.R", "stepwise.R", "inference.R", "datasets.R", "export.R")
 #: The remedy that ends each error about a missing R or package.
 _HOW_TO_INSTALL = (
     "This needs R with the packages pls, lars, plsVarSel and (for classes) glmnet, and rpy2. The "
@@ -34,27 +34,12 @@ _R_LOCK = threading.RLock()
 
 @cache
 def robjects() -> Any:
-    """Start R, check its packages, and return ``rpy2.robjects``."""
+    """Start R, and return ``rpy2.robjects``."""
     try:
         import rpy2.robjects
     except (ImportError, OSError, RuntimeError, ValueError) as error:
         raise RUnavailableError(f"R could not be started ({error}). {_HOW_TO_INSTALL}") from None
-    _require(rpy2.rinterface, PACKAGES)
     return rpy2.robjects
-
-
-def require(package: str) -> None:
-    """Check for a package that only some methods need."""
-    _require(robjects().rinterface, [package])
-
-
-def _require(rinterface: Any, packages: Iterable[str]) -> None:
-    """Load the given packages, or raise an error that names those that R lacks."""
-    require_namespace = rinterface.baseenv["requireNamespace"]
-    r_true = rinterface.BoolSexpVector([True])
-    absent = [name for name in packages if not require_namespace(name, quietly=r_true)[0]]
-    if absent:
-        raise RUnavailableError(f"R lacks {', '.join(absent)}. {_HOW_TO_INSTALL}")
 
 
 @contextmanager
@@ -62,6 +47,21 @@ def _exclusive_access() -> Iterator[None]:
     """Lock R, and use rpy2's default conversions in place of any that the caller has set."""
     with _R_LOCK, robjects().default_converter.context():
         yield
+
+
+@_exclusive_access()
+def is_installed(package: str) -> bool:
+    """Load a package, and tell whether R has it."""
+    rinterface = robjects().rinterface
+    r_true = rinterface.BoolSexpVector([True])
+    return bool(rinterface.baseenv["requireNamespace"](package, quietly=r_true)[0])
+
+
+def require(*packages: str) -> None:
+    """Load the given packages, or raise an error that names those that R lacks."""
+    absent = [name for name in packages if not is_installed(name)]
+    if absent:
+        raise RUnavailableError(f"R lacks {', '.join(absent)}. {_HOW_TO_INSTALL}")
 
 
 @cache
@@ -93,7 +93,8 @@ def call(function: Any, *args: Any) -> Any:
 
 
 def versions() -> dict[str, str]:
-    """Return the versions of R and of the reference packages."""
+    """Return the versions of R and of the reference packages, which must be installed."""
+    require(*PACKAGES)
     return {name: value[0] for name, value in call("versions", list(PACKAGES)).items()}
 
 
@@ -152,6 +153,7 @@ def from_r(value: Any) -> Any:
     if isinstance(value, r.rinterface.StrSexpVector):
         return [None if item is r.NA_Character else item for item in value]
     flat = np.array(r.baseenv["as.double"](value), dtype=np.float64)
+    flat[np.isnan(flat)] = np.nan  # R's NA is a signalling NaN, of which NumPy would warn.
     if not r.baseenv["is.array"](value)[0]:
         return flat
     shape = from_r(r.baseenv["dim"](value)).astype(int)

@@ -59,11 +59,10 @@ final_answers <- function(fit, steps, active, new) {
   coef <- stats::coef(fit)
   is_estimable <- !is.na(coef)
   tests <- suppressWarnings(stats::coef(summary(fit)))  # summary warns of an exact fit.
-  se <- replace(coef, is_estimable, tests[, 2])
   p <- replace(coef, is_estimable, tests[, 4])
   coef[!is_estimable] <- 0
   new_x <- cbind(rep(1, nrow(new[[1]])), do.call(cbind, new[active]))
-  list(steps = steps, order = active, coef = coef, se = se, p = p, predicted = new_x %*% coef)
+  list(steps = steps, order = active, coef = coef, p = p, predicted = new_x %*% coef)
 }
 
 # Least squares ----------------------------------------------------------------------------------

@@ -34,6 +34,7 @@ from plsformula.numerics.types import EXACT_FIT, Bools, Floats, Ints
 from plsformula.r import export, session
 from plsformula.r.agreement import Check, NotChecked, difference
 from plsformula.r.counterpart import Counterpart, Outcomes
+from plsformula.r.inference import check_inference
 from plsformula.r.inputs import Inputs
 
 #: ``stepwise.R`` stops glm when the deviance changes by a relative 1e-13. The deviance is quadratic
@@ -56,9 +57,9 @@ class _RSearch:
         freedom, and the R-squared or the deviance after the step.
     is_selected : (terms,) bool array
         Which terms are in the final model.
-    coef, se, p : (columns,) arrays
-        The coefficients, their standard errors, and the p-values of R's ``summary``. They are 0 for
-        a column that is not in the model.
+    coef, p : (columns,) arrays
+        The coefficients, and the p-values of R's ``summary``. They are 0 for a column that is not
+        in the model.
     likelihood_ratio_p : (columns,) array or None
         For glm, the p-value of the likelihood-ratio test of each column.
     predicted : (new rows, 1) array
@@ -68,7 +69,6 @@ class _RSearch:
     steps: Floats
     is_selected: Bools
     coef: Floats
-    se: Floats
     p: Floats
     likelihood_ratio_p: Floats | None
     predicted: Floats
@@ -114,9 +114,16 @@ class StepwiseInR(Counterpart[StepwiseRun]):
     def _check_steps(self, r_search: _RSearch, tolerance: float) -> Outcomes:
         """Check the moves, the terms selected, and the test behind each move."""
         path = self.run.fit.path
+        if self.run.has_robust_search:
+            yield NotChecked(
+                "the search, as R has none by cluster-robust tests. It was given ours."
+            )
+            return
+        if self.run.clusters is not None:
+            yield NotChecked("the steps' cluster-robust tests. Their ordinary ones were checked.")
         yield Check("steps", difference(_moves(path), r_search.steps[:, 0]))
         yield Check("selection", difference(path.active, r_search.is_selected))
-        steps = self.run.steps()
+        steps = self.run.ordinary_steps()
         if len(steps) != len(r_search.steps):
             return
         # There is no test at a step that makes the fit exact, or that drops a redundant term.
@@ -137,11 +144,9 @@ class StepwiseInR(Counterpart[StepwiseRun]):
             yield NotChecked(
                 "the standard errors and p-values, which are rounding error in an exact fit."
             )
-        elif len(columns):
-            se = r_search.se[columns]
-            x_sd = self.run.fit.linear.x_sd[columns]
-            se_difference = difference(ours["se"][columns] * x_sd, se * x_sd)
-            yield Check("standard errors", se_difference, tolerance, se)
+            return
+        yield from check_inference(self.run.inference, tolerance)
+        if len(columns) and self.run.clusters is None:
             p = r_search.p[columns]
             yield Check.of("coefficients' p-values", ours["p"][columns], p, tolerance, min_scale=1)
 
@@ -186,7 +191,10 @@ class StepwiseInR(Counterpart[StepwiseRun]):
             return matrices
 
         n_covariates = inputs.covariates.shape[1]
-        is_forced = np.append(procedure.forced(terms), n_covariates > 0)
+        is_given = self.run.has_robust_search  # R then starts from our terms, and adds none.
+        is_forced = np.append(
+            our_path.active if is_given else procedure.forced(terms), n_covariates > 0
+        )
         answers = session.call(
             self.r_function,
             by_term(inputs.x, inputs.covariates),
@@ -194,10 +202,10 @@ class StepwiseInR(Counterpart[StepwiseRun]):
             by_term(inputs.new_x, inputs.new_covariates),
             np.flatnonzero(is_forced) + 1,  # R counts from 1.
             terms.marginal_pairs + 1,
-            alpha_enter,
+            0.0 if is_given else alpha_enter,
             procedure.alpha_remove or alpha_enter,
             procedure.penalty(len(inputs.x)),
-            procedure.direction,
+            "forward" if is_given else procedure.direction,
             _moves(our_path),
         )
         if self.goodness_of_fit == "rsquared":
@@ -227,7 +235,6 @@ class StepwiseInR(Counterpart[StepwiseRun]):
             steps=answers["steps"],
             is_selected=np.isin(np.arange(n_terms), model_terms),
             coef=by_candidate("coef"),
-            se=by_candidate("se"),
             p=by_candidate("p"),
             likelihood_ratio_p=by_candidate("ratio_p") if "ratio_p" in answers else None,
             predicted=answers["predicted"],
@@ -279,14 +286,6 @@ class LogisticStepwiseInR(StepwiseInR):
         assert r_search.likelihood_ratio_p is not None
         p = np.where(self.run.has_wald_tests, r_search.p, r_search.likelihood_ratio_p)
         yield from self._check_tests(replace(r_search, p=p), tolerance)
-
-        columns = self.run.fit.path.columns
-        coef = r_search.coef[columns]
-        # The exponential multiplies a coefficient's relative error by the coefficient's size.
-        odds_tolerance = tolerance * max([1, *abs(coef)])
-        ours = self.run.column_statistics()["odds_ratio"][columns]
-        with np.errstate(over="ignore"):
-            yield Check.of("odds ratios", ours, np.exp(coef), odds_tolerance)
 
     def _predict_at_chosen_alpha(self, fold: Inputs) -> Floats:
         """Return log odds (1, new rows, 1) from a search at the alpha of the final fit."""

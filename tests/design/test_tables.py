@@ -163,7 +163,9 @@ def test_a_level_seen_once_and_a_column_constant_in_a_fold(method):
 def test_a_constant_column(method, values):
     res, plain_fit = fit(method, plain().assign(k=values)), fit(method, plain())
     assert res.selected == plain_fit.selected
-    assert_allclose(res.params, [*plain_fit.params, 0], atol=1e-12)
+    constant = res.params.index.difference(plain_fit.params.index)
+    assert res.params[constant].tolist() == [0]
+    assert_allclose(res.params.drop(constant), plain_fit.params, atol=1e-12)
     assert "Constant in these rows, so never selected: k" in prose(res.summary())
     if hasattr(res, "vip"):
         assert_allclose(res.vip, [*plain_fit.vip, 0])

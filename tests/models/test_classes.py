@@ -34,7 +34,11 @@ def test_the_figures_are_scikit_learns(method, levels):
     ratios = ratios.div(ratios.sum(axis=1), axis=0)
     areas = [metrics.roc_auc_score(new["y"] == level, ratios[level]) for level in levels]
     hits = [f(new["y"], decided) for f in (metrics.accuracy_score, metrics.balanced_accuracy_score)]
-    assert_allclose(res.evaluate(new), [200, *hits, np.mean(areas)])
+    tested = res.evaluate(new)
+    assert_allclose(tested[:4], [200, *hits, np.mean(areas)])
+    if len(levels) == 2:
+        recalls = metrics.recall_score(new["y"], decided, average=None)
+        assert_allclose(tested[["specificity", "sensitivity"]], recalls)
     assert_allclose(res.confusion(new), metrics.confusion_matrix(new["y"], decided))
     held = res.held_out
     assert_allclose(res.confusion(), metrics.confusion_matrix(held["observed"], held["predicted"]))
@@ -80,18 +84,19 @@ def test_rare_failures_among_many_sensors_are_explained():
     x = pd.DataFrame(rng.standard_normal((600, 250))).add_prefix("s")
     fails = rng.random(600) < expit(1.3 * x[["s1", "s2", "s3"]].sum(axis=1) - 4.2)
     res = pf.VariableSelection.from_formula(
-        "y ~ .", x.assign(y=np.where(fails, "fail", "ok"))
+        "y ~ .", x.assign(y=np.where(fails, "fail", "ok")), positive="fail"
     ).fit()
     assert res.pls.cv_results["rmse"].idxmin() == 0 < res.pls.ncomp
     assert res.methods == ["vip", "beta", "lasso", "stepwise"]
     assert res.selection.loc[["s1", "s2", "s3"]].all(axis=None)
     # s1 has a z statistic of only 3.4 here, which an idle column reaches in one table of six.
     assert sorted(res.drivers["terms"]) in ([["s2"], ["s3"]], [["s1"], ["s2"], ["s3"]])
-    found, false = res.confusion()["fail"]
-    assert (
-        f"finds {found} of the {fails.sum()} fail rows, and {false} of its {found + false}"
-        in prose(res.summary())
+    false, found = res.confusion()["fail"]
+    sentence = (
+        f'Class "fail" has sensitivity {found / fails.sum():.0%} ({found} of {fails.sum()}), '
+        f"specificity {1 - false / (~fails).sum():.0%}"
     )
+    assert sentence in prose(res.summary())
 
 
 def test_a_rare_class_and_one_that_lies_between_two_are_found():

@@ -140,6 +140,7 @@ NEED_MORE = (
     "splines",
     "tensor",
     "spectra",
+    "baselines",
     "derived-spectrum",
     "interval",
     "lags",

@@ -186,9 +186,9 @@ def test_the_page_quotes_the_best_methods_held_out_figures(compared):
     assert f"{title}: predictions of held-out rows" in page.text
 
 
-def test_of_two_classes_the_page_speaks_of_the_rarer(tmp_path):
+def test_of_two_classes_the_page_speaks_of_the_positive_one(tmp_path):
     data = plain(200).assign(b=lambda d: -d.b, y=lambda d: np.where(d.y > -3, "pass", "fail"))
-    res = fit("pls", data, ncomp=2).select("beta", n_select=2)
+    res = pf.PLS.from_formula("y ~ .", data, positive="fail").fit(2).select("beta", n_select=2)
     page = Page(res, tmp_path)
     assert "lowers the chance of fail by" in page.drivers["does"]["a"]
     assert "raises the chance of fail by" in page.drivers["does"]["b"]

@@ -184,6 +184,7 @@ FUNCTIONS: dict[str, Any] = {
 }
 #: R's functions that a transform cannot call, each with advice on what to write instead.
 UNSUPPORTED_FUNCTIONS = {
+    "Surv": "There is no survival analysis, so a censored time cannot be the response.",
     "offset": "Subtract the offset from the response, as in 'y - w ~ a'.",
     "cbind": "It can only be the whole left side, as in 'cbind(log(y), z) ~ a'.",
 }

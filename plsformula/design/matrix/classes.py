@@ -18,7 +18,7 @@ from plsformula import words
 from plsformula.design.matrix.design import Design
 from plsformula.design.matrix.response import MultipleResponses, Response
 from plsformula.design.table import cells
-from plsformula.errors import DataError
+from plsformula.errors import DataError, OptionError
 from plsformula.numerics.families import classes
 from plsformula.numerics.families.categorical import BINOMIAL, MULTINOMIAL
 from plsformula.numerics.families.predictions import Predictions
@@ -98,6 +98,43 @@ def make_response(design: Design, levels: Sequence[Any] | None) -> Response:
     if len(levels) > 2:
         return ManyClasses(design, names=list(levels), levels=levels, family=MULTINOMIAL)
     return TwoClasses(design, names=design.term_names, levels=levels, family=BINOMIAL)
+
+
+def positive_last(levels: list[Any], positive: Any) -> list[Any]:
+    """Return the `levels` with the `positive` one last, since the last of two is coded 1."""
+    if positive is None:
+        return levels
+    return sorted(levels, key=lambda level: _is_same_level(level, positive))
+
+
+def check_positive(response: Response, positive: Any) -> None:
+    """Raise an error unless `positive` is None, or is the class that is coded 1."""
+    if positive is None:
+        return
+    name = str(response.variables[0]).strip()
+    if not response.levels:
+        raise OptionError(
+            f"positive={positive!r} needs two classes, and {name!r} is numeric. If its values are "
+            f"labels, write factor({words.in_formula(name)}) in the formula."
+        )
+    listed = words.listing(map(repr, response.levels))
+    if len(response.levels) > 2:
+        raise OptionError(
+            f"positive={positive!r} needs two classes, and {name!r} has {listed}. Each of those "
+            "is set against the rest."
+        )
+    if _is_same_level(response.levels[0], positive):  # Only a boolean keeps its order.
+        raise OptionError(
+            f"{name!r} is true or false, and True is its positive class. Write its opposite in "
+            "the formula, or wrap it in factor()."
+        )
+    if not _is_same_level(response.levels[1], positive):
+        raise OptionError(f"positive={positive!r} is not a class of {name!r}, which has {listed}.")
+
+
+def _is_same_level(level: Any, other: Any) -> bool:
+    """Compare two labels as text, since the command line gives 1 as "1"."""
+    return cells.level_name(level) == cells.level_name(other).strip()
 
 
 def check_classes(name: str, levels: Sequence[Any], codes: Floats) -> None:

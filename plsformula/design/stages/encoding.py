@@ -17,7 +17,12 @@ import numpy as np
 from plsformula.design.formula.parser import columns_of
 from plsformula.design.formula.term_algebra import Term, Variable
 from plsformula.design.matrix import covariates, neighbours
-from plsformula.design.matrix.classes import check_classes, make_response
+from plsformula.design.matrix.classes import (
+    check_classes,
+    check_positive,
+    make_response,
+    positive_last,
+)
 from plsformula.design.matrix.design import Design
 from plsformula.design.matrix.response import Response
 from plsformula.design.matrix.variables import Encoder, is_boolean_variable, learn_encoder
@@ -76,9 +81,9 @@ class EncodedTerms:
 
 
 def encode_response(
-    working: WorkingTable, kinds: Mapping[str, Kind], rows: Ints
+    working: WorkingTable, kinds: Mapping[str, Kind], rows: Ints, positive: Any
 ) -> EncodedResponse:
-    """Encode the responses, and refuse any that is constant."""
+    """Encode the responses, with any `positive` class as 1, and refuse any that is constant."""
     terms = working.formula.responses
     table = working.table
     encoders = _learn_encoders(working, kinds, terms, rows)
@@ -87,9 +92,9 @@ def encode_response(
     for (variable,) in terms:
         encoder = encoders.get(variable)
         if encoder is not None and encoder.levels is not None and encoder.width > 1:
-            classes = _checked_classes(encoder, len(terms), table, rows)
+            classes = positive_last(_checked_classes(encoder, len(terms), table, rows), positive)
             # A response's classes are always coded by indicators, whatever contrast was given.
-            encoders = {variable: replace(encoder, contrast=None)}
+            encoders = {variable: replace(encoder, categories=classes, contrast=None)}
         elif len(terms) == 1 and is_boolean_variable(variable, encoder, table):
             classes = [False, True]
 
@@ -97,6 +102,7 @@ def encode_response(
     y = _design_matrix(design, table, rows)
     _check_not_constant(y, design)
     description = make_response(design, classes)
+    check_positive(description, positive)
     return EncodedResponse(
         rows=rows, y=y, description=description, strata=description.family.strata(y)
     )
@@ -104,9 +110,10 @@ def encode_response(
 
 def _checked_classes(
     encoder: Encoder, n_responses: int, table: SourceTable, rows: Ints
-) -> list[Any] | None:
+) -> list[Any]:
     """Return the classes of a categorical response, after checking that it can be fitted."""
     assert encoder.levels is not None
+    assert encoder.categories is not None
     if n_responses > 1:
         first_classes = ", ".join(map(repr, encoder.levels[:_N_CLASSES_SHOWN]))
         raise DataError(

@@ -11,7 +11,7 @@ unsigned integer and boolean. "M" is a date and time, "m" a duration and "O" any
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -32,6 +32,8 @@ READING_NOTES = "reading_notes"
 DURATIONS = "durations"
 #: The key in a DataFrame's ``attrs`` that lists the columns that `join_by_time` took from the lab.
 LAB_COLUMNS = "lab_columns"
+#: By a library's name, what converts its tables to pandas. `plsformula.r` adds that for rpy2.
+CONVERTERS: dict[str, Callable[[Any], Any]] = {}
 
 #: Numeric columns are converted in blocks of about this many cells (8 MB), to bound the memory.
 _BLOCK_CELLS = 1 << 20
@@ -65,6 +67,9 @@ def to_pandas(values: Any) -> Any:
     """Convert a frame or series from a library such as Polars. Return anything else as it is."""
     if values is None or isinstance(values, pd.DataFrame | pd.Series | np.ndarray | list | dict):
         return values
+    library, _, _ = type(values).__module__.partition(".")
+    if library in CONVERTERS:
+        return CONVERTERS[library](values)
     import narwhals  # It is imported late, so that pandas users do not wait for it.
 
     wrapped = narwhals.from_native(values, pass_through=True, allow_series=True)
@@ -140,7 +145,8 @@ class SourceTable:
         data = pd.DataFrame(data) if isinstance(data, dict) else to_pandas(data)
         if not isinstance(data, pd.DataFrame):
             raise DataError(
-                f"data must be a DataFrame of pandas, Polars or Arrow, not {type(data).__name__}."
+                "data must be a DataFrame of pandas, Polars, Arrow or R, not "
+                f"{type(data).__name__}."
             )
         self.frame: pd.DataFrame = data
         self.labels: list[Hashable] = data.columns.tolist()

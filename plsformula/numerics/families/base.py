@@ -75,6 +75,10 @@ class Family(ABC):
         """Return the sum of the unit deviances."""
         return float(self.unit_deviances(y, eta).sum())
 
+    def log_likelihood(self, y: Floats, eta: Floats) -> float:
+        """Return the log-likelihood. This is for a family in which a perfect fit's is 0."""
+        return -self.deviance(y, eta) / 2
+
     def working_weights(self, eta: Floats) -> Floats:
         """Return the weights of iteratively reweighted least squares."""
         return self.variance(self.mean(eta))
@@ -137,6 +141,12 @@ class Family(ABC):
     def metrics_by_row(self, y: Floats, predictions: Predictions) -> dict[str, Floats]:
         """Return by name the errors (n,) whose means are reported beside the squared error."""
         return {"log_loss": self.log_losses(y, self.link(predictions.fitted))}
+
+    def further_metrics(
+        self, y: Floats, predictions: Predictions, clusters: Ints
+    ) -> dict[str, float]:
+        """Return any metrics that are no mean over the rows, whose `clusters` are independent."""
+        return {}
 
     def prediction_losses(self, y: Floats, predictions: Predictions) -> Floats:
         """Return the loss (variables, n) by which a test set is compared with held-out rows."""

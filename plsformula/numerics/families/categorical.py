@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import entr, expit
 
 from plsformula.numerics.families import classes
+from plsformula.numerics.families.auc_interval import auc_interval
 from plsformula.numerics.families.base import Family
 from plsformula.numerics.families.predictions import Predictions
 from plsformula.numerics.types import Floats, Ints
@@ -117,6 +118,7 @@ class Categorical(Family):
             "accuracy": np.mean(classes.class_codes(predictions.coded) == observed),
             "balanced_accuracy": balanced_accuracy,
             "auc": float(np.mean(areas)),
+            **self.further_metrics(y, predictions, clusters=np.arange(len(observed))),
         }
 
 
@@ -138,6 +140,22 @@ class Binomial(Categorical):
         """Return p (1 - p), in a form that stays above 0 where p rounds to 1."""
         odds = np.exp(-np.abs(eta))
         return np.asarray(odds / (1 + odds) ** 2)
+
+    def further_metrics(
+        self, y: Floats, predictions: Predictions, clusters: Ints
+    ) -> dict[str, float]:
+        """Return the 95% interval of the AUC, the sensitivity and the specificity."""
+        observed = classes.class_codes(y)
+        lower, upper = auc_interval(predictions.balanced_probabilities[1], observed == 1, clusters)
+        counts = classes.confusion(observed, classes.class_codes(predictions.coded), 2)
+        with np.errstate(invalid="ignore"):  # A class without rows has no rate.
+            specificity, sensitivity = counts.diagonal() / counts.sum(axis=1)
+        return {
+            "auc_lower": lower,
+            "auc_upper": upper,
+            "sensitivity": sensitivity,
+            "specificity": specificity,
+        }
 
 
 class Multinomial(Categorical):

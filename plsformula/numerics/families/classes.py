@@ -1,7 +1,7 @@
 """How classes are coded, and the arithmetic of their probabilities.
 
-Two classes are coded by one row (q = 1), which is 1 for the second class. K > 2 classes have a row
-of indicators each (q = K). Log odds eta follow the same coding, so that
+Two classes are coded by one row (q = 1), which is 1 for the second or *positive* class. K > 2
+classes have a row of indicators each (q = K). Log odds eta follow the same coding, so that
 
     two classes:   P(second) = exp(eta) / (1 + exp(eta))
     K classes:     P(class k) = exp(eta_k) / sum_j exp(eta_j)
@@ -34,15 +34,6 @@ def indicators(codes: Ints, q: int) -> Floats:
     """Return the coded response (q, n) of the given class numbers. It inverts `class_codes`."""
     coded_classes = np.arange(max(q, 2))[-q:]
     return np.asarray(codes == coded_classes[:, None], dtype=np.float64)
-
-
-def rarer_class(class_sizes: np.ndarray) -> int:
-    """Return the code, 0 or 1, of the rarer of two classes. In a tie it is 1.
-
-    Reports treat that class as the positive one, since a rare outcome such as a failure is usually
-    what the reader watches for. `class_sizes` (2,) may hold counts or proportions.
-    """
-    return int(class_sizes[1] <= class_sizes[0])
 
 
 def is_categorical(y: Floats) -> bool:

@@ -39,6 +39,11 @@ class Gaussian(Family):
         """Return the squared residuals."""
         return (y - eta) ** 2
 
+    def log_likelihood(self, y: Floats, eta: Floats) -> float:
+        """Return the log-likelihood at the variance that maximises it."""
+        with np.errstate(divide="ignore"):  # That of an exact fit is infinite.
+            return float(-y.size / 2 * (1 + np.log(2 * np.pi * self.deviance(y, eta) / y.size)))
+
     def metrics_by_row(self, y: Floats, predictions: Predictions) -> dict[str, Floats]:
         """Return no further errors, since the log loss would only repeat the squared error."""
         return {}

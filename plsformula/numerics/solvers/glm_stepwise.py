@@ -199,7 +199,7 @@ class GLMStepwiseSearch:
         if rules.backward:
             smaller = self._best_move(model, adding=False, penalty=rules.penalty)
         if smaller is not None:
-            removal_rating = _rating_of(_step_between(model, smaller), rules.penalty)
+            removal_rating = self._rating(model, smaller, rules.penalty)
 
         if rules.penalty:
             # An information criterion takes whichever move lowers it most.
@@ -214,7 +214,7 @@ class GLMStepwiseSearch:
 
         if rules.forward:
             larger = self._best_move(model, adding=True, penalty=rules.penalty)
-            if larger and _rating_of(_step_between(model, larger), rules.penalty) < entry_limit:
+            if larger and self._rating(model, larger, rules.penalty) < entry_limit:
                 return larger
         return smaller if removal_is_due else None
 
@@ -249,11 +249,18 @@ class GLMStepwiseSearch:
             # An entering term must add a column, and leave a residual degree of freedom.
             if adding and not len(model.x) < len(candidate.x) < len(self._y):
                 continue
-            rating = sign * _rating_of(_step_between(model, candidate), penalty)
+            rating = sign * self._rating(model, candidate, penalty)
             if rating < best_rating - _TIE:
                 best_model = candidate
                 best_rating = rating
         return best_model
+
+    def _rating(self, before: Submodel, after: Submodel, penalty: float) -> float:
+        """Rate the term in which two models differ. One that adds no column is the weakest."""
+        step = _step_between(before, after)
+        if not step.df:
+            return math.inf
+        return float(_ratings(np.array(step.statistic), np.array(step.df), penalty))
 
     def _movable_terms(self, model: Submodel, adding: bool) -> Ints:
         """List the terms that may enter, or leave.
@@ -348,13 +355,6 @@ def _ratings(ratios: Floats, df: Floats, penalty: float) -> Floats:
     if penalty:
         return penalty * df - ratios
     return log_p_values(np.maximum(ratios, 0), df)
-
-
-def _rating_of(step: Step, penalty: float) -> float:
-    """Rate the term of one step. A term that adds no column is the weakest of all."""
-    if not step.df:
-        return math.inf
-    return float(_ratings(np.array(step.statistic), np.array(step.df), penalty))
 
 
 def _step_between(before: Submodel, after: Submodel) -> Step:

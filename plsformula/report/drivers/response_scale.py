@@ -5,7 +5,7 @@
 
 A numeric response is shown in its own units, even if the model is of its logarithm or square root.
 For classes, the search for drivers fits the 0/1 indicator of a class (a linear probability model),
-so effects are shown in percentage points. Of two classes, the page speaks of the rarer.
+so effects are shown in percentage points. Of two classes, that is the positive one.
 
 The sentences in `effects` and the plots in `effect_plots` ask `response_scale_of` for these.
 
@@ -14,13 +14,11 @@ the response.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from plsformula.analysis.effects import Effect
-from plsformula.numerics.families.classes import rarer_class
 from plsformula.numerics.types import Floats
 from plsformula.report.parts.wording import wording_of
 from plsformula.report.render import axes
@@ -74,20 +72,9 @@ class _ClassProbabilityScale(ResponseScale):
 
     unit_suffix = " points"
 
-    @cached_property
-    def _shows_complement(self) -> bool:
-        """Whether the first of two classes is shown, although the model is of the second."""
-        dataset = self.effect.drivers.dataset
-        if len(dataset.response.levels) != 2:
-            return False
-        second_share = dataset.matrices.y[0].mean()
-        return rarer_class(np.array([1 - second_share, second_share])) == 0
-
     @property
     def name(self) -> str:
         response = self.effect.drivers.dataset.response
-        if self._shows_complement:
-            return str(response.levels[0])
         modelled_class, _, _ = wording_of(response).directions(self.effect.response)
         return modelled_class
 
@@ -102,15 +89,10 @@ class _ClassProbabilityScale(ResponseScale):
     @property
     def change(self) -> Floats:
         # A linear probability model can give a change that no probability could make.
-        points = np.clip(100 * self.effect.change, -100, 100)
-        # A mere size is the same for either class.
-        if self._shows_complement and self.effect.kind != "size":
-            return -points
-        return points
+        return np.clip(100 * self.effect.change, -100, 100)
 
     def from_model_scale(self, values: Floats) -> Floats:
-        probabilities = 1 - values if self._shows_complement else values
-        return 100 * probabilities
+        return 100 * values
 
 
 def response_scale_of(effect: Effect) -> ResponseScale:

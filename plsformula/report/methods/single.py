@@ -85,6 +85,7 @@ def summarise(description: Description, max_rows: int | None, standalone: bool =
             summary_tables += confusion_tables
 
     summary_tables += selection_tables
+    summary_tables += [write_table(max_rows) for write_table in description.long_tables]
     summary_tables += description.tables
     return Summary(description.title, sentences, summary_tables, _notes(description, standalone))
 
@@ -273,8 +274,10 @@ def _standardised_coefficients_and_statistics(
         cells[heading] = tables.coefficient_cells(run, std_coef, shown)
 
     for statistic, values in run.column_statistics().items():
-        heading, write = description.column_formats.get(statistic, (statistic, words.number))
-        cells[heading] = ["" if np.isnan(value) else write(value) for value in values[shown]]
+        column_format = description.column_formats.get(statistic, (statistic, words.number))
+        if column_format is not None:
+            heading, write = column_format
+            cells[heading] = ["" if np.isnan(value) else write(value) for value in values[shown]]
 
     vifs = variance_inflation_factors(run.dataset)
     if vifs is not None:

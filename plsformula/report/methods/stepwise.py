@@ -1,10 +1,10 @@
 """Write the parts of a summary that are particular to stepwise regression.
 
 It gives the title, the significance level or information criterion that decided each step, the
-standard errors and p-values in the table of coefficients, and the table "Steps", which has a row
-for each term that entered or left. A note warns that the p-values ignore the selection.
+final model's table of tests and intervals, and the table "Steps", which has a row for each term
+that entered or left. A star marks each p-value that ignores the selection.
 
-A fit by maximum likelihood, such as logistic regression, also has a column of exp(coefficient), a
+A fit by maximum likelihood, such as logistic regression, has exp(coefficient) in that table, a
 note on which test gave each p-value, and a note if separation called for Firth's estimates
 (Firth, 1993, Biometrika 80).
 """
@@ -18,7 +18,8 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.analysis.stepwise import GLMStepwiseRun, StepwiseRun
-from plsformula.design.dataset import Dataset
+from plsformula.methods.stepwise import MIN_CLUSTERS
+from plsformula.report.methods import tables
 from plsformula.report.parts.description import Description
 from plsformula.report.parts.wording import wording_of
 from plsformula.report.render.summary import TextTable
@@ -54,22 +55,24 @@ def describe(run: StepwiseRun) -> Description:
     if procedure.alpha_remove:
         facts.append(("Removal level", f"{procedure.alpha_remove:g}"))
 
-    notes = []
-    if run.selected:
-        notes.append(f"Standard errors and p-values are {OPTIMISM_WARNING}")
+    notes = _about_dependent_rows(run)
     if procedure.keep:
         forced_terms = run.dataset.terms[procedure.forced(run.dataset.matrices.terms)]
         notes.append(f"Always kept: {words.listing(forced_terms)}.")
 
-    steps = run.steps()
+    long_tables = []
+    if len(run.fitted_columns):
+        long_tables.append(partial(_test_table, run))
+    if len(run.moved_terms):
+        long_tables.append(partial(_step_table, run))
     return Description(
         run=run,
         title="Stepwise Regression",
         tuning_text=tuning_value,
         tuning_rule=procedure.rule if procedure.tunes else None,
         facts=facts,
-        column_formats={"se": ("Std. error", words.number), "p": ("p-value", words.p_value)},
-        tables=[_step_table(steps, run.dataset)] if len(steps) else [],
+        column_formats=dict.fromkeys(["se", "p", run.dataset.response.family.ratio_name]),
+        long_tables=long_tables,
         notes=notes,
     )
 
@@ -77,20 +80,16 @@ def describe(run: StepwiseRun) -> Description:
 def describe_glm(run: GLMStepwiseRun) -> Description:
     """Return what `describe` does, with the additions for a generalised linear model."""
     description = describe(run)
-    response = run.dataset.response
-    wording = wording_of(response)
+    wording = wording_of(run.dataset.response)
 
     separation_notes = _separation_note(run)
     notes = [*separation_notes, *description.notes]
-    if run.selected:
+    if run.selected and run.clusters is None:
         notes.append(_tests_note(run))
 
-    formats = dict(description.column_formats)
-    formats[response.family.ratio_name] = (wording.ratio_title, partial(words.number, digits=3))
     return replace(
         description,
         title=f"Stepwise {wording.likelihood_name} Regression",
-        column_formats=formats,
         notes=notes,
         comparison_notes=separation_notes,
     )
@@ -103,33 +102,89 @@ def _separation_note(run: GLMStepwiseRun) -> list[str]:
     cause = wording_of(run.dataset.response).separation
     return [
         f"{cause}, so the likelihood has no maximum. The coefficients are Firth's, which are "
-        "finite. The likelihood-ratio tests still hold."
+        "finite." + (" The likelihood-ratio tests still hold." if run.clusters is None else "")
     ]
 
 
-def _tests_note(run: GLMStepwiseRun) -> str:
-    """Say which test gave each p-value in the table of coefficients."""
-    if run.has_wald_tests.any():
-        return (
-            "A term of one column has the p-value of its likelihood-ratio test. Each level of a "
-            "factor, or column of a longer term, has that of its Wald test, as R's glm prints it."
+def _about_dependent_rows(run: StepwiseRun) -> list[str]:
+    """Say how the tests allow for any groups or time order, or that they cannot."""
+    structure = run.dataset.structure
+    if run.clusters is None:
+        if structure.groups is None:
+            return []
+        return [
+            f"The tests take the rows to be independent, as under {MIN_CLUSTERS} groups cannot "
+            "show how groups vary. To compare rows within their groups, put that factor in adjust."
+        ]
+    n_clusters = run.clusters.codes.max() + 1
+    clusters = (
+        f"{n_clusters} blocks of time" if structure.is_time_series else f"{n_clusters:,} groups"
+    )
+    note = f"The standard errors and all the p-values are cluster-robust, by {clusters}."
+    if run.procedure.tunes:
+        note += (
+            " The tuned level is that of ordinary tests, so a step's p-value may be above it. Give "
+            "alpha to select by the robust tests."
         )
-    return "The p-values are of likelihood-ratio tests."
+    return [note]
 
 
-def _step_table(steps: pd.DataFrame, dataset: Dataset) -> TextTable:
+def _test_table(run: StepwiseRun, max_rows: int | None) -> TextTable:
+    """Tabulate the final model, with its intercept and covariates, and with 95% intervals."""
+    inference = run.inference
+    shown = tables.rows_to_show(np.arange(len(inference.coef)), max_rows)
+    estimates = np.vstack([inference.coef, inference.limits(0.05)])[:, shown]
+    if inference.family.is_least_squares:
+        title = "Tests of the final model"
+        cells = {"Estimate": list(map(words.number, estimates[0]))}
+        cells["Std. error"] = list(map(words.number, inference.se[shown]))
+    else:
+        wording = wording_of(run.dataset.response)
+        outcome, _, _ = wording.directions()
+        title = f'Tests of the final model, for class "{outcome}"'
+        with np.errstate(over="ignore"):
+            estimates = np.exp(estimates)
+        cells = {wording.ratio_title: [words.number(ratio, 3) for ratio in estimates[0]]}
+    cells["95% interval"] = [
+        "" if np.isnan(lower) else f"[{words.number(lower, 3)}, {words.number(upper, 3)}]"
+        for lower, upper in estimates[1:].T
+    ]
+    is_optimistic = run.is_optimistic[shown]
+    cells["p-value"] = [
+        "" if np.isnan(p) else words.p_value(p) + ("*" if is_starred else " ")
+        for p, is_starred in zip(run.reported_p[shown], is_optimistic, strict=True)
+    ]
+
+    footers = [words.omitted_note(len(inference.coef) - len(shown), "coefficient")]
+    if is_optimistic.any():
+        footers.append(f"* These p-values are {OPTIMISM_WARNING}")
+    names = ["Intercept", *run.dataset.with_covariate_columns.display_columns[run.fitted_columns]]
+    return TextTable(pd.DataFrame(cells, pd.Index(names)[shown]), title, " ".join(footers).strip())
+
+
+def _tests_note(run: GLMStepwiseRun) -> str:
+    """Say which test gave each p-value of the final model, for independent rows."""
+    if run.path.model.fit.separated:
+        return "The selected columns' p-values are of likelihood-ratio tests."
+    return (
+        "A selected term of one column has the p-value of its likelihood-ratio test. The other "
+        "p-values and the intervals are Wald's, as R's summary and confint.default give them."
+    )
+
+
+def _step_table(run: StepwiseRun, max_rows: int | None) -> TextTable:
     """Tabulate the first steps of the search: the term that entered or left, and its test."""
-    shown = steps[:_MAX_LISTED_STEPS]
-    display_names = dict(zip(dataset.terms, dataset.display_terms, strict=True))
+    shown = run.steps(None if max_rows is None else _MAX_LISTED_STEPS)
+    display_names = dict(zip(run.dataset.terms, run.dataset.display_terms, strict=True))
     labels = [
         f"{step.Index}. {step.action} {display_names[step.term]}" for step in shown.itertuples()
     ]
     cells = {}
     for statistic in shown.columns.drop(["action", "term"]):
         heading, write = _STEP_FORMATS[statistic]
-        cells[heading] = [write(value) for value in shown[statistic]]
+        cells[heading] = ["" if np.isnan(value) else write(value) for value in shown[statistic]]
     frame = pd.DataFrame(cells, index=labels).rename_axis("Steps")
-    return TextTable(frame, footer=words.omitted_note(len(steps) - len(shown), "step"))
+    return TextTable(frame, footer=words.omitted_note(len(run.moved_terms) - len(shown), "step"))
 
 
 def _write_alpha(alpha: float) -> str:

@@ -10,7 +10,6 @@ import numpy as np
 from plsformula.design.matrix.response import Response
 from plsformula.errors import DataError
 from plsformula.numerics.families import classes
-from plsformula.numerics.families.classes import rarer_class
 from plsformula.numerics.families.predictions import Predictions
 from plsformula.numerics.types import Floats, Ints
 from plsformula.report.render import axes
@@ -23,7 +22,7 @@ _AXIS_LIMITS = (-0.02, 1.02)
 
 
 def plot_roc(response: Response, y: Floats, predictions: Predictions, ax: Axes | None) -> Axes:
-    """Draw the ROC curve of each class against the rest or, of two classes, that of the rarer.
+    """Draw the ROC curve of each class against the rest or, of two, that of the positive one.
 
     A dot for each curve marks the sensitivity and false positive rate of the model's own
     classification of the rows.
@@ -43,11 +42,8 @@ def plot_roc(response: Response, y: Floats, predictions: Predictions, ax: Axes |
     if np.count_nonzero(class_sizes) < 2:
         raise DataError("A ROC curve needs rows of two classes, and these are all of one.")
 
-    if len(class_sizes) == 2:
-        # The other class's curve is this one's mirror image, and so adds nothing.
-        drawn_classes = [rarer_class(class_sizes)]
-    else:
-        drawn_classes = np.flatnonzero(class_sizes).tolist()
+    # Of two classes, the other's curve is the positive one's mirror image, and so adds nothing.
+    drawn_classes = [1] if len(class_sizes) == 2 else np.flatnonzero(class_sizes).tolist()
 
     ax = axes.prepare(
         ax, "Other rows taken for the class (1 - specificity)", "Its rows found (sensitivity)"

@@ -1,10 +1,11 @@
 """The confusion matrix of a classification model, and the sentences that go with it.
 
-The table has a row for each observed class and a column for each predicted class. Its last column,
-"Found", is each class's sensitivity. Its last row, "Of these, wrong", is 1 - precision. A sentence
-gives both for one class, and calls each prediction of that class an "alarm":
+The table has a row for each observed class and a column for each predicted class. Its last column
+is each class's sensitivity, and its last row each class's precision. A sentence gives them for the
+positive class of two, or for the hardest class of more:
 
-    It finds 15 of the 18 fail rows, and 5 of its 20 alarms (25%) would be false.
+    Class "fail" has sensitivity 83% (15 of 18), specificity 98% (225 of 230) and precision 75%
+    (15 of 20).
 
 A note states the rule that turns probabilities into classes. For a numeric response every function
 returns empty lists, so that callers need not check the type of the response.
@@ -18,7 +19,7 @@ import pandas as pd
 from plsformula import words
 from plsformula.analysis.run import AnyRun
 from plsformula.design.matrix.response import Response
-from plsformula.numerics.families.classes import MIN_CLASS_ROWS, class_shares, rarer_class
+from plsformula.numerics.families.classes import MIN_CLASS_ROWS, class_shares
 from plsformula.numerics.families.predictions import Predictions
 from plsformula.numerics.types import Floats, Ints
 from plsformula.report.render.summary import TextTable
@@ -75,11 +76,9 @@ def about_classification_rule(run: AnyRun) -> list[str]:
     levels = run.dataset.response.levels
     if len(levels) == 2:
         # With two classes the rule comes down to a threshold at either class's proportion.
-        rarer = rarer_class(link.shares)
-        percentage = 100 * link.shares[rarer]
         rule = (
-            f"A row is classed as {levels[rarer]} if that is more than {percentage:.2g}% likely, "
-            "its share of the rows."
+            f"A row is classed as {levels[1]} if that is more than {100 * link.shares[1]:.3g}% "
+            "likely, its share of the rows."
         )
     else:
         rule = (
@@ -90,13 +89,13 @@ def about_classification_rule(run: AnyRun) -> list[str]:
     if not np.allclose(link.shares, true_shares):
         rule += f" A class of under {MIN_CLASS_ROWS} rows counts as having {MIN_CLASS_ROWS}."
     return [
-        f"{rule} Balanced accuracy is the mean share of each class that is found; guessing gives "
+        f"{rule} Balanced accuracy is the mean of the classes' sensitivities; guessing gives "
         f"{1 / len(levels):.0%}."
     ]
 
 
 def _confusion_table(confusion: pd.DataFrame, title: str) -> TextTable:
-    """Format the counts, observed by predicted, with margins of sensitivity and 1 - precision."""
+    """Format the counts, observed by predicted, with margins of sensitivity and precision."""
     counts = confusion.to_numpy()
     true_positives = counts.diagonal()
 
@@ -105,45 +104,37 @@ def _confusion_table(confusion: pd.DataFrame, title: str) -> TextTable:
         f"{n_correct / n_observed:.0%}" if n_observed else ""
         for n_correct, n_observed in zip(true_positives, counts.sum(axis=1), strict=True)
     ]
-    shares_wrong = [
-        f"{1 - n_correct / n_predicted:.0%}" if n_predicted else ""
+    precisions = [
+        f"{n_correct / n_predicted:.0%}" if n_predicted else ""
         for n_correct, n_predicted in zip(true_positives, counts.sum(axis=0), strict=True)
     ]
 
     cells = confusion.map("{:,}".format).add_prefix("as ")
-    cells["Found"] = sensitivities
-    last_row = pd.DataFrame([[*shares_wrong, ""]], index=["Of these, wrong"], columns=cells.columns)
+    cells["Sensitivity"] = sensitivities
+    last_row = pd.DataFrame([[*precisions, ""]], index=["Precision"], columns=cells.columns)
     return TextTable(pd.concat([cells, last_row]).rename_axis("Observed"), title)
 
 
 def _errors_sentence(response: Response, counts: Ints) -> str:
-    """Give the true and false positives of one class, from the `counts`, observed by predicted.
+    """Give one class's rates, from the `counts`, observed by predicted.
 
-    Of two classes it is the rarer. Of more, it is the one with the lowest sensitivity.
+    Of two classes it is the positive one. Of more, it is the one with the lowest sensitivity.
     """
     class_sizes = counts.sum(axis=1)
     # A class without rows has no sensitivity. Infinity keeps it from being the lowest.
     sensitivity = np.where(class_sizes > 0, counts.diagonal() / np.maximum(class_sizes, 1), np.inf)
     has_two_classes = len(class_sizes) == 2
-    class_index = rarer_class(class_sizes) if has_two_classes else int(sensitivity.argmin())
+    code = 1 if has_two_classes else int(sensitivity.argmin())
 
-    class_name = response.levels[class_index]
-    n_observed = class_sizes[class_index]
-    n_predicted = counts[:, class_index].sum()
-    if n_observed == 0:
-        n_rows = class_sizes.sum()
-        return f"No row is {class_name}, and {n_predicted:,} of {n_rows:,} would be false alarms."
-    if n_predicted == 0:
-        return f"It classes no row as {class_name}."
-
-    true_positives = counts[class_index, class_index]
-    false_positives = n_predicted - true_positives
-    precision = true_positives / n_predicted
-    sentence = (
-        f"It finds {true_positives:,} of the {words.count(n_observed, f'{class_name} row')}, and "
-        f"{false_positives:,} of its {words.count(n_predicted, 'alarm')} ({1 - precision:.0%}) "
-        "would be false."
-    )
-    if not has_two_classes and sensitivity[class_index] < 1:
-        return f"{class_name} is the hardest class. {sentence}"
-    return sentence
+    hits_and_totals = {"sensitivity": (counts[code, code], class_sizes[code])}
+    if has_two_classes:
+        hits_and_totals["specificity"] = (counts[0, 0], class_sizes[0])
+    hits_and_totals["precision"] = (counts[code, code], counts[:, code].sum())
+    rates = [
+        f"{name} {hits / total:.0%} ({hits:,} of {total:,})"
+        for name, (hits, total) in hits_and_totals.items()
+        if total
+    ]
+    is_hardest = not has_two_classes and sensitivity[code] < 1
+    subject = f'Class "{response.levels[code]}"' + (", the hardest," if is_hardest else "")
+    return f"{subject} has {words.listing(rates)}."

@@ -66,14 +66,16 @@ class Description:
     facts : sequence of (str, str)
         Further labels and values for the two-column block under the summary's title.
     column_formats : mapping
-        For each statistic that only this method gives for a column, such as VIP or a p-value (see
+        For each statistic that only this method gives for a column, such as VIP (see
         `Run.column_statistics`), its heading in the table of coefficients and the function that
-        writes its values.
+        writes its values. None leaves it out of that table.
     importance : (p,) array or None
         The measure by which columns are ranked. With None, it is the size of their standardised
         coefficients.
     tables : sequence of TextTable
         Further tables.
+    long_tables : sequence of callable
+        Functions of the most rows in a table, which write any that come before those.
     notes : sequence of str
         Further numbered notes, for the method's own summary.
     comparison_notes : sequence of str
@@ -92,9 +94,12 @@ class Description:
     model_report: Callable[[int | None], tuple[str, list[TextTable]]] | None = None
     opening_sentences: Sequence[str] = ()
     facts: Sequence[tuple[str, str]] = ()
-    column_formats: Mapping[str, tuple[str, Callable[[float], str]]] = field(default_factory=dict)
+    column_formats: Mapping[str, tuple[str, Callable[[float], str]] | None] = field(
+        default_factory=dict
+    )
     importance: Floats | None = None
     tables: Sequence[TextTable] = ()
+    long_tables: Sequence[Callable[[int | None], TextTable]] = ()
     notes: Sequence[str] = ()
     comparison_notes: Sequence[str] = ()
     saved_notes: Sequence[str] = ()

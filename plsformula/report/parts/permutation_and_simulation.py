@@ -4,8 +4,8 @@
 
     The fit is unlikely to be chance (p = 0.005).
 
-Its statistic is the cross-validated R^2, called Q2. If b of m permuted responses reach the real
-response's Q2, the p-value is (b + 1) / (m + 1).
+Its statistic is the cross-validated R^2, called Q2, or for classes the share of the log loss that
+is saved. If b of m permuted responses reach the real one's, the p-value is (b + 1) / (m + 1).
 
 `Simulation` asks which method best recovers known coefficients, when responses are simulated from
 the user's own predictors. The terms that are given a coefficient are said to be *planted*:
@@ -46,9 +46,10 @@ class PermutationTest:
     pvalues : Series
         Each method's own p-value.
     statistic : Series
-        Each method's cross-validated Q2 on the real response.
+        Each method's cross-validated Q2 on the real response or, for classes, the share of the log
+        loss that it saves.
     null : DataFrame
-        The null distribution: each method's Q2 (columns) on each permuted response (rows).
+        The null distribution: that statistic by method (columns) and permutation (rows).
     """
 
     pvalue: float
@@ -59,6 +60,8 @@ class PermutationTest:
     _titles: Mapping[str, str]
     #: The notes for the summary that depend on the dataset.
     _notes: Sequence[str]
+    #: What the summary calls the statistic.
+    _statistic_title: str
 
     @classmethod
     def of(cls, q2: pd.DataFrame, titles: Mapping[str, str], dataset: Dataset) -> "PermutationTest":
@@ -73,7 +76,8 @@ class PermutationTest:
             Each method's title for printing, by its name.
         dataset : Dataset
         """
-        notes = list(wording_of(dataset.response).permutation_notes)
+        title = wording_of(dataset.response).loss_saved
+        notes = []
         if dataset.covariates:
             notes.append("The covariates keep their link to the response.")
 
@@ -81,10 +85,11 @@ class PermutationTest:
         return cls(
             pvalue=permutation_p_value(highest_q2),
             pvalues=q2.apply(permutation_p_value, raw=True),
-            statistic=q2.iloc[0].rename("q2"),
+            statistic=q2.iloc[0].rename(title.lower().replace(" ", "_")),
             null=q2.iloc[1:],
             _titles=titles,
             _notes=notes,
+            _statistic_title=title,
         )
 
     def __repr__(self) -> str:
@@ -97,8 +102,8 @@ class PermutationTest:
 
         frame = pd.DataFrame(
             {
-                "Q2": self.statistic,
-                "95% of permuted Q2 below": self.null.quantile(0.95),
+                self._statistic_title: self.statistic,
+                "95% of permuted ones below": self.null.quantile(0.95),
                 "p": self.pvalues,
             }
         )

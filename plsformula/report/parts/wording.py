@@ -54,8 +54,8 @@ class Wording:
     coefficients_title: ClassVar[str] = "Standardized coefficients"
     #: What the sum of a model's terms is called.
     score_noun: ClassVar[str] = "prediction"
-    #: What a permutation test must add about its statistic.
-    permutation_notes: ClassVar[tuple[str, ...]] = ()
+    #: The name of a permutation test's statistic, the share of the loss that is saved.
+    loss_saved: ClassVar[str] = "Q2"
     #: What a page must add about reading the equation.
     equation_notes: ClassVar[tuple[str, ...]] = ()
 
@@ -160,7 +160,7 @@ class _Classes(Wording):
     lasso_title = "Logistic Lasso"
     coefficients_title = "Log odds per standard deviation"
     score_noun = "score"
-    permutation_notes = ("For classes, Q2 is the share of the log loss that is saved.",)
+    loss_saved = "Log loss saved"
     how_fitted = "Classes are fitted by logistic regression."
     separation = "These terms separate the classes, or part of them"
     link_scale = "log odds"
@@ -177,10 +177,13 @@ class _Classes(Wording):
         return ", ".join(f"{f.title} {f.write(errors[f.name])}" for f in self.metrics)
 
     def how_well(self, errors: Mapping[str, float], sd: float) -> str:
+        interval = ""
+        if "auc_lower" in errors:
+            interval = f" (95% interval {errors['auc_lower']:.2f} to {errors['auc_upper']:.2f})"
         return (
             f"found on average {errors['balanced_accuracy']:.0%} of each class (its balanced "
             f"accuracy), where guessing gives {1 / len(self.response.levels):.0%}. "
-            f"Its AUC was {errors['auc']:.2f}."
+            f"Its AUC was {errors['auc']:.2f}{interval}."
         )
 
     def loss_in_words(self, loss: float) -> str:
@@ -200,7 +203,15 @@ class _TwoClasses(_Classes):
         ]
 
     def notes(self, standardised: bool) -> list[str]:
-        return [f"A positive coefficient or effect points to {self.response.levels[1]}."]
+        other, positive = self.response.levels
+        return [
+            f"The positive class is {positive}: a positive coefficient or effect makes it "
+            f"likelier. For the other direction, give positive={other!r}."
+        ]
+
+    def brief(self, errors: Mapping[str, float]) -> str:
+        auc, lower, upper = (f"{errors[name]:.2f}" for name in ("auc", "auc_lower", "auc_upper"))
+        return f"AUC {auc} [{lower}, {upper}], balanced accuracy {errors['balanced_accuracy']:.0%}"
 
     def directions(self, column: int = 0) -> tuple[str, str, str]:
         return str(self.response.levels[1]), "likelier", "less likely"

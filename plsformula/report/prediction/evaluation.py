@@ -38,10 +38,14 @@ _HEADINGS = {
     "coverage": "Within the 95% intervals",
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
     "auc": "AUC",
+    "auc_lower": "AUC's lower 95% limit",
+    "auc_upper": "AUC's upper 95% limit",
 }
 #: The metrics that are written as percentages.
-_PERCENTAGES = ("coverage", "accuracy", "balanced_accuracy")
+_PERCENTAGES = ("coverage", "accuracy", "balanced_accuracy", "sensitivity", "specificity")
 
 
 def concerns(evaluation: Evaluation, uncertainty: PredictionUncertainty) -> list[str]:

@@ -1,0 +1,83 @@
+"""Stepwise selection by cluster-robust tests, for rows that are in groups or in a time series.
+
+The search is that of `glm_stepwise`, and so are the fits. But a term enters or leaves by the test
+of `cluster_robust` in the larger of the two models, so that a stated level keeps its meaning. The
+candidates are first ranked by a cluster-robust score test, and only the leaders are fitted.
+"""
+
+import math
+
+import numpy as np
+
+from plsformula.numerics.arrays.terms import Terms
+from plsformula.numerics.families.base import Family
+from plsformula.numerics.solvers.cluster_robust import ClusterRobust, Clusters, WaldTest
+from plsformula.numerics.solvers.glm_stepwise import GLMStepwiseSearch, Submodel
+from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
+
+
+def robust_fit(
+    family: Family, x: Floats, y: Floats, eta: Floats, clusters: Clusters
+) -> ClusterRobust:
+    """Return the uncertainty of a fit to `x` (k, n), with the linear predictor `eta`."""
+    root_weights = np.sqrt(family.working_weights(eta))
+    residuals = (y - family.mean(eta)) * reciprocal(root_weights)
+    return ClusterRobust(x * root_weights, residuals, clusters)
+
+
+class RobustStepwiseSearch(GLMStepwiseSearch):
+    """Searches on one training set with these `clusters`. See `GLMStepwiseSearch` for the rest."""
+
+    def __init__(
+        self,
+        family: Family,
+        x: Floats,
+        y: Floats,
+        covariates: Floats,
+        terms: Terms,
+        forced: Bools,
+        clusters: Clusters,
+    ) -> None:
+        super().__init__(family, x, y, covariates, terms, forced)
+        self._clusters = clusters
+
+    def test(self, active: frozenset[int], term: int) -> WaldTest:
+        """Test one of the `active` terms in the model of them all."""
+        return self._test(self._fit(active, None), self._fit(active - {term}, None))
+
+    def _test(self, larger: Submodel, smaller: Submodel) -> WaldTest:
+        """Test the directions that the `larger` model has beyond those of the `smaller`."""
+        df = len(larger.x) - len(smaller.x)
+        if df == 0:
+            return WaldTest(math.nan, 0, math.nan)
+        # A column's place may have been taken by an alias, so the models are compared as spaces.
+        smaller_in_larger = np.linalg.lstsq(larger.x.T, smaller.x.T)[0]
+        contrasts = np.linalg.svd(smaller_in_larger.T)[2][-df:]
+        fit = robust_fit(self._family, larger.x, self._y, larger.coef @ larger.x, self._clusters)
+        return fit.test(contrasts, larger.coef)
+
+    def _rating(self, before: Submodel, after: Submodel, penalty: float) -> float:
+        smaller, larger = sorted((before, after), key=lambda model: len(model.active))
+        p = self._test(larger, smaller).p
+        if math.isnan(p):
+            return math.inf  # A term that cannot be tested is the weakest of all.
+        return math.log(p) if p > 0 else -math.inf
+
+    def _score_tests(self, model: Submodel, terms: Ints) -> Floats:
+        """Return each term's sum of squared scores, each over its cluster-robust variance."""
+        eta = model.coef @ model.x
+        weights = self._family.working_weights(eta)
+        slopes = np.linalg.solve((model.x * weights) @ model.x.T, (model.x * weights) @ self._x.T)
+        residuals = self._y - self._family.mean(eta)
+        scores = self._clusters.sums((self._x - slopes.T @ model.x) * residuals)
+        variances = scores.var(axis=1) * scores.shape[1]
+        by_column = scores.sum(axis=1) ** 2 * reciprocal(variances) * self._is_usable
+        return self._terms.sum(by_column)[terms]
+
+    def _wald_tests(self, model: Submodel, terms: Ints) -> Floats:
+        """Return each term's sum of squared coefficients, each over its cluster-robust variance."""
+        fit = robust_fit(self._family, model.x, self._y, model.coef @ model.x, self._clusters)
+        variances = fit.covariance(np.eye(len(model.x))).diagonal()
+        by_column = np.zeros(len(self._x))
+        by_column[model.columns] = (model.coef**2 * reciprocal(variances))[model.n_always_in :]
+        return self._terms.sum(by_column)[terms]
