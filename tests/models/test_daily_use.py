@@ -40,7 +40,7 @@ def test_the_figures_of_two_classes():
         "balanced_accuracy": metrics.balanced_accuracy_score(test.y, res.predict(test)),
         "auc": metrics.roc_auc_score(test.y, res.predict(test, which="score")),
     }
-    assert res.evaluate(test).to_dict() == pytest.approx(expected)
+    assert res.evaluate(test)[list(expected)].to_dict() == pytest.approx(expected)
     with pytest.warns(pf.PredictionWarning, match="worse .* balanced accuracy"):
         res.evaluate(test.assign(y=test.y.to_numpy()[::-1]))
 

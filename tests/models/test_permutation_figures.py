@@ -29,6 +29,6 @@ def test_the_summary_prints_the_tests_figures(tests):
     for test in tests:
         shown = table(test.summary(), "Q2")
         assert_printed(shown["Q2"], test.statistic)
-        assert_printed(shown["95% of permuted Q2 below"], np.quantile(test.null, 0.95, axis=0))
+        assert_printed(shown["95% of permuted ones below"], np.quantile(test.null, 0.95, axis=0))
         assert_printed(shown["p"], test.pvalues)
         assert f"(p = {test.pvalue:g})" in prose(test.summary())

@@ -188,7 +188,7 @@ def test_stepwise_prints_the_figures_of_least_squares():
     summary = fit("stepwise", cement(), alpha=0.15).summary()
     judge, shown = smf.ols("y ~ x1 + x2", cement()).fit(), table(summary, "Std. error")
     assert_printed(shown["Std. error"][["x1", "x2"]], judge.bse[1:])
-    assert_printed(shown["p-value"][["x1", "x2"]], judge.pvalues[1:])
+    assert_printed(shown["p-value"][["x1", "x2"]].str.removesuffix("*"), judge.pvalues[1:])
     steps = table(summary, "F")
     assert list(steps.index) == ["1. add x4", "2. add x1", "3. add x2", "4. drop x4"]
     fits = [smf.ols(f"y ~ {terms}", cement()).fit() for terms in ("x4", "x4 + x1", "x4 + x1 + x2")]

@@ -22,13 +22,13 @@ iteratively reweighted least squares.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import fdtrc
 
-from plsformula.numerics.arrays.grouping import group_means, renumbered
+from plsformula.numerics.arrays.grouping import renumbered
 from plsformula.numerics.types import Floats, Ints, reciprocal
 
 #: A direction in which a cluster's leverage is within this of 1 has no residual, and is left out.
@@ -54,7 +54,15 @@ class Clusters:
 
     def sums(self, values: Floats) -> Floats:
         """Return the sums (k, clusters) of `values` (k, n) in each cluster."""
-        return np.asarray(group_means(values, self.codes) * np.bincount(self.codes))
+        return np.asarray((self._membership @ values.T).T)
+
+    @cached_property
+    def _membership(self) -> Any:
+        """A sparse matrix (clusters, n), with a 1 for each row in its cluster."""
+        from scipy.sparse import csr_array  # It is slow to import.
+
+        n = len(self.codes)
+        return csr_array((np.ones(n), (self.codes, np.arange(n))))
 
 
 class WaldTest(NamedTuple):
@@ -103,6 +111,10 @@ class ClusterRobust:
         directions = self._in_basis(contrasts)
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         return np.array([self._wishart_df(direction[None]) for direction in directions])
+
+    def coefficients_of(self, columns: Floats) -> Floats:
+        """Return the coefficients (m, k) of other `columns` (m, n), regressed on the design."""
+        return np.asarray(solve_triangular(self._r, self._q @ columns.T).T)
 
     def _in_basis(self, contrasts: Floats) -> Floats:
         """Return the c (d, k) of each contrast."""

@@ -6,6 +6,7 @@ candidates are first ranked by a cluster-robust score test, and only the leaders
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -40,6 +41,8 @@ class RobustStepwiseSearch(GLMStepwiseSearch):
     ) -> None:
         super().__init__(family, x, y, covariates, terms, forced)
         self._clusters = clusters
+        # Every term that might leave is tested in the same model, which is decomposed only once.
+        self._robust_fit = lru_cache(maxsize=1)(self._make_robust_fit)
 
     def test(self, active: frozenset[int], term: int) -> WaldTest:
         """Test one of the `active` terms in the model of them all."""
@@ -51,17 +54,22 @@ class RobustStepwiseSearch(GLMStepwiseSearch):
         if df == 0:
             return WaldTest(math.nan, 0, math.nan)
         # A column's place may have been taken by an alias, so the models are compared as spaces.
-        smaller_in_larger = np.linalg.lstsq(larger.x.T, smaller.x.T)[0]
-        contrasts = np.linalg.svd(smaller_in_larger.T)[2][-df:]
-        fit = robust_fit(self._family, larger.x, self._y, larger.coef @ larger.x, self._clusters)
-        return fit.test(contrasts, larger.coef)
+        root_weights = np.sqrt(self._family.working_weights(larger.coef @ larger.x))
+        smaller_in_larger = self._robust_fit(larger).coefficients_of(smaller.x * root_weights)
+        contrasts = np.linalg.svd(smaller_in_larger)[2][-df:]
+        return self._robust_fit(larger).test(contrasts, larger.coef)
+
+    def _make_robust_fit(self, model: Submodel) -> ClusterRobust:
+        return robust_fit(self._family, model.x, self._y, model.coef @ model.x, self._clusters)
 
     def _rating(self, before: Submodel, after: Submodel, penalty: float) -> float:
         smaller, larger = sorted((before, after), key=lambda model: len(model.active))
-        p = self._test(larger, smaller).p
-        if math.isnan(p):
-            return math.inf  # A term that cannot be tested is the weakest of all.
-        return math.log(p) if p > 0 else -math.inf
+        test = self._test(larger, smaller)
+        if test.df == 0:
+            return math.inf  # A term that adds no column is the weakest of all.
+        if math.isnan(test.p):
+            return 0.0  # One that cannot be tested counts as having a p-value of 1.
+        return math.log(test.p) if test.p > 0 else -math.inf
 
     def _score_tests(self, model: Submodel, terms: Ints) -> Floats:
         """Return each term's sum of squared scores, each over its cluster-robust variance."""
@@ -76,8 +84,7 @@ class RobustStepwiseSearch(GLMStepwiseSearch):
 
     def _wald_tests(self, model: Submodel, terms: Ints) -> Floats:
         """Return each term's sum of squared coefficients, each over its cluster-robust variance."""
-        fit = robust_fit(self._family, model.x, self._y, model.coef @ model.x, self._clusters)
-        variances = fit.covariance(np.eye(len(model.x))).diagonal()
+        variances = self._robust_fit(model).covariance(np.eye(len(model.x))).diagonal()
         by_column = np.zeros(len(self._x))
         by_column[model.columns] = (model.coef**2 * reciprocal(variances))[model.n_always_in :]
         return self._terms.sum(by_column)[terms]
