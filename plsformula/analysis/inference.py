@@ -36,6 +36,8 @@ class Inference:
     coef : (k,) array
     clusters : Clusters or None
         None if the rows are taken to be independent.
+    is_separated : bool
+        Whether the likelihood has no maximum, so that the coefficients are Firth's.
     """
 
     family: Family
@@ -44,6 +46,7 @@ class Inference:
     eta: Floats
     coef: Floats
     clusters: Clusters | None
+    is_separated: bool
 
     @cached_property
     def design(self) -> Floats:
@@ -109,7 +112,9 @@ class Inference:
     def _covariance_and_df(self) -> tuple[Floats, Floats]:
         k, n = self.design.shape
         if self.clusters is not None:
-            robust = robust_fit(self.family, self.design, self.y, self.eta, self.clusters)
+            robust = robust_fit(
+                self.family, self.design, self.y, self.eta, self.clusters, self.is_separated
+            )
             df = robust.degrees_of_freedom(self.to_original)
             has_se = ~np.isnan(df)
             return np.where(

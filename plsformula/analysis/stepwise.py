@@ -131,6 +131,7 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
     @cached_property
     def inference(self) -> Inference:
         """The final model: the intercept, and then the `fitted_columns`."""
+        path = self.fit.path
         columns = self.fitted_columns
         data = self.dataset.with_covariate_columns.matrices
         linear = self.fit.linear.with_covariate_columns()
@@ -141,6 +142,7 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
             eta=self.predictions.scores[0],
             coef=np.append(linear.intercept, linear.coef[0, columns]),
             clusters=self.clusters,
+            is_separated=isinstance(path, GLMStepwisePath) and path.model.fit.separated,
         )
 
     @property
@@ -155,6 +157,15 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
         was_chosen = ~self.procedure.forced(terms)[terms.term_of_column[self.fit.path.columns]]
         n_covariates = len(self.fitted_columns) - len(was_chosen)
         return np.pad(was_chosen, (1, n_covariates))
+
+    @property
+    def aliased_columns(self) -> Ints:
+        """The columns of kept terms and covariates that have no coefficient, numbered likewise."""
+        terms = self.dataset.with_covariate_columns.matrices.terms
+        is_required = np.ones(len(terms), dtype=bool)
+        is_required[: len(self.dataset.terms)] = self.procedure.forced(self.dataset.matrices.terms)
+        required = np.flatnonzero(is_required[terms.term_of_column] & ~terms.is_reference_level)
+        return np.setdiff1d(required, self.fitted_columns)
 
     @property
     def reported_p(self) -> Floats:

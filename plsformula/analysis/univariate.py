@@ -72,7 +72,7 @@ def _table(dataset: Dataset, y: Floats, test: str) -> pd.DataFrame:
         n_rows[terms] = is_complete.sum()
         if is_complete.sum() < _MIN_ROWS:
             continue
-        arguments = (x, y, covariates, dataset.structure, is_complete)
+        arguments = (x, y, covariates, dataset.structure.for_tests, is_complete)
         tests = association_tests(*arguments, welch=test != "student")
         correlation[terms] = tests.correlation
         difference[:, terms] = tests.difference

@@ -20,8 +20,10 @@ Four things can make that test wrong, and each has a remedy:
       D = 1 + (1 / n) * sum over ordered pairs of different rows of rho_x rho_y.
 
   Using it in Pillai's test, averaged over the columns, is our own extension.
-- In a paired design every group has the same mix of classes, or of a factor's levels. The groups'
-  means are then removed, as in a paired t-test, and D is 1.
+- In a paired design the classes, or a factor's levels, differ mostly within the groups. The groups'
+  means are then removed, as in a paired t-test, and D is 1. If a group has more rows than classes,
+  the effect may differ between groups, and so the test is cluster-robust (see `cluster_variances`).
+  Two quantities that vary within groups must pass that test too.
 - A few extreme values of a heavy-tailed column can give a small p-value by chance. Such a p-value
   is checked by a second test, which can only raise it. The rules for this are our own.
 
@@ -37,7 +39,7 @@ Pyper, B. J. and Peterman, R. M. (1998). Comparison of methods to account for au
 correlation analyses of fish data. Canadian Journal of Fisheries and Aquatic Sciences 55, 2127-2140.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -45,17 +47,18 @@ import numpy as np
 from scipy.special import chdtrc, chdtri, fdtrc
 
 from plsformula.methods import heavy_tails
-from plsformula.methods.class_variances import ClassVariances, fieller_limits
+from plsformula.methods.class_variances import ClassVariances, Layout, fieller_limits
+from plsformula.methods.cluster_variances import ClusterVariances
 from plsformula.numerics.arrays.adjustment import orthonormal_basis
 from plsformula.numerics.arrays.autocorrelation import autocovariance_sums
 from plsformula.numerics.arrays.grouping import (
     identical_row_codes,
-    is_paired_design,
     renumbered,
     within_group_deviations,
 )
 from plsformula.numerics.families.categorical import BINOMIAL, MULTINOMIAL
 from plsformula.numerics.families.classes import is_categorical
+from plsformula.numerics.solvers.cluster_robust import MIN_CLUSTERS
 from plsformula.numerics.solvers.glm import maximise
 from plsformula.numerics.solvers.glm_lasso import GLMLasso
 from plsformula.numerics.types import RANK_TOLERANCE, Bools, Floats, Ints, reciprocal
@@ -138,12 +141,20 @@ def association_tests(
         is_significant = is_testable & (p < _MAX_CHECKED_P)
         p, is_logistic = _check_heavy_tailed_terms(data, p, is_significant, design_effect)
 
+    clustered = _cluster_layout(data, structure, used)
+    if clustered is not None:
+        is_response_the_design = clustered.basis is data.y_basis
+        robust_p = clustered.p_values(
+            data.x_residuals if is_response_the_design else data.y_residuals
+        )
+        p = robust_p if paired_groups is not None else np.maximum(p, robust_p)
+
     has_signs = len(data.x) == n_terms and len(y) == 1
     signs = np.where(data.x_residuals @ data.y_residuals[0] < 0, -1, 1) if has_signs else 1
     correlation = np.sqrt(data.pillai_trace / data.n_correlations) * signs
     intervals = np.array([no_intervals, no_intervals])
     if has_signs and is_categorical(y):
-        intervals = _two_class_intervals(data, is_welch, design_effect)
+        intervals = _two_class_intervals(data, is_welch, design_effect, clustered)
     difference, ratio = np.where(is_testable, intervals, np.nan)
     return AssociationTests(
         correlation=np.where(is_testable, correlation, np.nan),
@@ -287,8 +298,42 @@ def _paired_groups(x: Floats, y: Floats, structure: Structure, used: Bools) -> I
     if structure.groups is None:
         return None
     groups = renumbered(structure.groups[used])
-    is_paired = is_paired_design(y, groups) or (len(x) == 1 and is_paired_design(x[0], groups))
+    sides = [y, x[0]] if len(x) == 1 else [y]
+    is_paired = any(is_categorical(side) and varies_within_groups(side, groups) for side in sides)
     return groups if is_paired else None
+
+
+def varies_within_groups(values: Floats, groups: Ints) -> bool:
+    """Tell whether there are enough groups, and most of the variance of `values` is within them."""
+    within = within_group_deviations(values, groups).var(axis=1).sum()
+    return bool(groups.max() + 1 >= MIN_CLUSTERS and within > values.var(axis=1).sum() / 2)
+
+
+def _cluster_layout(
+    data: _AdjustedData, structure: Structure, used: Bools
+) -> ClusterVariances | None:
+    """Return the cluster-robust tests, if the terms' effects could differ between the groups."""
+    if structure.groups is None or structure.is_time_series:
+        return None
+    groups = renumbered(structure.groups[used])
+    has_classes = is_categorical(data.y)
+    has_several_columns = len(data.x) > data.n_terms
+    is_factor = data.n_terms == 1 and is_categorical(data.x)
+    if has_classes or is_factor:
+        # Classes that belong to whole groups have no effect within one.
+        could_differ = data.paired_groups is not None
+    else:
+        could_differ = not structure.groups_are_replicates
+    if not could_differ or groups.max() + 1 < MIN_CLUSTERS or (has_classes and has_several_columns):
+        return None
+
+    # The design is the side that has the classes or several columns, or else the response.
+    is_term_the_design = not has_classes and (is_factor or has_several_columns)
+    basis = data.x_basis if is_term_the_design else data.y_basis
+    if np.bincount(groups).max() <= len(basis) + 1:
+        return None  # With one row for each class, the residuals are those differences already.
+    layout = ClusterVariances.of(basis, data.covariate_basis, groups)
+    return layout if layout.df > len(basis) - 1 else None
 
 
 def _within(values: Floats, groups: Ints | None) -> Floats:
@@ -317,13 +362,17 @@ def _with_welch_tests(
     return p, is_welch
 
 
-def _two_class_intervals(data: _AdjustedData, is_welch: Bools, design_effect: Floats) -> Floats:
+def _two_class_intervals(
+    data: _AdjustedData, is_welch: Bools, design_effect: Floats, clustered: ClusterVariances | None
+) -> Floats:
     """Return `AssociationTests.difference` and `ratio`, (2, 3, terms), to match their tests."""
     is_second = data.y[0] > data.y.min()
     length = np.linalg.norm(data.y_residuals)
     basis = data.y_residuals / length  # Unlike `y_basis`, this points to the second class.
     df_pooled = len(is_second) - 2 - len(data.covariate_basis) - data.df_groups
-    pooled = ClassVariances.pooled(basis, df_pooled)
+    pooled: Layout = ClassVariances.pooled(basis, df_pooled)
+    if clustered is not None:
+        pooled = replace(clustered, basis=basis)
     separate = ClassVariances.separate(basis, is_second.astype(np.int64), data.covariate_basis)
 
     intervals = np.empty((2, 3, data.n_terms))

@@ -22,6 +22,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import fdtrc, stdtrit
 
+from plsformula.methods.cluster_variances import ClusterVariances
 from plsformula.numerics.arrays.grouping import group_means
 from plsformula.numerics.types import RANK_TOLERANCE, Bools, Floats, Ints, reciprocal
 
@@ -104,8 +105,12 @@ class ClassVariances:
         return np.array([part @ part.T for part in by_class])
 
 
+#: Either way to find the variance of a contrast.
+Layout = ClassVariances | ClusterVariances
+
+
 def fieller_limits(
-    layout: ClassVariances, in_first: Floats, in_second: Floats, squared_critical: Floats
+    layout: Layout, in_first: Floats, in_second: Floats, squared_critical: Floats
 ) -> Floats:
     """Return the ratio (3, k) of two classes' means, the second's over the first's, and its limits.
 

@@ -10,8 +10,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from plsformula.methods.association import association_tests, classes_and_values
-from plsformula.numerics.arrays.grouping import is_paired_design, renumbered
+from plsformula.methods.association import (
+    association_tests,
+    classes_and_values,
+    varies_within_groups,
+)
+from plsformula.numerics.arrays.grouping import renumbered
 from plsformula.numerics.types import Bools, Floats, Ints
 from plsformula.structure.result import Structure
 
@@ -64,7 +68,7 @@ def _between_independent_classes(values: Floats, classes: Ints) -> Floats:
 
 def _paired_differences(values: Floats, classes: Ints, groups: Ints) -> Floats | None:
     """Return the differences (terms, pairs) if the groups are pairs, perhaps with some singles."""
-    if classes.max() != 1 or not is_paired_design(classes[None].astype(float), groups):
+    if classes.max() != 1 or not varies_within_groups(classes[None].astype(float), groups):
         return None
     rows_by_class = [np.flatnonzero(classes == k) for k in (0, 1)]
     if any(np.bincount(groups[rows]).max() > 1 for rows in rows_by_class):

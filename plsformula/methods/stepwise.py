@@ -27,15 +27,16 @@ from plsformula.methods.base import Fit
 from plsformula.methods.sample import Sample
 from plsformula.methods.stopping import can_stop
 from plsformula.methods.tuning import RULES, LikelihoodCurve, TuningCurve, cross_validate_likelihood
+from plsformula.numerics.arrays.grouping import renumbered
 from plsformula.numerics.arrays.scaling import Fold, RowwiseFold, ScaledData
 from plsformula.numerics.arrays.terms import Terms
 from plsformula.numerics.kernels.stepwise import Steps, StepwiseRules
-from plsformula.numerics.solvers.cluster_robust import Clusters
+from plsformula.numerics.solvers.cluster_robust import MIN_CLUSTERS, Clusters
 from plsformula.numerics.solvers.glm_stepwise import GLMStepwisePath, GLMStepwiseSearch
 from plsformula.numerics.solvers.robust_stepwise import RobustStepwiseSearch
 from plsformula.numerics.solvers.stepwise import StepwisePath, StepwiseSearch
 from plsformula.numerics.types import Bools, Floats, Ints
-from plsformula.structure.result import Structure
+from plsformula.structure.result import STANDARD_ERROR_BLOCKS, Structure
 
 #: The levels of Chong and Jun (2005).
 PAPER_LEVELS = (0.05, 0.10, 0.15, 0.20)
@@ -46,8 +47,6 @@ _QUICK_TERMS = 500
 #: An irrelevant term that passes a test at 0.2 has an F of 3.2 on average. So it harms predictions
 #: as much as itself and 2.2 more terms would, had they been put in without a test.
 _SELECTION_BIAS = 2.2
-#: Fewer clusters than this cannot show their own variance, so the rows are tested as they are.
-MIN_CLUSTERS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -326,12 +325,15 @@ def clusters_of(structure: Structure | None) -> Clusters | None:
     """Return the clusters that tests allow for: groups, or blocks of a time series."""
     if structure is None or (structure.groups is None and not structure.is_time_series):
         return None
+    structure = structure.for_tests
     codes = structure.error_clusters
-    if codes.max() + 1 < MIN_CLUSTERS:
-        return None
-    return Clusters(
-        codes, np.argsort(structure.rows_in_time_order) if structure.is_time_series else None
-    )
+    has_enough = codes.max() + 1 >= MIN_CLUSTERS
+    if not structure.is_time_series:
+        return Clusters(codes) if has_enough else None
+    time_key = np.argsort(structure.rows_in_time_order)
+    if not has_enough:  # The blocks are of whole groups, so a few long groups must be cut.
+        codes = renumbered(time_key * STANDARD_ERROR_BLOCKS // structure.n)
+    return Clusters(codes, time_key)
 
 
 def _response_sd(train: ScaledData) -> float:

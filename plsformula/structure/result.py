@@ -15,21 +15,27 @@ A *candidate* is a grouping or a time order that was declared or tested, such as
 labels. The `Structure` keeps a `Verdict` on each, from which the summary is written.
 """
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from enum import Enum
 
 import numpy as np
 
 from plsformula.numerics.arrays.folds import DEFAULT_N_FOLDS, KFold, confined_classes
-from plsformula.numerics.arrays.grouping import first_rows, in_order_of_appearance, run_codes
+from plsformula.numerics.arrays.grouping import (
+    first_rows,
+    group_means,
+    in_order_of_appearance,
+    run_codes,
+)
+from plsformula.numerics.solvers.cluster_robust import MIN_CLUSTERS
 from plsformula.numerics.types import Ints
 from plsformula.structure.correlation import Evidence
 
 #: For standard errors a time series is cut into this many blocks: few enough to be long and so
 #: nearly independent, yet enough for a t-test.
-_STANDARD_ERROR_BLOCKS = 10
+STANDARD_ERROR_BLOCKS = 10
 #: A random half of a time series is drawn from this many blocks, so that it has as many as above.
-_HALF_SAMPLE_BLOCKS = 2 * _STANDARD_ERROR_BLOCKS
+_HALF_SAMPLE_BLOCKS = 2 * STANDARD_ERROR_BLOCKS
 
 
 class Source(Enum):
@@ -243,8 +249,23 @@ class Structure:
         or, in a time series, long contiguous blocks of them.
         """
         if self.is_time_series:
-            return self._block_codes(_STANDARD_ERROR_BLOCKS)
+            return self._block_codes(STANDARD_ERROR_BLOCKS)
         return self.units
+
+    @property
+    def for_tests(self) -> "Structure":
+        """The structure by which coefficients are tested.
+
+        Groups that run side by side, as the subjects of a longitudinal study do, are no sequence in
+        time, and so are independent. They do if most of the times' variance is within the groups.
+        """
+        if not self.is_time_series or self.groups is None or self.time_rank is None:
+            return self
+        group_times = group_means(self.time_rank[None].astype(float), self.groups)[0, self.groups]
+        are_successive = group_times.var() >= self.time_rank.var() / 2
+        if are_successive or self.n_units < MIN_CLUSTERS:
+            return self
+        return replace(self, is_time_series=False, unit_position=None, series_at_position=None)
 
     @property
     def classes_confounded_with_time(self) -> Ints:

@@ -139,3 +139,38 @@ def test_a_term_of_one_group_has_no_test_and_four_groups_are_too_few():
     assert res.bse.isna().tolist() == [False, False, True]
     few = pf.Stepwise.from_formula("y ~ treated", data, groups=structure["groups"] // 5).fit(1)
     assert "take the rows to be independent" in prose(few.summary())
+
+
+def test_subjects_that_are_followed_side_by_side_stay_the_clusters():
+    data, structure = dependent("subjects", 0)
+    data = data.assign(id=structure["groups"], visit=np.arange(120) % 6, day=np.arange(120))
+
+    def note(**structure):
+        model = pf.Stepwise.from_formula("y ~ treated", data, groups="id", **structure)
+        return prose(model.fit(1).summary())
+
+    assert "by 20 groups" in note(time="visit")
+    assert "by 10 blocks of time" in note(time="day")
+    data["id"] //= 10
+    assert "by 10 blocks of time" in note(time="visit")
+
+
+def test_a_few_exposed_rows_without_an_event_are_not_significant():
+    data = pd.DataFrame({"exposed": np.arange(180) % 9 == 0, "y": np.arange(180) % 15 == 1})
+    res = pf.Stepwise.from_formula("y ~ exposed", data, groups=np.arange(180) // 3, time=False)
+    assert not data["y"][data["exposed"]].any()
+    assert res.fit(1, cv=None).pvalues.iloc[1] > 0.3  # Fisher's exact test gives 0.37.
+
+
+def test_a_search_that_chance_fills_with_terms_is_stopped():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 201))).add_prefix("x")
+    model = pf.Stepwise.from_formula("x0 ~ .", data, groups=np.arange(120) // 2, time=False)
+    with pytest.raises(pf.OptionError, match="50 terms have entered on 120 rows"):
+        model.fit(0.5, cv=None)
+
+
+def test_a_kept_term_that_the_others_determine_is_named():
+    res = pf.Stepwise.from_formula("y ~ .", plain().assign(d=lambda d: 2 * d.a)).fit(
+        keep=["a", "d"]
+    )
+    assert "the other columns determine it: d." in prose(res.summary())

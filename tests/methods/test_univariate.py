@@ -190,3 +190,32 @@ def test_the_volcano_plot_draws_the_table():
     assert "Difference" in pf.PLS.from_formula("y ~ sqrt(.)", data).plot_volcano().get_xlabel()
     with pytest.raises(pf.OptionError, match="two classes"):
         pf.PLS.from_formula("m0 ~ m1", data).plot_volcano()
+
+
+def test_incomplete_pairs_leave_the_paired_test_of_the_others():
+    data = SLEEP.drop([0, 11, 2])
+    whole = SLEEP[SLEEP["ID"] > 2].pivot(index="ID", columns="group", values="extra")
+    found = table(data, "factor(group) ~ extra", groups="ID", time=False)
+    assert found["p"].item() == pytest.approx(stats.ttest_rel(whole[1], whole[2]).pvalue)
+
+
+@pytest.mark.parametrize("formula", ["condition ~ y", "y ~ condition"])
+def test_a_crossover_with_replicates_gets_the_paired_test_of_its_means(formula):
+    rng = np.random.default_rng(0)
+    cell = np.arange(24).repeat(5)
+    data = pd.DataFrame({"id": cell // 2, "condition": np.where(cell % 2, "B", "A")})
+    data["y"] = rng.normal(size=24)[cell] + rng.normal(size=120)
+    means = data.groupby(["id", "condition"])["y"].mean().unstack()
+    found = table(data, formula, groups="id", time=False)
+    assert found["p"].item() == pytest.approx(stats.ttest_rel(means["A"], means["B"]).pvalue)
+
+
+def test_slopes_that_differ_between_subjects_and_average_0_keep_the_level():
+    def is_significant(seed):
+        rng = np.random.default_rng(seed)
+        subject, day = np.divmod(np.arange(180), 10)
+        y = rng.normal(size=18)[subject] * day / 2 + rng.normal(size=180)
+        data = pd.DataFrame({"day": day, "y": y})
+        return table(data, "y ~ day", groups=subject, time=False)["p"].item() < 0.05
+
+    assert_mean(map(is_significant, seeds(200)), at_most=0.06)

@@ -38,6 +38,8 @@ _FULL_LEVERAGE = 1e-10
 _MIN_VISIBLE_SHARE = 0.5
 #: The most that the errors' autocorrelation is taken to be.
 _MAX_AUTOCORRELATION = 0.98
+#: Fewer clusters than this cannot show their own variance, and callers do without these tests.
+MIN_CLUSTERS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +84,15 @@ class ClusterRobust:
     """The uncertainty of a least-squares fit, from its design `x` (k, n) and `residuals` (n,).
 
     The methods take *contrasts* (d, k), each a linear combination of the k coefficients.
+
+    Where classes are separated, the residuals vanish in the very rows that decide a coefficient,
+    and would make it look certain. `is_separated` adds the variance that the model itself implies.
     """
 
-    def __init__(self, x: Floats, residuals: Floats, clusters: Clusters) -> None:
+    def __init__(
+        self, x: Floats, residuals: Floats, clusters: Clusters, is_separated: bool = False
+    ) -> None:
+        self._is_separated = is_separated
         basis, self._r = np.linalg.qr(x.T)
         self._q = basis.T
         self._residuals = residuals
@@ -108,9 +116,16 @@ class ClusterRobust:
 
     def degrees_of_freedom(self, contrasts: Floats) -> Floats:
         """Return those (d,) of each contrast's t-test, or NaN if it has none."""
-        directions = self._in_basis(contrasts)
-        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-        return np.array([self._wishart_df(direction[None]) for direction in directions])
+        return np.array([self.joint_df(contrast[None]) for contrast in contrasts])
+
+    def joint_df(self, contrasts: Floats) -> float:
+        """Return the degrees of freedom of the contrasts' covariance, or NaN if it is unknown."""
+        directions, _ = np.linalg.qr(self._in_basis(contrasts).T)
+        return self._wishart_df(directions.T)
+
+    def weights(self, contrasts: Floats) -> Floats:
+        """Return the a (d, n) of each contrast."""
+        return self._in_basis(contrasts) @ self._adjusted_q
 
     def coefficients_of(self, columns: Floats) -> Floats:
         """Return the coefficients (m, k) of other `columns` (m, n), regressed on the design."""
@@ -126,7 +141,7 @@ class ClusterRobust:
         if self._clusters.time_key is not None:
             inflation = list(map(self._serial_inflation, directions, weights))
             scores *= np.sqrt(inflation)[:, None]
-        return np.asarray(scores @ scores.T)
+        return np.asarray(scores @ scores.T + self._is_separated * directions @ directions.T)
 
     @cached_property
     def _adjusted_q(self) -> Floats:

@@ -10,20 +10,27 @@ from functools import lru_cache
 
 import numpy as np
 
+from plsformula.errors import OptionError
 from plsformula.numerics.arrays.terms import Terms
 from plsformula.numerics.families.base import Family
+from plsformula.numerics.kernels.stepwise import StepwiseRules
 from plsformula.numerics.solvers.cluster_robust import ClusterRobust, Clusters, WaldTest
 from plsformula.numerics.solvers.glm_stepwise import GLMStepwiseSearch, Submodel
 from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
 
+#: A search is stopped with an error once both this many terms have entered,
+_MAX_ENTERED = 50
+#: and this many for each row. Chance then lets in ever more, and each step is slower than the last.
+_MAX_ENTERED_PER_ROW = 0.2
+
 
 def robust_fit(
-    family: Family, x: Floats, y: Floats, eta: Floats, clusters: Clusters
+    family: Family, x: Floats, y: Floats, eta: Floats, clusters: Clusters, is_separated: bool
 ) -> ClusterRobust:
     """Return the uncertainty of a fit to `x` (k, n), with the linear predictor `eta`."""
     root_weights = np.sqrt(family.working_weights(eta))
     residuals = (y - family.mean(eta)) * reciprocal(root_weights)
-    return ClusterRobust(x * root_weights, residuals, clusters)
+    return ClusterRobust(x * root_weights, residuals, clusters, is_separated)
 
 
 class RobustStepwiseSearch(GLMStepwiseSearch):
@@ -60,7 +67,21 @@ class RobustStepwiseSearch(GLMStepwiseSearch):
         return self._robust_fit(larger).test(contrasts, larger.coef)
 
     def _make_robust_fit(self, model: Submodel) -> ClusterRobust:
-        return robust_fit(self._family, model.x, self._y, model.coef @ model.x, self._clusters)
+        is_separated = model.fit.separated and not self._family.is_least_squares
+        eta = model.coef @ model.x
+        return robust_fit(self._family, model.x, self._y, eta, self._clusters, is_separated)
+
+    def _next_model(self, model: Submodel, rules: StepwiseRules) -> Submodel | None:
+        next_model = super()._next_model(model, rules)
+        is_growing = next_model is not None and len(next_model.active) > len(model.active)
+        n_entered = len(model.active) - self._forced.sum()
+        if is_growing and n_entered >= max(_MAX_ENTERED, _MAX_ENTERED_PER_ROW * len(self._y)):
+            raise OptionError(
+                f"At alpha={rules.alpha_enter:g}, {n_entered:,} terms have entered on "
+                f"{len(self._y):,} rows, which is too many for tests that allow for groups or "
+                "time. Give a smaller alpha, or leave it out to have it tuned."
+            )
+        return next_model
 
     def _rating(self, before: Submodel, after: Submodel, penalty: float) -> float:
         smaller, larger = sorted((before, after), key=lambda model: len(model.active))

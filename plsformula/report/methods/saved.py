@@ -44,6 +44,8 @@ def _sentences(predictor: Predictor, uncertainty: PredictionUncertainty) -> list
         f"On held-out rows, {name} had {wording.loss_in_words(cv_error.loss)}."
         for name, cv_error in zip(response.variables, uncertainty.cv_errors, strict=True)
     ]
+    if len(response.levels) == 2:
+        sentences.append(f"Its positive class is {response.levels[1]}.")
     needed_columns = predictor.inputs(predictor.support)
     if needed_columns:
         sentences.append(f"It needs {words.listing(needed_columns)}.")

@@ -18,7 +18,7 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.analysis.stepwise import GLMStepwiseRun, StepwiseRun
-from plsformula.methods.stepwise import MIN_CLUSTERS
+from plsformula.numerics.solvers.cluster_robust import MIN_CLUSTERS
 from plsformula.report.methods import tables
 from plsformula.report.parts.description import Description
 from plsformula.report.parts.wording import wording_of
@@ -59,6 +59,12 @@ def describe(run: StepwiseRun) -> Description:
     if procedure.keep:
         forced_terms = run.dataset.terms[procedure.forced(run.dataset.matrices.terms)]
         notes.append(f"Always kept: {words.listing(forced_terms)}.")
+
+    if len(run.aliased_columns):
+        aliased = run.dataset.with_covariate_columns.display_columns[run.aliased_columns]
+        notes.append(
+            f"No coefficient, since the other columns determine it: {words.listing(aliased)}."
+        )
 
     long_tables = []
     if len(run.fitted_columns):
@@ -117,9 +123,8 @@ def _about_dependent_rows(run: StepwiseRun) -> list[str]:
             "show how groups vary. To compare rows within their groups, put that factor in adjust."
         ]
     n_clusters = run.clusters.codes.max() + 1
-    clusters = (
-        f"{n_clusters} blocks of time" if structure.is_time_series else f"{n_clusters:,} groups"
-    )
+    are_groups = run.clusters.time_key is None
+    clusters = f"{n_clusters:,} groups" if are_groups else f"{n_clusters} blocks of time"
     note = f"The standard errors and all the p-values are cluster-robust, by {clusters}."
     if run.procedure.tunes:
         note += (
@@ -165,9 +170,9 @@ def _test_table(run: StepwiseRun, max_rows: int | None) -> TextTable:
 def _tests_note(run: GLMStepwiseRun) -> str:
     """Say which test gave each p-value of the final model, for independent rows."""
     if run.path.model.fit.separated:
-        return "The selected columns' p-values are of likelihood-ratio tests."
+        return "The candidates' p-values are of likelihood-ratio tests, and the others are Wald's."
     return (
-        "A selected term of one column has the p-value of its likelihood-ratio test. The other "
+        "A candidate of one column has the p-value of its likelihood-ratio test. The other "
         "p-values and the intervals are Wald's, as R's summary and confint.default give them."
     )
 
