@@ -25,7 +25,8 @@ from scipy.special import chdtrc, fdtrc
 from plsformula.analysis.inference import Inference
 from plsformula.analysis.run import Run
 from plsformula.methods.sample import Sample
-from plsformula.methods.stepwise import StepwiseFit, StepwiseProcedure, clusters_of
+from plsformula.methods.stepwise import StepwiseFit, StepwiseProcedure
+from plsformula.methods.stepwise_clusters import clusters_of
 from plsformula.numerics.solvers.cluster_robust import Clusters
 from plsformula.numerics.solvers.glm_stepwise import GLMStepwisePath
 from plsformula.numerics.solvers.stepwise import StepwisePath

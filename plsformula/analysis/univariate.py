@@ -1,9 +1,8 @@
 """The table of `Model.univariate`, in which each term is tested alone against the response.
 
-`methods.association` and `methods.rank_tests` have the tests. Each term is tested on the rows where
-it has no missing value, so nothing is imputed. This module chooses the fold change that suits each
-term, and adjusts for multiple testing.
-With the m p-values in ascending order, the ith adjusted p-value is
+`methods.univariate` has the tests. Each term is tested on the rows where it has no missing value,
+so nothing is imputed. This module chooses the fold change that suits each term, and adjusts for
+multiple testing. With the m p-values in ascending order, the ith adjusted p-value is
 
     q_i = min over j >= i of m p_j / j.
 
@@ -27,8 +26,8 @@ import pandas as pd
 
 from plsformula.design.dataset import Dataset
 from plsformula.errors import check_choice
-from plsformula.methods.association import association_tests
-from plsformula.methods.rank_tests import rank_p_values
+from plsformula.methods.univariate.association import association_tests
+from plsformula.methods.univariate.rank_tests import rank_p_values
 from plsformula.numerics.families.classes import is_categorical
 from plsformula.numerics.types import Bools, Floats, Ints
 

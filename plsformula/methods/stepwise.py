@@ -25,18 +25,17 @@ import numpy as np
 from plsformula.errors import DataError, OptionError, check_choice, check_number
 from plsformula.methods.base import Fit
 from plsformula.methods.sample import Sample
+from plsformula.methods.stepwise_clusters import as_least_squares, clusters_of, response_sd
 from plsformula.methods.stopping import can_stop
 from plsformula.methods.tuning import RULES, LikelihoodCurve, TuningCurve, cross_validate_likelihood
-from plsformula.numerics.arrays.grouping import renumbered
 from plsformula.numerics.arrays.scaling import Fold, RowwiseFold, ScaledData
 from plsformula.numerics.arrays.terms import Terms
-from plsformula.numerics.kernels.stepwise import Steps, StepwiseRules
-from plsformula.numerics.solvers.cluster_robust import MIN_CLUSTERS, Clusters
+from plsformula.numerics.kernels.stepwise import StepwiseRules
+from plsformula.numerics.solvers.cluster_robust import Clusters
 from plsformula.numerics.solvers.glm_stepwise import GLMStepwisePath, GLMStepwiseSearch
 from plsformula.numerics.solvers.robust_stepwise import RobustStepwiseSearch
 from plsformula.numerics.solvers.stepwise import StepwisePath, StepwiseSearch
 from plsformula.numerics.types import Bools, Floats, Ints
-from plsformula.structure.result import STANDARD_ERROR_BLOCKS, Structure
 
 #: The levels of Chong and Jun (2005).
 PAPER_LEVELS = (0.05, 0.10, 0.15, 0.20)
@@ -150,7 +149,7 @@ class StepwiseProcedure:
         data = sample.matrices
         y = train.observed[0]
         if data.family.is_least_squares:  # The solver's tolerances are for a response of size 1.
-            y = train.y[0] / _response_sd(train)
+            y = train.y[0] / response_sd(train)
         return RobustStepwiseSearch(
             data.family, train.x, y, train.covariates, data.terms, self.forced(data.terms), clusters
         )
@@ -283,7 +282,7 @@ class StepwiseProcedure:
         if clusters is None:
             return search_with_covariates(train, terms, self.forced(terms), rules)
         search = self.robust_search(sample, train, clusters.take(rows))
-        return (_as_least_squares(search.path(each), train) for each in rules)
+        return (as_least_squares(search.path(each), train) for each in rules)
 
     def _likelihood_search(
         self, sample: Sample, train: ScaledData, rows: Ints
@@ -319,43 +318,6 @@ class StepwiseProcedure:
                 f"{cause} starts from {size} columns, which needs {needed} rows, but a "
                 f"training set has {train.n}. {remedy}."
             )
-
-
-def clusters_of(structure: Structure | None) -> Clusters | None:
-    """Return the clusters that tests allow for: groups, or blocks of a time series."""
-    if structure is None or (structure.groups is None and not structure.is_time_series):
-        return None
-    structure = structure.for_tests
-    codes = structure.error_clusters
-    has_enough = codes.max() + 1 >= MIN_CLUSTERS
-    if not structure.is_time_series:
-        return Clusters(codes) if has_enough else None
-    time_key = np.argsort(structure.rows_in_time_order)
-    if not has_enough:  # The blocks are of whole groups, so a few long groups must be cut.
-        codes = renumbered(time_key * STANDARD_ERROR_BLOCKS // structure.n)
-    return Clusters(codes, time_key)
-
-
-def _response_sd(train: ScaledData) -> float:
-    return float(train.sd[-1]) or 1.0
-
-
-def _as_least_squares(path: GLMStepwisePath, train: ScaledData) -> StepwisePath:
-    """Return a search on the standardised response in the form that least squares has."""
-    sd = _response_sd(train)
-    rank_changes = np.array([step.rank_change for step in path.steps], dtype=np.int64)
-    changes = sd**2 * np.array([step.statistic for step in path.steps])
-    rss_after = sd**2 * np.array([step.deviance for step in path.steps])
-    rank_after = len(path.model.x) - rank_changes.sum() + rank_changes.cumsum()
-    is_addition = rank_changes > 0
-    steps = Steps(
-        term=np.array([step.term for step in path.steps], dtype=np.int64),
-        rank_change=rank_changes,
-        gain=np.where(is_addition, changes, -changes),
-        rss=np.where(is_addition, rss_after, rss_after - changes),
-        df_resid=train.n - np.where(is_addition, rank_after, rank_after - rank_changes),
-    )
-    return StepwisePath(path.active, path.columns, sd * path.coef, steps)
 
 
 def search_with_covariates(

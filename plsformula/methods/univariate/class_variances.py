@@ -22,7 +22,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import fdtrc, stdtrit
 
-from plsformula.methods.cluster_variances import ClusterVariances
+from plsformula.methods.univariate.cluster_variances import ClusterVariances
 from plsformula.numerics.arrays.grouping import group_means
 from plsformula.numerics.types import RANK_TOLERANCE, Bools, Floats, Ints, reciprocal
 

@@ -10,11 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from plsformula.methods.association import (
-    association_tests,
-    classes_and_values,
-    varies_within_groups,
-)
+from plsformula.methods.univariate.association import association_tests
+from plsformula.methods.univariate.layouts import classes_and_values, varies_within_groups
 from plsformula.numerics.arrays.grouping import renumbered
 from plsformula.numerics.types import Bools, Floats, Ints
 from plsformula.structure.result import Structure
