@@ -137,16 +137,13 @@ def _about_dependent_rows(run: StepwiseRun) -> list[str]:
 def _test_table(run: StepwiseRun, max_rows: int | None) -> TextTable:
     """Tabulate the final model, with its intercept and covariates, and with 95% intervals."""
     inference = run.inference
+    wording = wording_of(run.dataset.response)
     shown = tables.rows_to_show(np.arange(len(inference.coef)), max_rows)
     estimates = np.vstack([inference.coef, inference.limits(0.05)])[:, shown]
     if inference.family.is_least_squares:
-        title = "Tests of the final model"
         cells = {"Estimate": list(map(words.number, estimates[0]))}
         cells["Std. error"] = list(map(words.number, inference.se[shown]))
     else:
-        wording = wording_of(run.dataset.response)
-        outcome, _, _ = wording.directions()
-        title = f'Tests of the final model, for class "{outcome}"'
         with np.errstate(over="ignore"):
             estimates = np.exp(estimates)
         cells = {wording.ratio_title: [words.number(ratio, 3) for ratio in estimates[0]]}
@@ -164,7 +161,8 @@ def _test_table(run: StepwiseRun, max_rows: int | None) -> TextTable:
     if is_optimistic.any():
         footers.append(f"* These p-values are {OPTIMISM_WARNING}")
     names = ["Intercept", *run.dataset.with_covariate_columns.display_columns[run.fitted_columns]]
-    return TextTable(pd.DataFrame(cells, pd.Index(names)[shown]), title, " ".join(footers).strip())
+    frame = pd.DataFrame(cells, pd.Index(names)[shown])
+    return TextTable(frame, wording.tests_title, " ".join(footers).strip())
 
 
 def _tests_note(run: GLMStepwiseRun) -> str:

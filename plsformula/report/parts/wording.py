@@ -77,6 +77,11 @@ class Wording:
         return self.response.family.name.title()
 
     @property
+    def tests_title(self) -> str:
+        """The title of a table of the coefficients' tests."""
+        return "Tests of the final model"
+
+    @property
     def metrics(self) -> list[Metric]:
         """The held-out metrics that a summary shows beside the error."""
         return [_METRICS[name] for name in self.response.family.headline_metrics]
@@ -196,6 +201,10 @@ class _Classes(Wording):
 
 
 class _TwoClasses(_Classes):
+    @property
+    def tests_title(self) -> str:
+        return f'{super().tests_title}, for class "{self.response.levels[1]}"'
+
     def effect_notes(self) -> list[str]:
         first, second = self.response.levels
         return [
