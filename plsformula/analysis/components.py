@@ -24,7 +24,10 @@ from plsformula.numerics.types import Bools, Floats
 
 
 class Components:
-    """The models with 0 to `limit` components on a run's terms. By default it is the most tuned."""
+    """The models with 0 to `limit` components on a run's terms.
+
+    By default the limit is the most components that tuning tried.
+    """
 
     def __init__(self, run: PLSRun, limit: int | None = None) -> None:
         self._run = run

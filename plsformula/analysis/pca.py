@@ -121,7 +121,7 @@ class PrincipalComponents:
             "q": q,
             "t2_limit": control_limits.t2_limit_for_training_rows(alpha, ncomp, data.n),
             "q_limit": control_limits.scaled_chi2_limit(q, alpha),
-            "outlier": flags.unusual_combination | flags.out_of_range.any(axis=0),
+            "outlier": flags.is_outside,
         }
         return pd.DataFrame(columns, dataset.index)
 

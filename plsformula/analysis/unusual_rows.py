@@ -129,8 +129,7 @@ class RowFlags:
             | self.mostly_imputed
             | self.uneven_times
             | self.stuck.any(axis=0)
-            | self.novelty.out_of_range.any(axis=0)
-            | self.novelty.unusual_combination
+            | self.novelty.is_outside
             | self.score_out_of_range.any(axis=0)
         )
 

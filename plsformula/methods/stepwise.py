@@ -35,7 +35,7 @@ from plsformula.numerics.solvers.cluster_robust import Clusters
 from plsformula.numerics.solvers.glm_stepwise import GLMStepwisePath, GLMStepwiseSearch
 from plsformula.numerics.solvers.robust_stepwise import RobustStepwiseSearch
 from plsformula.numerics.solvers.stepwise import StepwisePath, StepwiseSearch
-from plsformula.numerics.types import Bools, Floats, Ints
+from plsformula.numerics.types import Bools, Floats
 
 #: The levels of Chong and Jun (2005).
 PAPER_LEVELS = (0.05, 0.10, 0.15, 0.20)
@@ -139,7 +139,7 @@ class StepwiseProcedure:
         levels = self.levels(len(sample.matrices.terms))
         if not sample.matrices.family.is_least_squares:
             return self._fit_likelihood(sample.unreduced, levels)
-        is_robust = self._search_clusters(sample) is not None
+        is_robust = self._search_clusters(sample, None) is not None
         return self._fit_least_squares(sample.unreduced if is_robust else sample, levels)
 
     def robust_search(
@@ -147,22 +147,24 @@ class StepwiseProcedure:
     ) -> RobustStepwiseSearch:
         """Prepare a search by cluster-robust tests, on a training set that has its rows."""
         data = sample.matrices
-        y = train.observed[0]
-        if data.family.is_least_squares:  # The solver's tolerances are for a response of size 1.
-            y = train.y[0] / response_sd(train)
+        # The solver's tolerances are for a response of size 1, so a numeric one is standardised.
+        y = train.y[0] / response_sd(train) if data.family.is_least_squares else train.observed[0]
         return RobustStepwiseSearch(
             data.family, train.x, y, train.covariates, data.terms, self.forced(data.terms), clusters
         )
 
-    def _search_clusters(self, sample: Sample) -> Clusters | None:
-        """Return the clusters that the search's tests allow for, if there are any."""
-        return clusters_of(sample.structure) if self.has_stated_level else None
+    def _search_clusters(self, sample: Sample, fold: int | None) -> Clusters | None:
+        """Return any clusters that the tests allow for, in a `fold`'s training rows or in all."""
+        clusters = clusters_of(sample.structure) if self.has_stated_level else None
+        if clusters is None:
+            return None
+        return clusters.take(sample.rows if fold is None else sample.splits.train(fold))
 
     def _fit_least_squares(self, sample: Sample, levels: Sequence[float]) -> StepwiseFit:
         curve, chosen = self._tune(sample, levels, self._least_squares_curve)
         train = sample.whole()
         terms = sample.matrices.terms
-        (path,) = self._least_squares_paths(sample, train, sample.rows, [levels[chosen]])
+        (path,) = self._least_squares_paths(sample, train, None, [levels[chosen]])
         return StepwiseFit(
             linear=train.linear(path.columns, path.coef[None]),
             support=path.active & (terms.sum(train.varies) > 0),
@@ -175,9 +177,8 @@ class StepwiseProcedure:
     def _fit_likelihood(self, sample: Sample, levels: Sequence[float]) -> StepwiseFit:
         curve, chosen = self._tune(sample, levels, self._likelihood_curve)
         train = sample.whole()
-        path = self._likelihood_search(sample, train, sample.rows).path(
-            self._rules(levels[chosen], train.n)
-        )
+        search = self._likelihood_search(sample, train, None)
+        path = search.path(self._rules(levels[chosen], train.n))
         return StepwiseFit(
             linear=train.linear_predictor(path.columns, path.coef[None], path.always_in_coef[None]),
             support=path.active & (sample.matrices.terms.sum(train.varies) > 0),
@@ -240,9 +241,7 @@ class StepwiseProcedure:
             """Extend the scores of fold `k`, and return the size of its last model."""
             scores = scores_by_fold[k]
             new_levels = levels[len(scores) : n_levels]
-            for path in self._least_squares_paths(
-                sample, fold.train, sample.splits.train(k), new_levels
-            ):
+            for path in self._least_squares_paths(sample, fold.train, k, new_levels):
                 scores.append(fold.score(path.columns, path.coef[None, None]))
             return len(path.columns)
 
@@ -260,7 +259,7 @@ class StepwiseProcedure:
 
         def path_in(fold: RowwiseFold, k: int) -> Iterator[Floats]:
             nonlocal last_size
-            search = self._likelihood_search(sample, fold.train, sample.splits.train(k))
+            search = self._likelihood_search(sample, fold.train, k)
             for level in levels:
                 path = search.path(self._rules(level, fold.train.n))
                 last_size = len(path.columns)
@@ -272,26 +271,26 @@ class StepwiseProcedure:
         return cross_validate_likelihood(sample, "alpha", np.array(levels), path_in, is_finished)
 
     def _least_squares_paths(
-        self, sample: Sample, train: ScaledData, rows: Ints, levels: Sequence[float]
+        self, sample: Sample, train: ScaledData, fold: int | None, levels: Sequence[float]
     ) -> Iterator[StepwisePath]:
-        """Search at each level, on a training set that is made from some of the sample's `rows`."""
+        """Search at each level, on the training set of a `fold`, or of the whole sample."""
         terms = sample.matrices.terms
         self._check_enough_rows(train, terms)
         rules = [self._rules(level, train.n) for level in levels]
-        clusters = self._search_clusters(sample)
+        clusters = self._search_clusters(sample, fold)
         if clusters is None:
             return search_with_covariates(train, terms, self.forced(terms), rules)
-        search = self.robust_search(sample, train, clusters.take(rows))
+        search = self.robust_search(sample, train, clusters)
         return (as_least_squares(search.path(each), train) for each in rules)
 
     def _likelihood_search(
-        self, sample: Sample, train: ScaledData, rows: Ints
+        self, sample: Sample, train: ScaledData, fold: int | None
     ) -> GLMStepwiseSearch:
         data = sample.matrices
         self._check_enough_rows(train, data.terms)
-        clusters = self._search_clusters(sample)
+        clusters = self._search_clusters(sample, fold)
         if clusters is not None:
-            return self.robust_search(sample, train, clusters.take(rows))
+            return self.robust_search(sample, train, clusters)
         return GLMStepwiseSearch(
             family=data.family,
             x=train.x,

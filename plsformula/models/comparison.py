@@ -209,7 +209,8 @@ class VariableSelectionResults(BaseResults, FittedMixin, DriversMixin):
 
         There is a row per method, and one for `pls` on all the candidates. The row `mean` is the
         baseline, which predicts by the mean or by the covariates alone. Classes add `auc`,
-        `balanced_accuracy`, `log_loss` and `log_loss_se`. With ``outer_cv=None`` errors are NaN.
+        `balanced_accuracy`, `log_loss` and `log_loss_se`, and two classes `sensitivity`,
+        `specificity`, `auc_lower` and `auc_upper`. With ``outer_cv=None`` errors are NaN.
         """
         return self.record.performance()
 

@@ -214,7 +214,8 @@ class PredictionMixin:
             the `slope` of observed on predicted, `q2` about the test rows' own mean, `rpd` (their
             standard deviation over `sep`) and the `coverage` of the 95% intervals. `bias_p` and
             `slope_p` are the p-values of t-tests against a bias of 0 and a slope of 1. For classes:
-            `n`, `accuracy`, `balanced_accuracy` and `auc`.
+            `n`, `accuracy`, `balanced_accuracy` and `auc`, and for two of them `sensitivity`,
+            `specificity`, `auc_lower` and `auc_upper`.
 
         Warns
         -----

@@ -110,7 +110,8 @@ class Results(BaseResults, FittedMixin, Generic[RunT]):
         """The `rmse`, its `se`, and `q2`, on rows held out from selection, tuning and fitting.
 
         The nested cross-validation runs at first use. Classes add `auc`, `balanced_accuracy`, and
-        `log_loss` with `log_loss_se`.
+        `log_loss` with `log_loss_se`. Two classes also have `sensitivity`, `specificity`, and the
+        AUC's 95% limits `auc_lower` and `auc_upper`.
         """
         return pd.Series(self.run.performance)
 

@@ -89,6 +89,11 @@ class NoveltyFlags:
     unusual_combination: Bools
     cell_z_scores: Floats
 
+    @property
+    def is_outside(self) -> Bools:
+        """Which rows (m,) fail any check."""
+        return np.asarray(self.unusual_combination | self.out_of_range.any(axis=0))
+
 
 @dataclass(frozen=True, eq=False)
 class ApplicabilityDomain:
@@ -169,8 +174,7 @@ class ApplicabilityDomain:
         then raised as their distances require. With `recentre`, and if most are flagged, distances
         are measured from the rows' own mean, and the ranges are widened by the shift of that mean.
         """
-        flags = self.flag(x)
-        n_flagged = int(np.sum(flags.unusual_combination | flags.out_of_range.any(axis=0)))
+        n_flagged = int(self.flag(x).is_outside.sum())
         m = x.shape[1]
         chance_of_so_many = bdtrc(n_flagged - 1, m, _DEFAULT_ALPHA)
         if m < 2 or chance_of_so_many >= _DEFAULT_ALPHA:

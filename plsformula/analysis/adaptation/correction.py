@@ -40,6 +40,7 @@ from plsformula.structure.correlation import serial_correlation
 #: The level of the test by which a slope is clearly off.
 _SIGNIFICANCE = 0.05
 #: A slope needs predictions whose standard deviation is this share of the training response's.
+#: From a narrower range it would be extrapolated. The share is our own choice.
 _MIN_SPREAD = 0.5
 #: The standards are left out in at most this many blocks of successive samples.
 _MAX_FOLDS = 20

@@ -19,7 +19,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from plsformula.methods.calibration.recipes import Recipe, Spectra
 from plsformula.numerics.arrays.matrices import Matrices
@@ -158,6 +157,8 @@ def cross_validate(spectra: Spectra, variant: Variant, max_ncomp: int) -> Candid
 
 def smoothed_along(channels: Ints, values: Floats) -> Floats:
     """Smooth the `values` (p,) of a spectrum's channels, and leave those of any other columns."""
+    from scipy.ndimage import gaussian_filter1d  # Only a calibration needs to wait for it.
+
     smoothed = values.copy()
     if len(channels):
         smoothed[channels] = gaussian_filter1d(values[channels], _SMOOTHING_SHARE * len(channels))

@@ -58,12 +58,10 @@ def with_welch_tests(data: AdjustedData, p: Floats, design_effect: Floats) -> tu
     if comparison is None:
         return p, np.zeros(data.n_terms, dtype=bool)
     classes, values = comparison
-    layout = ClassVariances.separate(
-        basis=data.y_basis if is_categorical(data.y) else data.x_basis,
-        classes=classes,
-        covariate_basis=data.covariate_basis,
-    )
-    residuals = data.residuals_of(values)
+    response_has_classes = is_categorical(data.y)
+    basis = data.y_basis if response_has_classes else data.x_basis
+    residuals = data.x_residuals if response_has_classes else data.y_residuals
+    layout = ClassVariances.separate(basis, classes, data.covariate_basis)
     # The variance of a yes or no follows from its mean, and a small class of all noes has none.
     is_two_valued = np.array([is_categorical(variable[None]) for variable in values])
     is_welch = layout.can_test(residuals) & ~is_two_valued
@@ -90,11 +88,12 @@ def cluster_layout(
     if not could_differ or groups.max() + 1 < MIN_CLUSTERS or (has_classes and has_several_columns):
         return None
 
-    # The design is the side that has the classes or several columns, or else the response.
+    # One side is regressed on the other, the design. That is the side that has classes or several
+    # columns, or else the response.
     is_term_the_design = not has_classes and (is_factor or has_several_columns)
     basis = data.x_basis if is_term_the_design else data.y_basis
     if np.bincount(groups).max() <= len(basis) + 1:
-        return None  # With one row for each class, the residuals are those differences already.
+        return None  # With one row for each class, the paired test has the groups as its units.
     layout = ClusterVariances.of(basis, data.covariate_basis, groups)
     return layout if layout.df > len(basis) - 1 else None
 

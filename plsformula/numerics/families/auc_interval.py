@@ -17,6 +17,7 @@ by Obuchowski (1997, Biometrics 53, 567-578). With G clusters, t has G - 1 degre
 import math
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import stdtrit
 
 from plsformula.numerics.types import Bools, Floats, Ints
@@ -27,8 +28,6 @@ _START = 1e-12
 
 def auc_interval(scores: Floats, is_positive: Bools, clusters: Ints) -> tuple[float, float]:
     """Return the lower and the upper limit, or NaN without both classes and two `clusters`."""
-    from scipy.optimize import brentq  # It is slow to import, and only classes need it.
-
     m = int(is_positive.sum())
     n = len(scores) - m
     n_clusters = int(clusters.max()) + 1
@@ -47,11 +46,11 @@ def auc_interval(scores: Floats, is_positive: Bools, clusters: Ints) -> tuple[fl
     totals = np.bincount(clusters, weights=(placements - auc) / np.where(is_positive, m, n))
     empirical_variance = totals @ totals * n_clusters / (n_clusters - 1)
     inflation = max(empirical_variance / variance(auc), 1.0) if 0 < auc < 1 else 1.0
+    critical_t = stdtrit(n_clusters - 1, 0.975)
 
     def excess(area: float) -> float:
         return float((area - auc) ** 2 - critical_t**2 * inflation * variance(area))
 
-    critical_t = stdtrit(n_clusters - 1, 0.975)
     lower = brentq(excess, 0, auc - _START) if auc > 0 else 0.0
     upper = brentq(excess, auc + _START, 1) if auc < 1 else 1.0
     return lower, upper

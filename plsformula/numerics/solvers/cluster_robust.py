@@ -22,10 +22,11 @@ iteratively reweighted least squares.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.sparse import csr_array
 from scipy.special import fdtrc
 
 from plsformula.numerics.arrays.grouping import renumbered
@@ -59,10 +60,8 @@ class Clusters:
         return np.asarray((self._membership @ values.T).T)
 
     @cached_property
-    def _membership(self) -> Any:
+    def _membership(self) -> csr_array:
         """A sparse matrix (clusters, n), with a 1 for each row in its cluster."""
-        from scipy.sparse import csr_array  # It is slow to import.
-
         n = len(self.codes)
         return csr_array((np.ones(n), (self.codes, np.arange(n))))
 
@@ -124,7 +123,7 @@ class ClusterRobust:
         return self._wishart_df(directions.T)
 
     def weights(self, contrasts: Floats) -> Floats:
-        """Return the a (d, n) of each contrast."""
+        """Return each contrast's adjusted weights (d, n): the a of the module's docstring."""
         return self._in_basis(contrasts) @ self._adjusted_q
 
     def coefficients_of(self, columns: Floats) -> Floats:
@@ -132,7 +131,7 @@ class ClusterRobust:
         return np.asarray(solve_triangular(self._r, self._q @ columns.T).T)
 
     def _in_basis(self, contrasts: Floats) -> Floats:
-        """Return the c (d, k) of each contrast."""
+        """Return each contrast as the c (d, k) of the module's docstring."""
         return np.asarray(solve_triangular(self._r, contrasts.T, trans="T").T)
 
     def _covariance(self, directions: Floats) -> Floats:
