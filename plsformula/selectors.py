@@ -10,6 +10,9 @@ with these differences:
     This is the models' ``rng``.
 ``adjust``
     The names of features that are covariates. They are always kept.
+``family``
+    "poisson" says that ``y`` holds counts, for the Lasso and stepwise regression. Their exposure is
+    a feature, which ``adjust=["offset(log(hours))"]`` names.
 ``classes``
     Whether a numeric ``y`` holds class labels. With "auto", it does if its dtype is categorical.
     It also does if it is an integer array that has two values, or the values 0, 1, ... up to at
@@ -88,12 +91,15 @@ class _Selector(SelectorMixin, BaseEstimator):
         options = self.get_params(deep=False)
         # A selector that has no such option goes by the dtype alone.
         classes = options.pop("classes", is_categorical)
-        if self._holds_classes(y, classes, is_categorical):
+        family = options.pop("family", None)
+        if family is None and self._holds_classes(y, classes, is_categorical):
             y = pd.Series(np.ravel(y), dtype="category")
 
         predictors = pd.DataFrame(X, columns=names, copy=False)
         covariates = options.pop("adjust")
-        model = self._model_class(y, predictors, groups=groups, time=time, adjust=covariates)
+        model = self._model_class(
+            y, predictors, groups=groups, time=time, adjust=covariates, family=family
+        )
         self.result_ = self._fit_model(model, _as_model_options(options))
 
         kept_names = [*self.result_.selected, *model.dataset.covariate_inputs]
@@ -250,21 +256,25 @@ class LassoSelector(_Selector):
         fraction: float | None = None,
         *,
         lambda_: float | None = None,
+        l1_ratio: float = 1,
         tune: str = "lambda",
         cv: Any = None,
         rule: str = "min",
         random_state: Any = 0,
         adjust: Sequence[str] = (),
         classes: bool | str = "auto",
+        family: str | None = None,
     ) -> None:
         self.fraction = fraction
         self.lambda_ = lambda_
+        self.l1_ratio = l1_ratio
         self.tune = tune
         self.cv = cv
         self.rule = rule
         self.random_state = random_state
         self.adjust = adjust
         self.classes = classes
+        self.family = family
 
     def _max_inferred_classes(self) -> int:
         # For classes the Lasso's path has no end, so a fraction of it implies a numeric response.
@@ -295,6 +305,7 @@ class StepwiseSelector(_Selector):
         random_state: Any = 0,
         adjust: Sequence[str] = (),
         classes: bool | str = "auto",
+        family: str | None = None,
     ) -> None:
         self.alpha = alpha
         self.alpha_remove = alpha_remove
@@ -306,6 +317,7 @@ class StepwiseSelector(_Selector):
         self.random_state = random_state
         self.adjust = adjust
         self.classes = classes
+        self.family = family
 
     def _max_inferred_classes(self) -> int:
         return 2  # Stepwise logistic regression takes only two classes.

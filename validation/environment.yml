@@ -10,5 +10,6 @@ dependencies:
   - r-lars
   - r-plsvarsel
   - r-glmnet
+  - r-survival
   - rpy2>=3.6
   - pip

@@ -127,3 +127,31 @@ def classed(
     shifted_rows = np.flatnonzero(codes)
     x[shifted_rows, codes[shifted_rows] - 1] += shift
     return pd.DataFrame(x, columns=[f"x{j}" for j in range(p)]).assign(y=np.array([*levels])[codes])
+
+
+def defect_counts(
+    seed: int,
+    n: int = 200,
+    p: int = 10,
+    rate: float = 0.5,
+    excess: float = 0.4,
+    effects: tuple[float, ...] = (0.5, -0.4),
+) -> pd.DataFrame:
+    """Return negative binomial counts over unequal hours. The first columns act on the log rate."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, p))
+    hours = np.exp(rng.normal(2, 0.5, n))
+    mean = rate * hours * np.exp(x[:, : len(effects)] @ effects)
+    defects = rng.poisson(mean * rng.gamma(1 / excess, excess, n))
+    return pd.DataFrame(x).add_prefix("x").assign(hours=hours, defects=defects)
+
+
+def paired_markers(seed: int, n_pairs: int = 20, p: int = 50, shift: float = 1.5) -> pd.DataFrame:
+    """Return subjects who differ widely, before and after. The first five markers shift in each."""
+    rng = np.random.default_rng(seed)
+    subject = np.arange(n_pairs).repeat(2)
+    is_after = np.tile([False, True], n_pairs)
+    x = 6 * rng.normal(size=(n_pairs, p))[subject] + rng.normal(size=(2 * n_pairs, p))
+    x[is_after, :5] += shift
+    visit = np.where(is_after, "second", "first")
+    return pd.DataFrame(x).add_prefix("m").assign(subject=subject, visit=visit)

@@ -23,7 +23,7 @@ from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
 from plsformula.errors import OptionError
 from plsformula.methods.baseline import Baseline
-from plsformula.numerics.types import Ints
+from plsformula.numerics.types import Floats, Ints
 
 #: Sort keys are rounded to this many decimals, so that rounding error does not break ties.
 _SORT_DECIMALS = 10
@@ -37,8 +37,9 @@ class Comparison:
     ----------
     runs : mapping of str to Run
         Each selection method's fit, by the method's name.
-    pls : PLSRun
-        Partial least squares on all the candidates, as a reference that makes no selection.
+    pls : PLSRun or None
+        Partial least squares on all the candidates, as a reference that makes no selection. Counts
+        have none.
     drivers : Drivers
         The spike-and-slab regression that finds the terms with real effects. It is that of one of
         the `runs`, if any has one, and otherwise it runs at first use.
@@ -53,7 +54,7 @@ class Comparison:
     """
 
     runs: Mapping[str, AnyRun]
-    pls: PLSRun
+    pls: PLSRun | None
     drivers: Drivers
     unsupported_methods: Sequence[str]
     resampled_methods: Sequence[str]
@@ -61,9 +62,24 @@ class Comparison:
     held_out: Mapping[str, HeldOut] = field(default_factory=dict)
 
     @property
-    def _dataset(self) -> Dataset:
+    def all_runs(self) -> list[AnyRun]:
+        """The `runs`, followed by any `pls`."""
+        return [*self.runs.values(), *([self.pls] if self.pls else [])]
+
+    @property
+    def reference(self) -> AnyRun:
+        """The run that speaks for them all, of their folds and of how responses are pooled."""
+        return self.all_runs[-1]
+
+    @property
+    def dataset(self) -> Dataset:
         """The data, which all the runs share."""
-        return self.pls.dataset
+        return self.reference.dataset
+
+    @property
+    def vip(self) -> Floats | None:
+        """Each column's VIP in `pls`, if there is such a model and it has a component."""
+        return self.pls.fit.vip if self.pls and self.pls.ncomp else None
 
     @property
     def voters(self) -> dict[str, AnyRun]:
@@ -77,13 +93,12 @@ class Comparison:
 
     def cross_validated(self, outer: CrossValidation, n_jobs: int | None) -> "Comparison":
         """Return a copy that has every method's nested cross-validation on these outer folds."""
-        procedures = {name: run.fast_procedure for name, run in self.runs.items()}
-        procedures["pls"] = self.pls.procedure
+        procedures = {run.name: run.fast_procedure for run in self.all_runs}
         procedures[BASELINE_NAME] = Baseline()
         held_out = nested_cross_validate(
             procedures,
-            self._dataset.response,
-            self.pls.sample(),
+            self.dataset.response,
+            self.reference.sample(),
             outer.splits,
             outer.structure,
             n_jobs,
@@ -94,17 +109,19 @@ class Comparison:
             name: replace(run, given_outer_folds=outer, given_held_out=held_out[name])
             for name, run in self.runs.items()
         }
-        pls = replace(self.pls, given_outer_folds=outer, given_held_out=held_out["pls"])
+        pls = self.pls and replace(
+            self.pls, given_outer_folds=outer, given_held_out=held_out["pls"]
+        )
         return replace(self, runs=runs, pls=pls, outer_folds=outer, held_out=held_out)
 
     def selection(self) -> pd.DataFrame:
         """Return a table (terms, methods) of whether each method selects each term."""
         supports = {name: run.fit.support for name, run in self.runs.items()}
-        return pd.DataFrame(supports, self._dataset.terms)
+        return pd.DataFrame(supports, self.dataset.terms)
 
     def performance(self) -> pd.DataFrame:
         """Return each method's number of terms and its held-out errors, or NaN if it has none."""
-        n_selected = {run.name: len(run.selected) for run in (*self.runs.values(), self.pls)}
+        n_selected = {run.name: len(run.selected) for run in self.all_runs}
         n_selected[BASELINE_NAME] = 0
         frame = pd.DataFrame({"n_selected": n_selected})
         if not self.held_out:
@@ -113,7 +130,7 @@ class Comparison:
 
     @cached_property
     def _errors_by_method(self) -> dict[str, dict[str, float]]:
-        weights = self.pls.response_weights
+        weights = self.reference.response_weights
         return {name: held_out.errors(weights) for name, held_out in self.held_out.items()}
 
     @cached_property
@@ -128,14 +145,14 @@ class Comparison:
     @cached_property
     def judged_errors(self) -> pd.DataFrame:
         """A table (methods, metrics) of the errors of the `judged` predictions."""
-        weights = self.pls.response_weights
+        weights = self.reference.response_weights
         return pd.DataFrame({name: each.errors(weights) for name, each in self.judged.items()}).T
 
     def best(self) -> AnyRun:
-        """Return the run with the lowest held-out error: RMSE or, for classes, log loss."""
+        """Return the run with the lowest held-out error: RMSE, log loss or deviance."""
         if not self.held_out:
             raise OptionError("outer_cv=None skipped the held-out errors, so no method is best.")
-        criterion, _ = self._dataset.response.family.criterion
+        criterion, _ = self.dataset.response.family.criterion
         errors = self.judged_errors[criterion][list(self.runs)]
         return self.runs[errors.idxmin()]
 
@@ -148,21 +165,21 @@ class Comparison:
         if drivers_run is None or not self.voters or not self.held_out:
             return None
         rival = self.voters[self.judged_errors["rmse"][list(self.voters)].idxmin()]
-        weights = self.pls.response_weights
+        weights = self.reference.response_weights
         if self.judged[drivers_run.name].is_clearly_worse_than(self.judged[rival.name], weights):
             return drivers_run, rival
         return None
 
     def votes(self) -> pd.Series:
         """Return the number of `voters` that select each column."""
-        return pd.Series(self._count_selections(self.voters), self._dataset.columns)
+        return pd.Series(self._count_selections(self.voters), self.dataset.columns)
 
     def times_listed(self) -> Ints:
         """Return how many of the `listed_runs` select each column (p,): its votes, if any vote."""
         return self._count_selections(self.listed_runs)
 
     def _count_selections(self, runs: Mapping[str, AnyRun]) -> Ints:
-        counts = np.zeros(len(self._dataset.columns), dtype=np.int64)
+        counts = np.zeros(len(self.dataset.columns), dtype=np.int64)
         for run in runs.values():
             counts += run.is_column_selected
         return counts
@@ -174,7 +191,7 @@ class Comparison:
         With three or more classes it is that of the class from `leading_response`, so that all the
         methods' coefficients refer to the same class.
         """
-        frame = pd.DataFrame(index=self._dataset.columns)
+        frame = pd.DataFrame(index=self.dataset.columns)
         columns = np.arange(len(frame))
         for name, run in self.runs.items():
             coef = run.on_link_scale.std_coef
@@ -188,7 +205,7 @@ class Comparison:
     @property
     def has_leading_class(self) -> bool:
         """Whether the response has three or more classes, of which a table can show only one."""
-        return len(self._dataset.response.levels) > 2
+        return len(self.dataset.response.levels) > 2
 
     def leading_response(self) -> Ints:
         """Return for each column (p,) the response in which its coefficients are largest.
@@ -204,11 +221,11 @@ class Comparison:
         # Methods shrink by different amounts, so each one's sizes are divided by its largest.
         largest_by_method = sizes.max().replace(0, 1)
         relative_size = (sizes / largest_by_method).mean(axis=1).round(_SORT_DECIMALS)
-        vip = self.pls.vip.round(_SORT_DECIMALS)
+        vip = np.zeros(len(sizes)) if self.vip is None else self.vip.round(_SORT_DECIMALS)
         # The last key of lexsort is the primary one.
         return np.lexsort((-vip, -relative_size, -self.times_listed()))
 
     def ranked_terms(self) -> Ints:
         """Order the terms by the rank of each one's highest-ranked column."""
-        term_of_column = self._dataset.matrices.terms.term_of_column
+        term_of_column = self.dataset.matrices.terms.term_of_column
         return np.asarray(pd.unique(term_of_column[self.ranked_columns()]))

@@ -20,6 +20,7 @@ import pandas as pd
 
 from plsformula.analysis.cross_validation import CrossValidation
 from plsformula.design.dataset import Dataset
+from plsformula.design.matrix.counts import Counts
 from plsformula.drivers.confirmation import Confirmation
 from plsformula.drivers.delays import CandidateTerms
 from plsformula.drivers.findings import Finding, find_drivers
@@ -27,6 +28,7 @@ from plsformula.drivers.posterior import Posterior
 from plsformula.drivers.procedure import SpikeSlabProcedure
 from plsformula.errors import DataError
 from plsformula.methods.sample import Sample
+from plsformula.methods.working_response import working_matrices
 from plsformula.numerics.types import Floats, Ints
 from plsformula.parallel import using_n_jobs
 from plsformula.progress import progress_clock
@@ -64,8 +66,8 @@ class Drivers:
 
     Attributes
     ----------
-    dataset : Dataset
-        The data.
+    given_dataset : Dataset
+        The data of the model. The search reads them as its `dataset`.
     scheme : CrossValidation
         The source of the rows' groups and time order. Its folds are not used.
     fdr : float
@@ -80,7 +82,7 @@ class Drivers:
         How many threads the sampler may use.
     """
 
-    dataset: Dataset
+    given_dataset: Dataset
     scheme: CrossValidation
     fdr: float
     procedure: SpikeSlabProcedure
@@ -88,10 +90,22 @@ class Drivers:
     screen: bool = True
     n_jobs: int | None = None
 
+    @cached_property
+    def dataset(self) -> Dataset:
+        """The data as the drivers' model takes them: counts are replaced by their log rate.
+
+        Matched sets are as they were measured, since the model's errors allow for them.
+        """
+        dataset = self.given_dataset.as_measured
+        if not isinstance(dataset.response, Counts):
+            return dataset
+        sample = Sample(dataset.matrices, None, None, self.scheme.structure)
+        return dataset.with_rate_as_response(working_matrices(sample))
+
     @property
     def size_limit_message(self) -> str | None:
         """A message if the problem is too large for the sampler, and otherwise None."""
-        return self.procedure.size_limit_message(self.dataset.matrices.terms)
+        return self.procedure.size_limit_message(self.given_dataset.matrices.terms)
 
     @cached_property
     @progress_clock("Finding the drivers")

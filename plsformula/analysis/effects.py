@@ -149,12 +149,18 @@ class Effect:
         return profile_of(self.curve, values)
 
     @property
+    def residuals(self) -> Floats:
+        """The response less the whole model's fit, centred."""
+        posterior = self._posterior
+        residuals = (posterior.table.y - posterior.fitted)[posterior.kept]
+        return np.asarray(residuals - residuals.mean())
+
+    @property
     def partial_residuals(self) -> Floats:
         """The response with the rest of the model taken out: the curve plus the residuals."""
         posterior = self._posterior
         y = posterior.table.y[posterior.kept]
-        residuals = y - posterior.fitted[posterior.kept]
-        residuals -= residuals.mean()
+        residuals = self.residuals
         if self.curve is None:
             return np.asarray(y.mean() + self.values + residuals)
         fit = self.curve.mean_at(

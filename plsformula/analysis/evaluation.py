@@ -91,9 +91,9 @@ class Evaluation:
     def metrics(self, uncertainty: PredictionUncertainty) -> Any:
         """Return the test metrics: a Series, or a table with a column for each variable."""
         response = self.predictor.response
-        half_widths = uncertainty.half_widths(
-            self.predictions.fitted, self.rows.imputation_variance, _ALPHA
-        )
+        fitted = self.predictions.fitted
+        added_variance = self.rows.added_variance(response.family, fitted)
+        half_widths = uncertainty.half_widths(fitted, added_variance, _ALPHA)
         by_variable = []
         for variable, is_tested in enumerate(self.is_tested):
             observed, predictions = self.of_variable(variable)

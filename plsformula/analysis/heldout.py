@@ -294,13 +294,12 @@ class HeldOut:
         the table, which Bonferroni's correction shares among the responses.
         """
         q, n = self.y.shape
-        limits = np.array(
-            [
-                function.outlier_limit(predicted, alpha / q)
-                for function, predicted in zip(self.variance_functions, self.predicted, strict=True)
-            ]
-        )
-        limits = np.maximum(limits, self.response.family.negligible_residual(self.y))
+        family = self.response.family
+        limits = family.outlier_limits(self.observed, self.predicted, alpha)
+        if limits is None:
+            by_response = zip(self.variance_functions, self.predicted, strict=True)
+            limits = np.array([each.outlier_limit(fit, alpha / q) for each, fit in by_response])
+        limits = np.maximum(limits, family.negligible_residual(self.y))
 
         worst_response = (np.abs(self.residuals) / limits).argmax(axis=0)
         positions = np.arange(len(self.rows))

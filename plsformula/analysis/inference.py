@@ -1,6 +1,6 @@
 """Standard errors, tests and intervals of a regression's coefficients, and its likelihood.
 
-For independent rows they are those of R's lm and glm. For rows in groups or in a time series they
+For independent rows they are those of R's lm and glm. For groups, a time series or counts they
 are cluster-robust (see `numerics.solvers.cluster_robust`). Both are for a model that was fixed in
 advance. They make no allowance for a selection, and so overstate the evidence for selected terms.
 
@@ -24,15 +24,15 @@ from plsformula.numerics.types import Floats
 
 @dataclass(frozen=True, eq=False)
 class Inference:
-    """A fitted regression with k coefficients, of which the first is the intercept.
+    """A fitted regression with k coefficients, of which the first is any intercept.
 
     Attributes
     ----------
     family : Family
-    x : (k - 1, n) array
-        The columns, in their own units.
-    y, eta : (n,) arrays
-        The response, and the fitted linear predictor.
+    x : array
+        The other columns, each of n rows, in their own units.
+    y, eta, offset : (n,) arrays
+        The response, the fitted linear predictor, and the part of that which was not fitted.
     coef : (k,) array
     clusters : Clusters or None
         None if the rows are taken to be independent.
@@ -44,15 +44,16 @@ class Inference:
     x: Floats
     y: Floats
     eta: Floats
+    offset: Floats
     coef: Floats
     clusters: Clusters | None
     is_separated: bool
 
     @cached_property
     def design(self) -> Floats:
-        """Z, (k, n): a constant and the standardised columns."""
+        """Z, (k, n): any constant, and the standardised columns."""
         z = (self.x - self.x.mean(axis=1, keepdims=True)) / self.x.std(axis=1, keepdims=True)
-        return np.vstack([np.ones(len(self.y)), z])
+        return np.vstack([np.ones(len(self.y)), z]) if self.family.has_intercept else z
 
     @cached_property
     def to_original(self) -> Floats:
@@ -60,7 +61,7 @@ class Inference:
         sds = np.append(1, self.x.std(axis=1))
         to_original = np.diag(1 / sds)
         to_original[0, 1:] = -self.x.mean(axis=1) / sds[1:]
-        return to_original
+        return to_original if self.family.has_intercept else to_original[1:, 1:]
 
     @property
     def covariance(self) -> Floats:
@@ -99,6 +100,11 @@ class Inference:
         return self.family.log_likelihood(self.y, self.eta)
 
     @property
+    def dispersion(self) -> float:
+        """Pearson's estimate of how many times the variance of counts exceeds their mean."""
+        return self.family.dispersion(self.y, self.eta, len(self.coef))
+
+    @property
     def aic(self) -> float:
         """Akaike's criterion. As in statsmodels, a residual variance is not counted."""
         return 2 * len(self.coef) - 2 * self.log_likelihood
@@ -111,6 +117,8 @@ class Inference:
     @cached_property
     def _covariance_and_df(self) -> tuple[Floats, Floats]:
         k, n = self.design.shape
+        if k == 0:
+            return np.zeros((0, 0)), np.zeros(0)
         if self.clusters is not None:
             robust = robust_fit(
                 self.family, self.design, self.y, self.eta, self.clusters, self.is_separated
@@ -121,7 +129,7 @@ class Inference:
                 np.outer(has_se, has_se), robust.covariance(self.to_original), np.nan
             ), df
 
-        weighted = self.design * np.sqrt(self.family.working_weights(self.eta))
+        weighted = self.family.weighted_columns(self.design, self.eta)
         root = solve_triangular(np.linalg.qr(weighted.T, mode="r"), self.to_original.T, trans="T")
         if not self.family.is_least_squares:
             return root.T @ root, np.full(k, np.inf)

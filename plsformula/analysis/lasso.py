@@ -9,6 +9,9 @@ Its coefficients are piecewise linear in the penalty lambda, with a *knot* where
 or leaves (Efron, Hastie, Johnstone and Tibshirani, 2004, Annals of Statistics 32, 407-499). To save
 time, a fit follows that path only as far as its own penalty. The rest is computed here, if a plot
 or a table asks for it.
+
+For other families and for the elastic net the path is not piecewise linear, so its "knots" are a
+grid of penalties. Nor is it followed to a penalty of 0, where the coefficients may be infinite.
 """
 
 from functools import cached_property
@@ -16,7 +19,6 @@ from functools import cached_property
 import numpy as np
 
 from plsformula.analysis.run import Run
-from plsformula.methods.glm_lasso import fit_at
 from plsformula.methods.lasso import LassoFit, LassoProcedure
 from plsformula.numerics.solvers.lars import LassoPath, lasso_path
 from plsformula.numerics.types import Floats, reciprocal
@@ -24,18 +26,32 @@ from plsformula.progress import progress_clock
 
 
 class LassoRun(Run[LassoProcedure, LassoFit]):
-    """A least-squares Lasso fitted to a data set, and the path that it lies on."""
+    """A Lasso or elastic net fitted to a data set, and the path that it lies on."""
+
+    @property
+    def is_on_grid(self) -> bool:
+        """Whether the path is known at a grid of penalties, and not at exact knots."""
+        return self.procedure.uses_grid(self.dataset.matrices.family)
 
     @cached_property
     @progress_clock("Following the Lasso's path")
     def whole_path(self) -> LassoPath:
-        """The path down to a penalty of 0."""
+        """The path down to a penalty of 0 or, on a grid, to the smallest that was tried."""
+        if self.is_on_grid:
+            return self._path_on_grid()
         if self.fit.path.is_complete:
             return self.fit.path
         # The sample has the fit's folds, so its cross-products are summed as they were for the fit.
         # Otherwise rounding could make the two paths differ.
         train = self.sample().whole()
         return lasso_path(train.x, train.y[0], train.effective_n)
+
+    def _path_on_grid(self) -> LassoPath:
+        curve = self.fit.curve
+        if curve is None or curve.values[-1] == self.fit.lambda_:
+            return self.fit.path
+        _, path = self.procedure.fit_on_grid_at(self.sample(), float(curve.values[-1]), exact=True)
+        return path
 
     @property
     def fraction(self) -> float:
@@ -72,23 +88,3 @@ class LassoRun(Run[LassoProcedure, LassoFit]):
         entered = np.full(len(self.dataset.columns), np.nan)
         entered[columns] = first_steps + 1
         return {"entered": entered}
-
-
-class GLMLassoRun(LassoRun):
-    """The Lasso of a generalised linear model, such as logistic regression.
-
-    This path is not piecewise linear, so its "knots" are a grid of penalties. Nor is it followed to
-    a penalty of 0, where the coefficients may be infinite.
-    """
-
-    @cached_property
-    @progress_clock("Following the Lasso's path")
-    def whole_path(self) -> LassoPath:
-        """The path down to the smallest penalty that was cross-validated, or else to the fit's."""
-        if self.fit.curve is None:
-            return self.fit.path
-        smallest_penalty = float(self.fit.curve.values[-1])
-        if smallest_penalty == self.fit.lambda_:
-            return self.fit.path
-        _, path = fit_at(self.sample().unreduced, smallest_penalty, exact=True)
-        return path

@@ -20,10 +20,12 @@ import numpy as np
 import pandas as pd
 
 from plsformula.analysis import control_limits
+from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.jackknife import jackknife_test
 from plsformula.analysis.latent import Projection
 from plsformula.analysis.run import AnyRun, Run
 from plsformula.analysis.unusual_rows import RowChecker, RowFlags
+from plsformula.design.matrix.counts import Counts
 from plsformula.design.predictor import NewRows
 from plsformula.errors import DataError, OptionError, check_number
 from plsformula.methods.interval_pls import IntervalSelection
@@ -375,16 +377,20 @@ def choose_components(components: Any, ncomp: int) -> list[int]:
     return chosen
 
 
-def full_pls(run: AnyRun) -> PLSRun:
-    """Return PLS on all of a run's candidates, which describes the predictors for any method."""
+def full_pls(run: AnyRun, drivers: Drivers) -> PLSRun:
+    """Return PLS on all of a run's candidates, which describes the predictors for any method.
+
+    For counts its response is their log rate, as the `drivers` have it.
+    """
     if isinstance(run, PLSRun):
         return run.base
+    dataset = drivers.dataset if isinstance(run.dataset.response, Counts) else run.dataset
     procedure = PLSProcedure()
     return PLSRun(
         name="pls",
         title="PLS",
-        dataset=run.dataset,
+        dataset=dataset,
         inner_folds=run.outer_folds,
         procedure=procedure,
-        fit=procedure.fit(Sample(run.dataset.matrices, run.outer_folds.splitter)),
+        fit=procedure.fit(Sample(dataset.matrices, run.outer_folds.splitter)),
     )

@@ -93,7 +93,9 @@ def profile_table(drivers: Drivers, name: str, response: Hashable) -> pd.DataFra
         log_base = dataset.log_base_of(curve.terms[0]) if name not in dataset.terms else None
         index = pd.Index(values if log_base is None else log_base**values)
     columns = ["mean", "lower", "upper"]
-    return pd.DataFrame(profile_of(curve, values).T, index.rename(name), columns)
+    return pd.DataFrame(
+        dataset.response.as_reported(profile_of(curve, values)).T, index.rename(name), columns
+    )
 
 
 def _term_named(dataset: Dataset, name: str) -> int:

@@ -9,7 +9,7 @@ reported, and not their bound on the number of false selections.
 
 `permutation_q2` tests the null hypothesis that the predictors carry no information on the response.
 Its statistic is Q2 = 1 - (cross-validated loss) / (the null model's loss). That is 1 - PRESS / SST
-for least squares, and a cross-validated McFadden's R2 for classes. With B permuted responses, the
+for least squares, and a cross-validated McFadden's R2 otherwise. With B permuted responses, the
 p-value counts the real response as one more (Phipson and Smyth, 2010):
 
     p = (1 + the number of permutations whose Q2 is at least the real one) / (1 + B).
@@ -194,7 +194,7 @@ class Resampler:
         family = self.matrices.family
         if family.is_least_squares:
             return errors["q2"]
-        return 1 - errors["log_loss"] / family.null_log_loss(held_out[name].observed)
+        return 1 - errors[family.criterion[0]] / sample.matrices.null_loss(held_out[name].rows)
 
     def _permuted_data(self, seed: int) -> tuple[Matrices, Ints | None]:
         """Break the response's link to the predictors, but keep its link to any covariates.
@@ -214,7 +214,7 @@ class Resampler:
             y += data.y - residuals
             return replace(data, y=y), source_rows
 
-        y, source_rows = permuted(self.structure, data.y, seed)
+        y, source_rows = permuted(self.structure, data.y, seed, data.sets)
         if data.covariates is None or source_rows is None:
             return replace(data, y=y), source_rows
 

@@ -10,7 +10,7 @@ as in Draper and Smith, "Applied Regression Analysis". For a generalised linear 
 likelihood-ratio statistic, which is the change in deviance and is read as chi-squared on d degrees
 of freedom, as in McCullagh and Nelder, "Generalized Linear Models".
 
-For rows in groups or in a time series, each step's test is instead the cluster-robust one in the
+For groups, a time series or counts, each step's test is instead the cluster-robust one in the
 larger model. `inference` has the final model's standard errors, which make no allowance for the
 selection.
 """
@@ -27,6 +27,7 @@ from plsformula.analysis.run import Run
 from plsformula.methods.sample import Sample
 from plsformula.methods.stepwise import StepwiseFit, StepwiseProcedure
 from plsformula.methods.stepwise_clusters import clusters_of
+from plsformula.numerics.arrays.matching import deviation_shares
 from plsformula.numerics.solvers.cluster_robust import Clusters
 from plsformula.numerics.solvers.glm_stepwise import GLMStepwisePath
 from plsformula.numerics.solvers.stepwise import StepwisePath
@@ -38,8 +39,8 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
 
     @cached_property
     def clusters(self) -> Clusters | None:
-        """The groups or blocks of time that the tests allow for, if there are any."""
-        return clusters_of(self.dataset.structure)
+        """The groups, blocks of time or single rows by which the tests are robust, if they are."""
+        return clusters_of(self.dataset.matrices, self.dataset.structure)
 
     @property
     def has_robust_search(self) -> bool:
@@ -131,25 +132,40 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
 
     @cached_property
     def inference(self) -> Inference:
-        """The final model: the intercept, and then the `fitted_columns`."""
+        """The final model: any intercept, and then the `fitted_columns`."""
         path = self.fit.path
         columns = self.fitted_columns
         data = self.dataset.with_covariate_columns.matrices
         linear = self.fit.linear.with_covariate_columns()
-        return Inference(
+        inference = Inference(
             family=data.family,
             x=data.complete.x[columns],
             y=data.y[0],
             eta=self.predictions.scores[0],
+            offset=self.dataset.matrices.offset,
             coef=np.append(linear.intercept, linear.coef[0, columns]),
             clusters=self.clusters,
             is_separated=isinstance(path, GLMStepwisePath) and path.model.fit.separated,
         )
+        conditional = data.conditional_family(np.arange(data.n))
+        if conditional is None:
+            return inference
+        deviations = inference.x * deviation_shares(conditional.sets)
+        coef = inference.coef[1:]
+        return replace(
+            inference, family=conditional, x=deviations, eta=coef @ deviations, coef=coef
+        )
+
+    @property
+    def n_intercepts(self) -> int:
+        """The number of intercepts among the `inference`'s coefficients: 1 or 0."""
+        return int(self.inference.family.has_intercept)
 
     @property
     def coefficient_names(self) -> pd.Index:
         """The names of the `inference`'s coefficients."""
-        return self.predictor.params.index[np.append(0, 1 + self.fitted_columns)]
+        positions = np.append(np.arange(self.n_intercepts), 1 + self.fitted_columns)
+        return self.predictor.params.index[positions]
 
     @property
     def is_optimistic(self) -> Bools:
@@ -157,7 +173,7 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
         terms = self.dataset.matrices.terms
         was_chosen = ~self.procedure.forced(terms)[terms.term_of_column[self.fit.path.columns]]
         n_covariates = len(self.fitted_columns) - len(was_chosen)
-        return np.pad(was_chosen, (1, n_covariates))
+        return np.pad(was_chosen, (self.n_intercepts, n_covariates))
 
     @property
     def aliased_columns(self) -> Ints:
@@ -166,6 +182,8 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
         is_required = np.ones(len(terms), dtype=bool)
         is_required[: len(self.dataset.terms)] = self.procedure.forced(self.dataset.matrices.terms)
         required = np.flatnonzero(is_required[terms.term_of_column] & ~terms.is_reference_level)
+        if self.dataset.matrices.has_offset:
+            required = required[:-1]
         return np.setdiff1d(required, self.fitted_columns)
 
     @property
@@ -181,13 +199,13 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
         }
 
     def _by_candidate(self, values: Floats) -> Floats:
-        """Turn a value for each column of the design (1 + k,) into one for each candidate (p,).
+        """Turn a value for each of the coefficients into one for each candidate (p,).
 
         The constant and the covariates are dropped, and a candidate that was not fitted gets NaN.
         """
         selected = self.fit.path.columns
         by_candidate = np.full(len(self.dataset.columns), np.nan)
-        by_candidate[selected] = values[1 : 1 + len(selected)]
+        by_candidate[selected] = values[self.n_intercepts :][: len(selected)]
         return by_candidate
 
 
@@ -234,7 +252,7 @@ class GLMStepwiseRun(StepwiseRun):
         """Wald's p-values or, for independent rows, any candidate's likelihood-ratio test."""
         p = self.inference.p
         if self.clusters is None:
-            for position, column in enumerate(self.path.columns.tolist(), start=1):
+            for position, column in enumerate(self.path.columns.tolist(), self.n_intercepts):
                 if not self.has_wald_tests[column]:
                     p[position] = chdtrc(1, self.path.model.likelihood_ratio(column))
         return p

@@ -49,16 +49,15 @@ def univariate(dataset: Dataset, test: str) -> pd.DataFrame:
     """Return the table that `Model.univariate` describes, with a row for each term."""
     check_choice("test", test, ("auto", "student", "rank"))
     response = dataset.response
-    tables = [
-        _table(dataset, dataset.matrices.y[columns], test) for columns in response.variable_slices
-    ]
+    y = dataset.matrices.y / np.exp(dataset.matrices.offset)  # Counts become rates.
+    tables = [_table(dataset, y[columns], test) for columns in response.variable_slices]
     return response.join_by_variable(tables)
 
 
 def _table(dataset: Dataset, y: Floats, test: str) -> pd.DataFrame:
     """Test every term against one response y (q, n). More than two classes take several columns."""
     data = dataset.matrices
-    covariates = np.empty((0, data.n)) if data.covariates is None else data.covariates
+    covariates = np.empty((0, data.n)) if data.free_covariates is None else data.free_covariates
     n_terms = len(data.terms)
     n_rows = np.zeros(n_terms, dtype=np.int64)
     correlation = np.full(n_terms, np.nan)

@@ -25,6 +25,7 @@ from plsformula.cli.options import (
     seed_option,
     with_reading_options,
 )
+from plsformula.design.declared import FAMILIES
 from plsformula.design.table import missing_values
 from plsformula.errors import InputError, OptionError, PredictionWarning, errors_prefixed_with
 from plsformula.files.cells.options import ReadingOptions
@@ -139,6 +140,16 @@ def main() -> None:
 )
 @click.option(
     "--adjust", metavar="COLUMN", multiple=True, help="A covariate to allow for. Repeat it."
+)
+@click.option(
+    "--matched/--no-matched",
+    default=None,
+    help="Whether the --groups are matched sets of classes.  [default: if they look so]",
+)
+@click.option(
+    "--family",
+    type=click.Choice(FAMILIES, case_sensitive=False),
+    help="The response's distribution. Give poisson for counts.  [default: numbers or classes]",
 )
 @click.option(
     "--positive",

@@ -47,6 +47,8 @@ class FitArguments:
     formula: str
     where: str | None
     adjust: Sequence[str]
+    family: str | None
+    matched: bool | None
     positive: str | None
     groups: str | None
     time: str | None
@@ -206,6 +208,8 @@ def _build_model(arguments: FitArguments, training: Table) -> VariableSelection:
         training.frame,
         missing=arguments.missing,
         adjust=arguments.adjust,
+        matched=arguments.matched,
+        family=arguments.family,
         positive=arguments.positive,
         groups=groups,
         time=time,

@@ -15,8 +15,12 @@ import pandas as pd
 from plsformula.design import structure
 from plsformula.design.dataset import Dataset
 from plsformula.design.declared import Declared
+from plsformula.design.formula.expression import Expression
+from plsformula.design.formula.offset import offset_among, without_offsets
 from plsformula.design.formula.parser import Formula, columns_of, parse
+from plsformula.design.formula.placeholders import placeholder
 from plsformula.design.formula.term_algebra import Term
+from plsformula.design.matched_sets import within_any_sets
 from plsformula.design.matrix import covariates
 from plsformula.design.matrix.lagging import check_room_for_embargo
 from plsformula.design.stages.encoding import (
@@ -47,7 +51,7 @@ from plsformula.design.table.source import (
     as_frame,
     to_pandas,
 )
-from plsformula.errors import DataError, OptionError, check_choice
+from plsformula.errors import DataError, FormulaError, OptionError, check_choice
 from plsformula.numerics.arrays.matrices import Matrices
 from plsformula.numerics.types import Ints
 from plsformula.progress import progress_clock
@@ -83,7 +87,7 @@ def from_formula(
     missing : str
         What to do about missing values. See ``design.table.missing_values``.
     declared : Declared
-        The user's ``groups``, ``time`` and ``positive``.
+        What the user said of the rows and the response, such as ``groups``.
     adjust : str, list of str or None
         The covariates: terms that are in every model, and are not candidates for selection.
     """
@@ -91,6 +95,9 @@ def from_formula(
     covariate_terms = covariates.parse_adjust(adjust, table, namespace)
     not_in_dot = declared.named_columns(table) + columns_of(covariate_terms)
     formula = parse(text, table, namespace, not_in_dot)
+    if offset := offset_among(formula.terms):
+        not_in_dot += columns_of([offset])
+        formula = parse(text, table, namespace, not_in_dot)
     counters = find_counters(table)
     other_results = _other_lab_results(table, formula)
     if counters or other_results:
@@ -133,6 +140,9 @@ def _build(
 ) -> Dataset:
     """Run the stages. Their order decides which error is raised for a table with several faults."""
     check_choice("missing", missing, missing_values.CHOICES)
+    formula = _with_offset_apart(formula, declared)
+    if declared.family == "binomial":
+        formula = _with_response_as_classes(formula, table)
 
     # 1. Take the subset, and add any lags and preprocessed spectra as columns.
     working = prepare_table(formula, table, namespace, subset, declared, missing)
@@ -144,9 +154,7 @@ def _build(
 
     # 3. Encode the response, and use it to recognise the columns that only label the rows.
     has_response = rows_with_response(working, survey, missing)
-    response = encode_response(
-        working, kinds, working.eligible_rows[has_response], declared.positive
-    )
+    response = encode_response(working, kinds, working.eligible_rows[has_response], declared)
     warnings = missingness_warnings(survey, response, has_response)
     if declared.groups is None:
         screened = exclude_label_terms(working, screened, response.rows, response.y)
@@ -154,7 +162,7 @@ def _build(
     # 4. Drop rows for missing predictors, and redo whatever was learnt from those rows.
     used = choose_rows(working, survey, screened.terms, response, has_response, missing)
     if not np.array_equal(used.rows, response.rows):
-        response = encode_response(working, kinds, used.rows, declared.positive)
+        response = encode_response(working, kinds, used.rows, declared)
     groups = declared.group_label(table, working.source_rows[used.rows])
     working = refit_preprocessing(working, used.rows)
 
@@ -167,7 +175,7 @@ def _build(
     dependence = _find_dependence(working, kinds, response, predictors, covariate_terms, groups)
     check_room_for_embargo(dependence, working.derived)
 
-    return _dataset(
+    dataset = _dataset(
         working=working,
         screened=screened,
         used=used,
@@ -177,6 +185,38 @@ def _build(
         dependence=dependence,
         warnings=warnings,
     )
+
+    # 7. If the groups are matched sets, compare each row with the others of its set.
+    return within_any_sets(dataset, groups, declared.matched)
+
+
+def _with_offset_apart(formula: Formula, declared: Declared) -> Formula:
+    """Move any offset out of the formula's terms and covariates, into its own field."""
+    offset = offset_among(formula.terms + formula.covariates)
+    if offset is None:
+        return formula
+    if declared.family != "poisson":
+        raise FormulaError(
+            "An offset needs family='poisson'. For a numeric response, subtract it from the "
+            "response, as in 'y - w ~ a'."
+        )
+    terms = without_offsets(formula.terms)
+    if offset_among(formula.covariates):  # As for any covariate, its column is no candidate.
+        terms = covariates.candidate_terms(terms, [offset], formula.responses)
+    return replace(
+        formula, terms=terms, covariates=without_offsets(formula.covariates), offset=offset
+    )
+
+
+def _with_response_as_classes(formula: Formula, table: SourceTable) -> Formula:
+    """Take a response that is one column of numbers, such as 0 and 1, as if written factor(y)."""
+    name = formula.responses[0][0]
+    if len(formula.responses) > 1 or not isinstance(name, str) or name not in table.positions:
+        return formula
+    if table.column(name).dtype.kind not in "fiu":
+        return formula
+    as_factor = Expression(f"factor({placeholder(0)})", columns=(name,), label=name)
+    return replace(formula, responses=[(as_factor,)])
 
 
 def _other_lab_results(table: SourceTable, formula: Formula) -> list[str]:
@@ -367,6 +407,7 @@ def _matrices(
         fold_preprocessing=fold_preprocessing,
         covariates=covariate_terms.values if covariate_terms else None,
         family=response.description.family,
+        has_offset=working.formula.offset is not None,
     )
 
 

@@ -21,6 +21,7 @@ from plsformula.design.formula.column_sets import preprocessed_name_formatter
 from plsformula.design.formula.derived import DerivedColumns
 from plsformula.design.formula.parser import columns_of
 from plsformula.design.formula.term_algebra import Variable
+from plsformula.design.matrix.counts import LogRate
 from plsformula.design.matrix.design import Design
 from plsformula.design.matrix.lagging import LagRecord
 from plsformula.design.matrix.neighbours import SpectralAxis, find_spectral_axis
@@ -102,6 +103,10 @@ class Dataset:
         The formula's text, or None for a model that was built from arrays.
     exog_labels : list or None
         The column labels of ``exog``, for a model that was built from arrays.
+    set_column : str or None
+        The column that labels matched sets, if the `matrices` hold differences within those.
+    measured_matrices : Matrices or None
+        The arrays as they were before that.
     """
 
     matrices: Matrices
@@ -130,6 +135,19 @@ class Dataset:
     transform_training_values: dict[str, list[pd.Series]]
     formula: str | None = None
     exog_labels: list[Hashable] | None = None
+    set_column: str | None = None
+    measured_matrices: Matrices | None = None
+
+    @cached_property
+    def _without_sets(self) -> "Dataset":
+        assert self.measured_matrices is not None
+        matrices = self.measured_matrices
+        return replace(self, matrices=matrices, set_column=None, measured_matrices=None)
+
+    @property
+    def as_measured(self) -> "Dataset":
+        """The dataset with the table's own values, where this one has differences within sets."""
+        return self if self.measured_matrices is None else self._without_sets
 
     @property
     def groups(self) -> Ints | None:
@@ -217,7 +235,20 @@ class Dataset:
     @property
     def baseline_description(self) -> str:
         """The words for the model with no candidates, which any selection must improve on."""
-        return "the covariates alone" if self.covariates else "the mean alone"
+        return f"{self.always_in_description} alone" if self.covariates else "the mean alone"
+
+    @property
+    def always_in_description(self) -> str:
+        """The words for what is in every model, if anything is."""
+        return "the exposure" if self.matrices.free_covariates is None else "the covariates"
+
+    def with_rate_as_response(self, matrices: Matrices) -> "Dataset":
+        """Return a copy of a dataset of counts that has the `matrices` of their log rate."""
+        covariates = self.covariates
+        if covariates is not None and self.matrices.has_offset:
+            covariates = covariates.without_last_term() if len(covariates.terms) > 1 else None
+        response = LogRate.of(self.response, self.matrices.has_offset)
+        return replace(self, matrices=matrices, covariates=covariates, response=response)
 
     @cached_property
     def with_covariate_columns(self) -> "Dataset":
@@ -235,7 +266,7 @@ class Dataset:
     @cached_property
     def axis(self) -> SpectralAxis | None:
         """The columns' positions along a spectrum, such as wavelengths, if they seem to be one."""
-        return find_spectral_axis(self.design, self.derived, self.matrices.x)
+        return find_spectral_axis(self.design, self.derived, self.as_measured.matrices.x)
 
     @property
     def has_spectrum(self) -> bool:
@@ -331,7 +362,9 @@ class Dataset:
         if name in self.plot_columns:
             return self.plot_columns[name]
         names = (str(column).strip() for column in (*self.columns, *self.response.names))
-        model_columns = dict(zip(names, [*self.matrices.x, *self.matrices.y], strict=True))
+        model_columns = dict(
+            zip(names, [*self.as_measured.matrices.x, *self.matrices.y], strict=True)
+        )
         if name not in model_columns:
             suggestion = suggest_closest(name, [*self.plot_columns, *model_columns])
             raise OptionError(

@@ -16,14 +16,17 @@ from plsformula.design.table import cells
 from plsformula.design.table.per_row import label_codes, per_row
 from plsformula.design.table.source import SourceTable, to_pandas
 from plsformula.design.time.history import History
-from plsformula.errors import OptionError
+from plsformula.errors import OptionError, check_choice
 from plsformula.numerics.types import Ints
 from plsformula.structure.candidates import Label
+
+#: The distributions that a user may give the response.
+FAMILIES = ("gaussian", "binomial", "poisson")
 
 
 @dataclass(frozen=True, eq=False)
 class Declared:
-    """The arguments ``groups``, ``time`` and ``positive``, as the user gave them.
+    """The arguments that describe the rows and the response, as the user gave them.
 
     Attributes
     ----------
@@ -36,13 +39,26 @@ class Declared:
         is to be searched for.
     positive : label or None
         Of a response's two classes, the one that is coded 1. None means the one that sorts last.
+    family : str or None
+        One of `FAMILIES`. None means that it follows from the response: numbers, or classes.
+    matched : bool or None
+        Whether the groups are matched sets. None means that it follows from their mix of classes.
     """
 
     groups: Any = None
     time: Any = None
     positive: Any = None
+    family: Any = None
+    matched: bool | None = None
 
     def __post_init__(self) -> None:
+        if self.matched is not None:
+            check_choice("matched", self.matched, (True, False))
+        if self.family not in (None, *FAMILIES):
+            raise OptionError(
+                f"family={self.family!r} is not allowed. Give 'gaussian', 'binomial' or 'poisson', "
+                "which allows for overdispersion."
+            )
         # NumPy's booleans become Python's, because the flags are compared with `is`.
         for argument in ("groups", "time"):
             value = getattr(self, argument)

@@ -5,6 +5,7 @@
 1. It adds the preprocessed spectra and the lags that the model uses. A model that was adapted to a
    second instrument first standardises the raw spectra.
 2. It evaluates the selected terms of the formula, to give the model's columns.
+   For matched sets, it takes their differences within each set.
 3. It imputes missing values from correlated columns, called their *donors* (see
    `plsformula.numerics.arrays.imputation`).
 
@@ -25,6 +26,7 @@ import pandas as pd
 
 from plsformula.design.formula.derived import DerivedColumns
 from plsformula.design.formula.parser import columns_of
+from plsformula.design.matched_sets import sets_of_new_rows
 from plsformula.design.matrix.design import Design
 from plsformula.design.matrix.response import Response
 from plsformula.design.table import cells
@@ -36,6 +38,8 @@ from plsformula.design.transfer import Transfer
 from plsformula.errors import DataError, InputError
 from plsformula.numerics.arrays.imputation import Imputer
 from plsformula.numerics.arrays.linear_model import LinearModel
+from plsformula.numerics.arrays.matching import within_set_differences
+from plsformula.numerics.families.base import Family
 from plsformula.numerics.families.predictions import Predictions
 from plsformula.numerics.link import Link
 from plsformula.numerics.types import Bools, Floats, Ints
@@ -85,6 +89,11 @@ class NewRows:
         """The model's columns (k, m), with NaN in place of any value that was imputed."""
         return np.where(self.missing, np.nan, self.x)
 
+    def added_variance(self, family: Family, predicted: Floats) -> Floats:
+        """Return the variance (q, m) that imputation adds to the `predicted` responses."""
+        # This is the delta method. With a canonical link, the mean's slope is the variance.
+        return self.imputation_variance * family.variance(predicted) ** 2
+
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
@@ -117,6 +126,8 @@ class Predictor:
         that have them are judged by them all, since a few channels cannot show another instrument.
     transfer : Transfer or None
         What standardises the raw spectra, if the model was adapted to a second instrument.
+    set_column : str or None
+        The column that labels matched sets, if the model compares the rows within those.
     """
 
     design: Design
@@ -131,6 +142,7 @@ class Predictor:
     duration_columns: Sequence[str] = ()
     monitored: Bools | None = None
     transfer: Transfer | None = None
+    set_column: str | None = None
 
     # The model, and what it needs from a table.
 
@@ -178,6 +190,8 @@ class Predictor:
     def inputs(self, wanted: Bools) -> list[str]:
         """List the columns that a table must have to give the terms in the mask `wanted`."""
         names = self.derived.source_columns(self.design.source_columns(wanted))
+        if self.set_column is not None and names:
+            names = [*names, self.set_column]
         if self.transfer is None:
             return names
         return list(dict.fromkeys([*self.transfer.channels, *names]))
@@ -253,6 +267,11 @@ class Predictor:
         undefined = source.undefined_rows or {}
         source.undefined_rows = None
         table.undefined_rows = None
+        if self.set_column is not None and len(x):
+            sets = sets_of_new_rows(source, self.set_column)
+            x = within_set_differences(x, sets)
+            lone_rows = np.flatnonzero(np.bincount(sets)[sets] == 1).tolist()
+            undefined |= dict.fromkeys(lone_rows, "it is the only row of its matched set")
 
         missing = np.isnan(x)
         imputation_variance = self._impute_in_place(x, missing, table, history, lacks_history)
@@ -406,6 +425,15 @@ class Predictor:
 
         The model does not require these terms, so one that is absent or invalid stays NaN too.
         """
+        if self.set_column is None:
+            return self._read_optional_as_measured(wanted, table, rows, history)
+        sets = sets_of_new_rows(table, self.set_column)
+        values = self._read_optional_as_measured(wanted, table, np.arange(len(sets)), history)
+        return within_set_differences(values, sets)[:, rows]
+
+    def _read_optional_as_measured(
+        self, wanted: Bools, table: SourceTable, rows: Ints, history: History | None
+    ) -> Floats:
         if self.derived:
             table = self._derived_columns_for(wanted).add_where_possible(table, history)
 

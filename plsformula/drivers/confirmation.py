@@ -62,6 +62,17 @@ class Confirmation(ABC):
             self._x[column] = Curve(posterior, [term]).contribution
         self._y = table.y[rows]
         self._covariates = None if table.covariates is None else table.covariates[:, rows]
+        if table.precisions is not None:
+            self._weigh_rows(np.sqrt(table.precisions[rows]))
+
+    def _weigh_rows(self, weights: Floats) -> None:
+        """Turn a weighted regression into an ordinary one. Its intercept becomes a covariate."""
+        always_in = np.ones((1, len(weights)))
+        if self._covariates is not None:
+            always_in = np.vstack([always_in, self._covariates])
+        self._covariates = always_in * weights
+        self._x = self._x * weights
+        self._y = self._y * weights
 
     @staticmethod
     def of(posterior: Posterior) -> "Confirmation":

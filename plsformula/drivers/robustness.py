@@ -8,6 +8,7 @@
   residual counts for more than 3 standard deviations.
 - s follows the fitted value, is larger where a driver was imputed and, in a series, follows the
   restlessness of the columns and of the neighbouring residuals.
+- Counts have skewed errors of a known size. They get those weights, and none is a fault.
 """
 
 from functools import cached_property
@@ -55,7 +56,7 @@ class Robustness:
         """
         table = self._table
         y = table.y
-        if not self._screen:
+        if not self._screen or table.precisions is not None:
             return np.zeros(table.n, dtype=bool), y
         trusted = trusted & ~table.far_responses
         residuals = y - fitted
@@ -114,6 +115,9 @@ class Robustness:
         m = table.layout.m
         present = errors.present
         weights = np.ones(m)
+        if table.precisions is not None:
+            weights = np.sqrt(errors.means(table.precisions[None])[0])
+            return np.asarray(weights / np.median(weights[present]))
         if not table.is_continuous or table.design_points is not None:
             return weights
         constant, residuals = errors.whiten(np.array([np.ones(table.n), y - fitted]))[:, :m]

@@ -71,6 +71,8 @@ class TrainingTable:
         candidate explains them.
     other_state : int array
         The positions in the user's table of the rows that were left out.
+    precisions : (n,) float array or None
+        For the working response of counts, the rows' known weights.
     """
 
     positions: Ints
@@ -84,6 +86,7 @@ class TrainingTable:
     recorded: dict[int, Floats]
     far_responses: Bools
     other_state: Ints
+    precisions: Floats | None = None
 
     @classmethod
     def of(cls, sample: Sample, response: int = 0, screen: bool = True) -> "TrainingTable":
@@ -96,7 +99,7 @@ class TrainingTable:
         x = sample.prepared.x.take(rows, axis=1)
 
         is_other_state = is_far_response = np.zeros(len(rows), dtype=bool)
-        if screen:
+        if screen and data.precisions is None:  # A count's working response is often far out.
             is_other_state, is_far_response = screening.other_states(
                 x, data.y[response, rows], data.covariates_of(rows)
             )
@@ -131,6 +134,7 @@ class TrainingTable:
             recorded={j: np.where(doubtful[j], values, x[j]) for j, values in recorded.items()},
             far_responses=is_far_response[~is_other_state],
             other_state=other_state,
+            precisions=None if data.precisions is None else data.precisions[rows],
         )
 
     @property
@@ -141,6 +145,8 @@ class TrainingTable:
     @cached_property
     def is_continuous(self) -> bool:
         """Whether no value of the response is shared by many observations. Three may share one."""
+        if self.precisions is not None:
+            return False  # It stands for counts.
         y = self.y[~self.far_responses]
         largest_tie = np.unique(y, return_counts=True)[1].max()
         most_tied = max(_MAX_TIED_SHARE * len(y), 3 * self.n / self.layout.m)

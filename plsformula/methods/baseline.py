@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from plsformula.methods import glm_lasso
+from plsformula.methods import lasso_grid
 from plsformula.methods.base import Fit
 from plsformula.methods.sample import Sample
 
@@ -29,5 +29,5 @@ class Baseline:
             linear = sample.whole().linear(no_columns, np.zeros((len(data.y), 0)))
             return Fit(linear, no_terms, curve=None, chosen=0)
         # The Lasso with an infinite penalty fits just the intercept and the covariates.
-        linear, _ = glm_lasso.fit_at(sample.unreduced, np.inf)
+        linear, _ = lasso_grid.fit_at(sample.unreduced, np.inf)
         return Fit(linear, no_terms, curve=None, chosen=0, link=sample.link())

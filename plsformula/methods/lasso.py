@@ -6,7 +6,8 @@ On centred columns of unit length it minimises
 
 The solutions for all lambda come from least angle regression (``numerics/solvers/lars.py``). A
 point on that path is chosen by its penalty lambda or, as in R's lars, by its fraction: sum |b|
-over that sum at the path's end. Families other than least squares are in `glm_lasso`.
+over that sum at the path's end. Other families are in `lasso_grid`, and the elastic net, whose
+penalty is partly that of ridge regression, is there and in `elastic_net`.
 """
 
 from dataclasses import dataclass, replace
@@ -14,12 +15,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from plsformula.errors import OptionError, check_choice, check_number
-from plsformula.methods import glm_lasso
+from plsformula.methods import elastic_net, lasso_grid
 from plsformula.methods.base import Fit
 from plsformula.methods.sample import FEW_FOLDS, Sample
 from plsformula.methods.stopping import can_stop
 from plsformula.methods.tuning import RULES, TuningCurve, penalty_scale
+from plsformula.numerics.arrays.linear_model import LinearModel
 from plsformula.numerics.arrays.scaling import Fold, ScaledData
+from plsformula.numerics.families.base import Family
 from plsformula.numerics.solvers.lars import LassoPath, LassoTracer, lasso_path
 from plsformula.numerics.types import Floats
 
@@ -67,10 +70,12 @@ class LassoProcedure:
     lambda_: float | None = None
     tune: str = "lambda"
     rule: str = "min"
+    l1_ratio: float = 1.0
 
     def __post_init__(self) -> None:
         check_number("fraction", self.fraction, 0, 1, optional=True)
         check_number("lambda_", self.lambda_, 0, optional=True)
+        check_number("l1_ratio", self.l1_ratio, 0, 1, above=True)
         check_choice("tune", self.tune, ("lambda", "fraction"))
         check_choice("rule", self.rule, RULES)
         if self.fraction is not None and self.lambda_ is not None:
@@ -88,27 +93,43 @@ class LassoProcedure:
 
     def fit(self, sample: Sample) -> LassoFit:
         """Tune and fit on the sample."""
-        if not sample.matrices.family.is_least_squares:
-            return self._fit_likelihood(sample.unreduced)
+        if self.uses_grid(sample.matrices.family):
+            return self._fit_on_grid(sample)
         if self.by_fraction:
             return self._fit_fraction(sample)
         return self._fit_penalty(sample)
 
-    def _fit_likelihood(self, sample: Sample) -> LassoFit:
+    def uses_grid(self, family: Family) -> bool:
+        """Tell whether the path is computed at a grid of penalties, and not at exact knots."""
+        has_ridge = self.l1_ratio < 1 and self.lambda_ != 0
+        return has_ridge or not family.is_least_squares
+
+    def fit_on_grid_at(
+        self, sample: Sample, lambda_: float, exact: bool = False
+    ) -> tuple[LinearModel, LassoPath]:
+        """Fit at one penalty. See `lasso_grid.fit_at`."""
+        if sample.matrices.family.is_least_squares:
+            return elastic_net.fit_at(sample, lambda_, self.l1_ratio)
+        return lasso_grid.fit_at(sample.unreduced, lambda_, self.l1_ratio, exact)
+
+    def _fit_on_grid(self, sample: Sample) -> LassoFit:
         if self.by_fraction:
             raise OptionError(
-                "For classes the Lasso's path has no end, so there is no fraction of it. "
-                "Give lambda_, or leave the penalty to cross-validation."
+                "For classes, counts and the elastic net the path has no end, so there is no "
+                "fraction of it. Give lambda_, or leave the penalty to cross-validation."
             )
         curve = None
         chosen = 0
         lambda_ = self.lambda_
         if lambda_ is None or sample.splitter is not None:
-            curve = glm_lasso.cross_validate(sample, lambda_)
+            if sample.matrices.family.is_least_squares:
+                curve = elastic_net.cross_validate(sample, lambda_, self.l1_ratio)
+            else:
+                curve = lasso_grid.cross_validate(sample.unreduced, lambda_, self.l1_ratio)
             chosen = curve.choose(self.rule)
             lambda_ = float(curve.values[chosen])
 
-        linear, path = glm_lasso.fit_at(sample, float(lambda_))
+        linear, path = self.fit_on_grid_at(sample, float(lambda_))
         return LassoFit(
             linear=linear,
             support=sample.matrices.terms.touched(np.flatnonzero(linear.coef.any(axis=0))),

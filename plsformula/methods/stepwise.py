@@ -11,7 +11,9 @@ Bonferroni level, and are tried only as far as `can_stop` allows.
 
 Those tests are for independent rows. A tuned level promises no error rate, and the folds allow for
 any groups or time order, so they still serve to order the models. But a level that the user states
-does promise one. With dependent rows it gets the tests of ``numerics/solvers/robust_stepwise.py``.
+does promise one. With dependent rows or counts it gets the tests of
+``numerics/solvers/robust_stepwise.py``. Matched sets with one case each get conditional logistic
+regression instead, whatever the level.
 """
 
 import math
@@ -28,6 +30,7 @@ from plsformula.methods.sample import Sample
 from plsformula.methods.stepwise_clusters import as_least_squares, clusters_of, response_sd
 from plsformula.methods.stopping import can_stop
 from plsformula.methods.tuning import RULES, LikelihoodCurve, TuningCurve, cross_validate_likelihood
+from plsformula.numerics.arrays.matching import deviation_shares
 from plsformula.numerics.arrays.scaling import Fold, RowwiseFold, ScaledData
 from plsformula.numerics.arrays.terms import Terms
 from plsformula.numerics.kernels.stepwise import StepwiseRules
@@ -35,7 +38,7 @@ from plsformula.numerics.solvers.cluster_robust import Clusters
 from plsformula.numerics.solvers.glm_stepwise import GLMStepwisePath, GLMStepwiseSearch
 from plsformula.numerics.solvers.robust_stepwise import RobustStepwiseSearch
 from plsformula.numerics.solvers.stepwise import StepwisePath, StepwiseSearch
-from plsformula.numerics.types import Bools, Floats
+from plsformula.numerics.types import Bools, Floats, Ints
 
 #: The levels of Chong and Jun (2005).
 PAPER_LEVELS = (0.05, 0.10, 0.15, 0.20)
@@ -149,16 +152,17 @@ class StepwiseProcedure:
         data = sample.matrices
         # The solver's tolerances are for a response of size 1, so a numeric one is standardised.
         y = train.y[0] / response_sd(train) if data.family.is_least_squares else train.observed[0]
+        family = train.own_family(data.family)
         return RobustStepwiseSearch(
-            data.family, train.x, y, train.covariates, data.terms, self.forced(data.terms), clusters
+            family, train.x, y, train.covariates, data.terms, self.forced(data.terms), clusters
         )
 
     def _search_clusters(self, sample: Sample, fold: int | None) -> Clusters | None:
         """Return any clusters that the tests allow for, in a `fold`'s training rows or in all."""
-        clusters = clusters_of(sample.structure) if self.has_stated_level else None
+        clusters = clusters_of(sample.matrices, sample.structure) if self.has_stated_level else None
         if clusters is None:
             return None
-        return clusters.take(sample.rows if fold is None else sample.splits.train(fold))
+        return clusters.take(_training_rows(sample, fold))
 
     def _fit_least_squares(self, sample: Sample, levels: Sequence[float]) -> StepwiseFit:
         curve, chosen = self._tune(sample, levels, self._least_squares_curve)
@@ -291,11 +295,18 @@ class StepwiseProcedure:
         clusters = self._search_clusters(sample, fold)
         if clusters is not None:
             return self.robust_search(sample, train, clusters)
+        family = train.own_family(data.family)
+        x = train.x
+        covariates = train.covariates
+        if conditional := data.conditional_family(_training_rows(sample, fold)):
+            family = conditional
+            x = x * deviation_shares(conditional.sets)
+            covariates = covariates * deviation_shares(conditional.sets)
         return GLMStepwiseSearch(
-            family=data.family,
-            x=train.x,
+            family=family,
+            x=x,
             y=train.observed[0],
-            covariates=train.covariates,
+            covariates=covariates,
             terms=data.terms,
             forced=self.forced(data.terms),
         )
@@ -317,6 +328,11 @@ class StepwiseProcedure:
                 f"{cause} starts from {size} columns, which needs {needed} rows, but a "
                 f"training set has {train.n}. {remedy}."
             )
+
+
+def _training_rows(sample: Sample, fold: int | None) -> Ints:
+    """Return the training rows of a `fold`, or all the sample's."""
+    return sample.rows if fold is None else sample.splits.train(fold)
 
 
 def search_with_covariates(

@@ -7,6 +7,8 @@ into the form of an ordinary one.
 import numpy as np
 
 from plsformula.numerics.arrays.grouping import renumbered
+from plsformula.numerics.arrays.matching import single_class
+from plsformula.numerics.arrays.matrices import Matrices
 from plsformula.numerics.arrays.scaling import ScaledData
 from plsformula.numerics.kernels.stepwise import Steps
 from plsformula.numerics.solvers.cluster_robust import MIN_CLUSTERS, Clusters
@@ -15,8 +17,22 @@ from plsformula.numerics.solvers.stepwise import StepwisePath
 from plsformula.structure.result import STANDARD_ERROR_BLOCKS, Structure
 
 
-def clusters_of(structure: Structure | None) -> Clusters | None:
-    """Return the clusters that tests allow for: groups, or blocks of a time series."""
+def clusters_of(data: Matrices, structure: Structure | None) -> Clusters | None:
+    """Return the clusters that tests allow for: groups, blocks of a time series, or single rows.
+
+    With a cluster for each row, the tests assume nothing about any row's variance, as counts need.
+    A conditional likelihood needs no clusters.
+    """
+    if data.sets is not None and single_class(data.y, data.sets) is not None:
+        return None
+    clusters = _dependent_clusters(structure)
+    if clusters is None and data.family.may_be_overdispersed:
+        return Clusters(np.arange(data.n))
+    return clusters
+
+
+def _dependent_clusters(structure: Structure | None) -> Clusters | None:
+    """Return the groups, or the blocks of a time series, if there are enough of them."""
     if structure is None or (structure.groups is None and not structure.is_time_series):
         return None
     structure = structure.for_tests

@@ -6,7 +6,7 @@ the Royal Statistical Society B 36):
     RMSECV = sqrt(PRESS / n)        Q2 = 1 - PRESS / SST
 
 where PRESS sums the squared test residuals over all the folds. For any other family it is the mean
-log loss of the test rows.
+of the family's own loss: the log loss of classes, or the deviance of counts.
 
 The rule "min" takes the lowest loss. The rule "onesigma" takes the simplest candidate that is
 within one standard error of it (Breiman, Friedman, Olshen and Stone, 1984, Classification and
@@ -17,7 +17,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
@@ -65,8 +64,10 @@ class TuningCurve:
     sst: Floats
     weights: Floats
 
-    #: The names, among the `metrics`, of the `loss` and of its standard error.
-    criterion: ClassVar[tuple[str, str]] = ("rmse", "se")
+    @property
+    def criterion(self) -> tuple[str, str]:
+        """The names, among the `metrics`, of the `loss` and of its standard error."""
+        return "rmse", "se"
 
     @staticmethod
     def pool(
@@ -151,45 +152,49 @@ class TuningCurve:
 
 @dataclass(frozen=True, eq=False)
 class LikelihoodCurve(TuningCurve):
-    """A curve whose candidates are judged by the log loss of the test rows.
+    """A curve whose candidates are judged by the family's own loss in the test rows.
 
     Attributes
     ----------
     family : Family
-    log_loss, log_loss_se : (candidates,) arrays
-    null_log_loss : float
-        The log loss of a model that has only an intercept.
+    mean_loss, mean_loss_se : (candidates,) arrays
+    null_loss : float
+        The loss of a model that has only an intercept.
     calibration : (candidates, parts, q) array
         For PLS-DA, what turns scores into log odds: an intercept, the slope of the candidates'
         part of the score, and that of any covariates' part. Other models have no parts.
     """
 
     family: Family
-    log_loss: Floats
-    log_loss_se: Floats
-    null_log_loss: float
+    mean_loss: Floats
+    mean_loss_se: Floats
+    null_loss: float
     calibration: Floats
 
-    criterion: ClassVar[tuple[str, str]] = ("log_loss", "log_loss_se")
+    @property
+    def criterion(self) -> tuple[str, str]:
+        """The names, among the `metrics`, of the `loss` and of its standard error."""
+        return self.family.criterion
 
     @property
     def loss(self) -> Floats:
-        """What tuning minimises: the log loss."""
-        return self.log_loss
+        """What tuning minimises: the mean log loss or deviance."""
+        return self.mean_loss
 
     @property
     def loss_se(self) -> Floats:
         """The standard error of the `loss`."""
-        return self.log_loss_se
+        return self.mean_loss_se
 
     @property
     def loss_explained(self) -> Floats:
         """Each candidate's 1 - loss / (the null model's loss): McFadden's R2."""
-        return 1 - self.log_loss / (self.null_log_loss or 1.0)
+        return 1 - self.mean_loss / (self.null_loss or 1.0)
 
     def metrics(self) -> dict[str, Floats]:
-        """Return the squared errors' metrics, and the log loss."""
-        return super().metrics() | {"log_loss": self.log_loss, "log_loss_se": self.log_loss_se}
+        """Return the squared errors' metrics, and the family's own."""
+        name, se_name = self.criterion
+        return super().metrics() | {name: self.mean_loss, se_name: self.mean_loss_se}
 
     def link(self, chosen: int, train: ScaledData, columns: Ints, coef: Floats) -> Link:
         """Apply the `chosen` candidate's calibration to its coefficients on the whole sample."""
@@ -214,8 +219,8 @@ class LikelihoodCurve(TuningCurve):
             name=name,
             values=values,
             scores=self.scores[:, :, positions],
-            log_loss=self.log_loss[positions],
-            log_loss_se=self.log_loss_se[positions],
+            mean_loss=self.mean_loss[positions],
+            mean_loss_se=self.mean_loss_se[positions],
             calibration=self.calibration[positions],
         )
 
@@ -225,8 +230,8 @@ class LikelihoodCurve(TuningCurve):
             self,
             values=np.hstack([self.values, other.values], dtype=np.float64),
             scores=np.concatenate([self.scores, other.scores], axis=2),
-            log_loss=np.append(self.log_loss, other.log_loss),
-            log_loss_se=np.append(self.log_loss_se, other.log_loss_se),
+            mean_loss=np.append(self.mean_loss, other.mean_loss),
+            mean_loss_se=np.append(self.mean_loss_se, other.mean_loss_se),
             calibration=np.concatenate([self.calibration, other.calibration]),
         )
 
@@ -311,9 +316,9 @@ def _likelihood_point(
         y = sample.matrices.y[:, test]
         residuals = (y - family.mean(eta))[None]
         sums.append(np.array([residuals.sum(axis=2), (residuals**2).sum(axis=2)]))
-        losses.append(family.log_losses(y, eta))
+        losses.append(family.tuning_losses(y, eta))
     row_losses = np.concatenate(losses)
-    return _with_log_loss(
+    return _with_loss(
         _squared_error_curve(sample, name, value, sums),
         sample,
         losses=row_losses[None],
@@ -338,17 +343,17 @@ def _calibrated(
     codes = class_codes(sample.matrices.y[:, np.concatenate(rows)])
     weights = np.concatenate([chosen.weights for chosen in sample.calibration_rows])
     calibration, losses = calibrate(np.concatenate(scores, axis=3), codes, weights)
-    calibrated = _with_log_loss(curve, sample, losses, weights, calibration)
+    calibrated = _with_loss(curve, sample, losses, weights, calibration)
 
     # The slopes were fitted to the very rows that judge them, so each is charged 2 / n. That is
     # twice Akaike's charge, as every pair of rows meets twice in cross-validation. Being free to
     # choose among q classes counts as log q more slopes.
     n_slopes = np.count_nonzero(calibration[:, 1], axis=1)
     n_charged = n_slopes + np.where(n_slopes > 0, np.log(calibration.shape[2]), 0)
-    return replace(calibrated, log_loss=calibrated.log_loss + 2 * n_charged / len(weights))
+    return replace(calibrated, mean_loss=calibrated.mean_loss + 2 * n_charged / len(weights))
 
 
-def _with_log_loss(
+def _with_loss(
     curve: TuningCurve, sample: Sample, losses: Floats, weights: Floats, calibration: Floats
 ) -> LikelihoodCurve:
     """Add to a curve the weighted mean of its test rows' `losses` (candidates, rows)."""
@@ -359,8 +364,8 @@ def _with_log_loss(
     return LikelihoodCurve(
         **{field.name: getattr(curve, field.name) for field in fields(TuningCurve)},
         family=family,
-        log_loss=mean,
-        log_loss_se=np.sqrt(variance / min(total_weight, curve.n)),
-        null_log_loss=family.null_log_loss(sample.matrices.y[:, sample.rows]),
+        mean_loss=mean,
+        mean_loss_se=np.sqrt(variance / min(total_weight, curve.n)),
+        null_loss=sample.matrices.null_loss(sample.rows),
         calibration=calibration,
     )

@@ -25,7 +25,7 @@ class Optimum:
     """The best settings that a search found, and what to expect of them.
 
     Values of the response are on the scale of the formula's left side. For a class they are
-    probabilities.
+    probabilities. For counts they are rates, and the gain is the logarithm of their ratio.
 
     Attributes
     ----------
@@ -54,8 +54,9 @@ class Optimum:
         values = {label_of(each.lever.name): each.as_in_table for each in settings}
         has_labels = any(each.lever.labels is not None for each in record.settings)
         self.settings = pd.Series(values, dtype=object if has_labels else float, name="setting")
-        self.predicted, self.lower, self.upper = map(float, record.predicted)
-        self.usual = record.usual
+        as_reported = record.variables.dataset.response.as_reported
+        self.predicted, self.lower, self.upper = map(float, map(as_reported, record.predicted))
+        self.usual = float(as_reported(record.usual))
         self.gain, self.gain_lower, self.gain_upper = map(float, record.gain)
         limits = {
             label_of(each.lever.name): each.limit

@@ -132,8 +132,9 @@ class BaseResults:
         """Rerun selection and tuning on permuted responses, and compare cross-validated Q2.
 
         The null hypothesis is that the candidates say nothing about the response. Groups are
-        permuted whole, and a time series is reordered so that it drifts as before. Covariates keep
-        their relation to the response. Classes are judged by the share of log loss that is saved.
+        permuted whole, pairs within themselves, and a time series is reordered so that it drifts as
+        before. Covariates keep their relation to the response. Classes and counts are judged by the
+        share of log loss or deviance that is saved.
         A comparison reruns SpikeSlab only if it was named in ``methods``.
 
         Parameters
@@ -161,7 +162,7 @@ class BaseResults:
             With `passed`, `table` and `summary()`. It prints as its summary.
         """
         if self._comparison:
-            runs = [self._comparison.pls, *self._runs]
+            runs = [self._comparison.pls, *self._runs] if self._comparison.pls else [*self._runs]
             has_held_out_errors = bool(self._comparison.held_out)
         else:
             runs = list(self._runs)
@@ -254,7 +255,7 @@ class BaseResults:
         if explanation is not None:
             passage = advice.describe_period(explanation, _REPORT_VARIABLES)
             sections.append(on_period(explanation, passage))
-        pls = self._comparison.pls if self._comparison else full_pls(self._runs[0])
+        pls = (self._comparison and self._comparison.pls) or full_pls(self._runs[0], self.search)
         stability = resampling.stability(self._resampled_runs, n_resamples, _REPORT_SEED, n_jobs)
         page = Page(self._describe(), self._comparison, pls, self.search, stability, n_resamples)
         with using_n_jobs(n_jobs):

@@ -107,8 +107,9 @@ class VariableSelection(Model):
         procedures = self._make_procedures(names, options or {}, rule, seed)
 
         with using_n_jobs(n_jobs):
-            *runs, pls = self.fit_procedures(procedures, cv, seed)
-        assert isinstance(pls, PLSRun)
+            runs = self.fit_procedures(procedures, cv, seed)
+        pls = runs.pop() if "pls" in procedures else None
+        assert pls is None or isinstance(pls, PLSRun)
 
         record = Comparison(
             runs={run.name: run for run in runs},
@@ -118,7 +119,7 @@ class VariableSelection(Model):
             resampled_methods=resampled_names,
         )
         if outer_cv is not None:
-            outer_scheme = outer_folds(self.dataset, pls.inner_folds, outer_cv)
+            outer_scheme = outer_folds(self.dataset, runs[0].inner_folds, outer_cv)
             record = record.cross_validated(outer_scheme, n_jobs)
         return VariableSelectionResults(self, record)
 
@@ -135,9 +136,9 @@ class VariableSelection(Model):
     def _make_procedures(
         self, names: list[str], options: Mapping[str, Mapping[str, Any]], rule: str, seed: int
     ) -> dict[str, Procedure]:
-        """Return each named method's procedure and, last, that of PLS on all the candidates."""
+        """Return each named method's procedure and, last, any of PLS on all the candidates."""
         check_choice("rule", rule, RULES)
-        names_with_pls = [*names, "pls"]
+        names_with_pls = [*names, "pls"] if METHODS["pls"].takes(self.dataset.response) else names
         for name, given in options.items():
             if name not in names_with_pls or not isinstance(given, Mapping):
                 raise OptionError(
@@ -167,8 +168,6 @@ class VariableSelectionResults(BaseResults, FittedMixin, DriversMixin):
 
     Attributes
     ----------
-    pls : PLSResults
-        PLS on all the candidates.
     record : Comparison
         The methods' runs and their held-out errors.
     """
@@ -176,11 +175,17 @@ class VariableSelectionResults(BaseResults, FittedMixin, DriversMixin):
     def __init__(self, model: Model, record: Comparison) -> None:
         super().__init__(model, list(record.runs.values()), record)
         self.record = record
-        self.pls = PLSResults(model, record.pls)
         self._results = {
             name: METHODS[name].results(model, run) for name, run in record.runs.items()
         }
-        self._results["pls"] = self.pls
+        if record.pls is not None:
+            self._results["pls"] = PLSResults(model, record.pls)
+
+    @property
+    def pls(self) -> PLSResults:
+        """PLS on all the candidates. Counts have none."""
+        result: PLSResults = self["pls"]
+        return result
 
     def __repr__(self) -> str:
         return f"<VariableSelectionResults: {', '.join(self)}>"
@@ -210,13 +215,14 @@ class VariableSelectionResults(BaseResults, FittedMixin, DriversMixin):
         There is a row per method, and one for `pls` on all the candidates. The row `mean` is the
         baseline, which predicts by the mean or by the covariates alone. Classes add `auc`,
         `balanced_accuracy`, `log_loss` and `log_loss_se`, and two classes `sensitivity`,
-        `specificity`, `auc_lower` and `auc_upper`. With ``outer_cv=None`` errors are NaN.
+        `specificity`, `auc_lower` and `auc_upper`. Counts add the mean `deviance` and
+        `deviance_se`. With ``outer_cv=None`` errors are NaN.
         """
         return self.record.performance()
 
     @property
     def best(self) -> str:
-        """The name of the method with the lowest held-out RMSE or, for classes, log loss."""
+        """The name of the method with the lowest held-out RMSE, log loss or deviance."""
         return self.record.best().name
 
     @progress_clock("Summarising")
@@ -243,7 +249,9 @@ class VariableSelectionResults(BaseResults, FittedMixin, DriversMixin):
         largest in size. For classes they are log odds. With more than two classes, they are those
         of the one in the column `class`, for which the coefficients are largest.
         """
-        frame = pd.DataFrame({"votes": self.record.votes(), "vip": self.pls.vip})
+        frame = pd.DataFrame({"votes": self.record.votes()})
+        if self.record.pls is not None:
+            frame["vip"] = self.pls.vip
         vif = single.variance_inflation_factors(self.model.dataset)
         frame["vif"] = np.inf if vif is None else vif
         response = self.model.dataset.response

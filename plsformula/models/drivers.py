@@ -64,8 +64,8 @@ class DriversMixin(AdviceMixin):
         -------
         DataFrame
             It is indexed by the variable's levels, or by values across its range. `mean` is the
-            response after a lasting change, on the scale of the formula's left side. `lower` and
-            `upper` are a 95% band for how far that lies from the response's average.
+            response after a lasting change, on the scale of the formula's left side, or for counts
+            their rate. `lower` and `upper` are a 95% band for how far that lies from the average.
         """
         return profile_table(self._drivers, name, response)
 

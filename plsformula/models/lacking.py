@@ -11,7 +11,9 @@ _REMEDY_BY_ARGUMENT = {
         ["weights", "freq_weights", "var_weights"],
         "Rows cannot be weighted. If they are replicates, keep them all and give groups.",
     ),
-    "family": "The family follows from the response: numbers, or classes such as factor(y).",
+    **dict.fromkeys(
+        ["offset", "exposure"], "Write it in the formula or in adjust, as offset(log(hours))."
+    ),
     "cov_type": "Standard errors are robust if the rows have groups or time, so give those.",
     "re_formula": "There are no random effects. Give groups, and the tests allow for them.",
     "na_action": "Give missing.",

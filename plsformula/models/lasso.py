@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from plsformula.analysis.cross_validation import DEFAULT_CV
-from plsformula.analysis.lasso import GLMLassoRun, LassoRun
+from plsformula.analysis.lasso import LassoRun
 from plsformula.design.matrix.classes import ManyClasses, TwoClasses
+from plsformula.design.matrix.counts import Counts
 from plsformula.design.matrix.response import Response
 from plsformula.methods.lasso import LassoProcedure
 from plsformula.models.model import Model
 from plsformula.models.results import Results
 from plsformula.models.table import Method, register
-from plsformula.r.lasso import LassoInR, LogisticLassoInR
+from plsformula.r.lasso import lasso_in_r
 from plsformula.report.methods.lasso import describe, plot_path
 from plsformula.report.render.axes import Axes
 
@@ -26,7 +27,7 @@ from plsformula.report.render.axes import Axes
 class Lasso(Model):
     """Least squares with an L1 penalty, whose exact path is found by least angle regression.
 
-    For classes it is binomial or multinomial logistic regression with the same penalty.
+    For classes and counts it is logistic or Poisson regression with the same penalty.
 
     Build it with `from_formula`, or from ``endog`` and ``exog`` as `Model` describes.
     """
@@ -36,6 +37,7 @@ class Lasso(Model):
         fraction: float | None = None,
         *,
         lambda_: float | None = None,
+        l1_ratio: float = 1,
         tune: str = "lambda",
         cv: Any = DEFAULT_CV,
         rule: str = "min",
@@ -50,8 +52,12 @@ class Lasso(Model):
         lambda_ : float, optional
             The penalty in RSS / 2 + lambda * sum |b|, on centred columns of unit length. For a
             fold or a subsample it is multiplied by the square root of that part's share of the
-            rows. For classes, minus the log-likelihood takes the place of RSS / 2, and there is no
-            `fraction`.
+            rows. For classes and counts, half the deviance takes the place of RSS / 2, and there is
+            no `fraction`.
+        l1_ratio : float
+            Below 1 it gives the elastic net, which keeps correlated columns together where the
+            Lasso picks one. It is the Lasso's share of the penalty, as glmnet's alpha is, and the
+            rest is that of ridge regression. There is then no `fraction`.
         tune : {"lambda", "fraction"}
             What cross-validation chooses. "fraction" is as in R's cv.lars, and is unreliable
             where there are about as many columns as rows.
@@ -62,7 +68,7 @@ class Lasso(Model):
         -------
         LassoResults
         """
-        procedure = LassoProcedure(fraction=fraction, lambda_=lambda_, tune=tune, rule=rule)
+        procedure = LassoProcedure(fraction, lambda_, tune, rule, l1_ratio)
         (run,) = self.fit_procedures({"lasso": procedure}, cv, rng)
         return LassoResults(self, run)
 
@@ -71,8 +77,8 @@ class LassoResults(Results[LassoRun]):
     """The Lasso at one penalty. It also has everything that `Results` has.
 
     The path is the coefficients as a function of the penalty. It is linear between its knots, at
-    which a column enters or leaves. For classes it has instead a knot at each penalty that was
-    tried, and ends at the last of them.
+    which a column enters or leaves. For classes, counts and the elastic net it has instead a knot
+    at each penalty that was tried, and ends at the last of them.
 
     `fraction`, `lambdas`, `path`, `steps` and `plot_path` need the whole path. A fit that is tuned
     by its penalty stops early, so the first use of one of them computes the rest.
@@ -140,9 +146,8 @@ register(
         results=LassoResults,
         run=LassoRun,
         describe=describe,
-        in_r=LassoInR,
-        responses=(Response, TwoClasses, ManyClasses),
+        in_r=lasso_in_r,
+        responses=(Response, TwoClasses, ManyClasses, Counts),
         phrase="the Lasso",
-        by_likelihood={"run": GLMLassoRun, "in_r": LogisticLassoInR},
     )
 )

@@ -63,7 +63,7 @@ class Model:
         order is looked for, and False says that there is none.
     adjust : list of str, optional
         Columns of `exog` that are covariates, as for `from_formula`.
-    positive : label, optional
+    positive, family, matched : optional
         As for `from_formula`.
 
     Attributes
@@ -82,12 +82,13 @@ class Model:
         time: Any = None,
         adjust: Any = None,
         positive: Any = None,
+        family: str | None = None,
+        matched: bool | None = None,
         **unknown: Any,
     ) -> None:
         refuse_arguments(unknown)
-        self.dataset = build.from_arrays(
-            endog, exog, missing, Declared(groups, time, positive), adjust
-        )
+        declared = Declared(groups, time, positive, family, matched)
+        self.dataset = build.from_arrays(endog, exog, missing, declared, adjust)
 
     @classmethod
     def from_formula(
@@ -101,6 +102,8 @@ class Model:
         time: Any = None,
         adjust: Any = None,
         positive: Any = None,
+        family: str | None = None,
+        matched: bool | None = None,
         **unknown: Any,
     ) -> Self:
         """Build the model from a formula, such as ``"yield ~ . - batch"``.
@@ -128,6 +131,14 @@ class Model:
         positive : label, optional
             Of two classes, the one that coefficients, odds ratios, fold changes and sensitivity
             refer to. As in R, the default is the one that sorts last.
+        family : {"gaussian", "binomial", "poisson"}, optional
+            "poisson" is for counts, and allows for overdispersion. Their exposure is a term of the
+            formula or of `adjust`, such as ``offset(log(hours))``. By default a response of numbers
+            is Gaussian, and one of labels is classes.
+        matched : bool, optional
+            Whether the `groups` are matched sets of classes, such as pairs. Each row is then
+            compared only with the others of its set, also in new rows. By default they are if they
+            are small and have a fixed mix of the classes.
         **unknown
             Any other argument, such as ``weights``, is refused with what to do instead.
 
@@ -140,8 +151,9 @@ class Model:
         caller = sys._getframe(1)  # noqa: SLF001
         namespace = ChainMap(dict(caller.f_locals), caller.f_globals)
         model = cls.__new__(cls)  # `__init__` is passed over, because it takes arrays.
+        declared = Declared(groups, time, positive, family, matched)
         model.dataset = build.from_formula(
-            formula, data, namespace, subset, missing, Declared(groups, time, positive), adjust
+            formula, data, namespace, subset, missing, declared, adjust
         )
         return model
 
@@ -184,7 +196,7 @@ class Model:
     @property
     def exog(self) -> np.ndarray:
         """A copy of the columns named by `exog_names`, with NaN for any value to be imputed."""
-        x, _, *covariates = self.dataset.matrices.variables
+        x, _, *covariates = self.dataset.as_measured.matrices.variables
         intercept = np.ones(x.shape[1])
         # The package stores a variable in each row of an array. Users expect one in each column.
         return np.vstack([intercept, x, *covariates]).T
@@ -216,7 +228,7 @@ class Model:
             from a logistic regression's likelihood-ratio test.
             With several responses, these columns come under each one's name.
         """
-        return univariate(self.dataset, test)
+        return univariate(self.dataset.as_measured, test)
 
     def plot_volcano(
         self, ax: Axes | None = None, *, test: str = "auto", fdr: float = 0.05
@@ -275,7 +287,7 @@ class Model:
         train, test : Index
             The rows' labels, for ``data.loc[test]`` or ``subset=train``.
         """
-        return split(self.dataset, test)
+        return split(self.dataset.as_measured, test)
 
     def standards(self, count: int = 10) -> pd.Index:
         """Choose the rows that best span the predictors, to be measured again for ``adapt``.
@@ -292,7 +304,7 @@ class Model:
         Index
             Their labels.
         """
-        return standards(self.dataset, count)
+        return standards(self.dataset.as_measured, count)
 
     @progress_clock("Finding the principal components")
     def pca(self, ncomp: int | None = None, *, scale: bool | None = None) -> PCAResults:
@@ -310,7 +322,7 @@ class Model:
         -------
         PCAResults
         """
-        return PCAResults(PrincipalComponents.fit(self.dataset, ncomp, scale))
+        return PCAResults(PrincipalComponents.fit(self.dataset.as_measured, ncomp, scale))
 
     def simulate(
         self,

@@ -96,7 +96,9 @@ class Prediction:
         """Return each response's predictions and their intervals, then the `flags`."""
         response = self._predictor.response
         means = self._predictions.fitted  # (responses, rows)
-        half_widths = self._uncertainty.half_widths(means, self._rows.imputation_variance, alpha)
+        half_widths = self._uncertainty.half_widths(
+            means, self._rows.added_variance(response.family, means), alpha
+        )
         frames = [
             pd.DataFrame(_interval_columns(response, c, mean, half_width), index=self._rows.index)
             for c, (mean, half_width) in enumerate(zip(means, half_widths, strict=True))
@@ -112,7 +114,7 @@ def _interval_columns(
     response: Response, c: int, mean: Floats, half_width: Floats
 ) -> dict[str, Floats]:
     """Return the predictions and limits of response `c`, also back-transformed if they can be."""
-    lower = mean - half_width
+    lower = np.maximum(mean - half_width, response.family.least_value)
     upper = mean + half_width
     columns = {"mean": mean, "obs_ci_lower": lower, "obs_ci_upper": upper}
     back_transform = response.back_transform(c)

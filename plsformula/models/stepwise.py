@@ -15,13 +15,14 @@ import pandas as pd
 from plsformula.analysis.cross_validation import DEFAULT_CV
 from plsformula.analysis.stepwise import GLMStepwiseRun, StepwiseRun
 from plsformula.design.matrix.classes import TwoClasses
+from plsformula.design.matrix.counts import Counts
 from plsformula.design.matrix.response import Response
 from plsformula.errors import OptionError, check_number
 from plsformula.methods.stepwise import StepwiseProcedure
 from plsformula.models.model import Model
 from plsformula.models.results import Results
 from plsformula.models.table import Method, register, term_numbers
-from plsformula.r.stepwise import LogisticStepwiseInR, StepwiseInR
+from plsformula.r.stepwise import GLMStepwiseInR, StepwiseInR
 from plsformula.report.methods.stepwise import describe, describe_glm
 from plsformula.report.parts.wording import wording_of
 
@@ -195,12 +196,12 @@ register(
         run=StepwiseRun,
         describe=describe,
         in_r=StepwiseInR,
-        responses=(Response, TwoClasses),
+        responses=(Response, TwoClasses, Counts),
         phrase="stepwise regression",
         by_likelihood={
             "run": GLMStepwiseRun,
             "describe": describe_glm,
-            "in_r": LogisticStepwiseInR,
+            "in_r": GLMStepwiseInR,
         },
     )
 )

@@ -54,8 +54,8 @@ class Method:
         The class of the record that holds a fit, and computes its tables.
     describe : callable
         Gives the text and the plots of a run, for summaries and reports.
-    in_r : type
-        The class that refits a run in R.
+    in_r : callable
+        Makes the counterpart that refits a run in R.
     responses : tuple of types
         The kinds of response that it can fit.
     phrase : str
@@ -71,7 +71,7 @@ class Method:
     results: Callable[..., Any]
     run: type[AnyRun] = Run
     describe: Callable[[Any], Description] = describe
-    in_r: type[Counterpart[Any]] = Counterpart
+    in_r: Callable[[Any], Counterpart[Any]] = Counterpart
     responses: tuple[type[Response], ...] = (Response,)
     phrase: str = ""
     by_likelihood: Mapping[str, Any] = field(default_factory=dict)
@@ -150,9 +150,10 @@ class Method:
         alternatives = [
             repr(name) for name in selection_method_names() if METHODS[name].takes(response)
         ]
+        or_pls = "PLS, or " if METHODS["pls"].takes(response) else ""
         raise DataError(
             f"{self.title} cannot take {response.kind} ({names!r}): it needs {supported_kinds}. "
-            f"Use PLS, or the methods {words.listing(alternatives, joint='or')}."
+            f"Use {or_pls}the methods {words.listing(alternatives, joint='or')}."
         )
 
     def fit(
@@ -184,14 +185,12 @@ def default_methods(dataset: Dataset) -> list[str]:
     They are the classical methods that can take its response, SpikeSlab where it can run, and the
     calibration for a spectrum.
     """
-    names = [name for name in CLASSICAL_METHODS if METHODS[name].takes(dataset.response)]
-    data = dataset.matrices
-    is_one_numeric = METHODS["spikeslab"].takes(dataset.response) and data.family.is_least_squares
-    if is_one_numeric and not SpikeSlabProcedure.size_limit_message(data.terms):
+    names = list(CLASSICAL_METHODS)
+    if not SpikeSlabProcedure.size_limit_message(dataset.matrices.terms):
         names.append("spikeslab")
     if dataset.has_spectrum:
         names.append("calibration")
-    return names
+    return [name for name in names if METHODS[name].takes(dataset.response)]
 
 
 def selection_method_names() -> list[str]:

@@ -19,7 +19,6 @@ import numpy as np
 from plsformula.analysis.run import AnyRun
 from plsformula.errors import OptionError
 from plsformula.numerics.arrays.folds import Splits
-from plsformula.numerics.families.classes import class_codes, log_losses, probabilities
 from plsformula.numerics.types import Floats
 from plsformula.progress import collect_with_progress
 from plsformula.r import session
@@ -27,10 +26,12 @@ from plsformula.r.agreement import Agreement, Check, NotChecked, difference
 from plsformula.r.inputs import Inputs
 from plsformula.r.performance import check_performance
 from plsformula.report.methods import single
+from plsformula.report.parts.description import ERROR_NAMES
 
 #: One result for each quantity: compared with R, or skipped with a reason.
 Outcomes = Iterator[Check | NotChecked]
 #: A function that fits in R on the training rows, and returns the new rows' linear predictor.
+#: Any offset is left out of that.
 PredictInR = Callable[[Inputs], Floats]
 
 #: A check that needs a tolerance above this, for R's rounding error, is reported as not checked.
@@ -93,8 +94,8 @@ class Counterpart(Generic[RunT]):
         else:
             y_sd = self.data.y.std(axis=1, ddof=1)
             min_scale = 0.0
-            # R fitted the residuals from the covariates, and `offset` is the covariates' part.
-            linear_predictor = linear_predictor + inputs.offset
+            # R fitted the residuals from the covariates, so their part is added back.
+            linear_predictor = linear_predictor + inputs.covariate_part
         standardised = coef * self.data.complete.x.std(axis=1, ddof=1) / y_sd[:, None]
         yield Check.of(
             "standardized coefficients", fit.linear.std_coef, standardised, tolerance, min_scale
@@ -118,9 +119,10 @@ class Counterpart(Generic[RunT]):
         remainder = linear_predictor - coef @ x
         regressors = np.ones((1, self.data.n))
         quantity = "intercept"
-        if self.data.covariates is not None:
-            regressors = np.vstack([regressors, self.data.covariates])
+        if self.data.free_covariates is not None:
+            regressors = np.vstack([regressors, self.data.free_covariates])
             quantity = "intercept and covariates"
+        ours = ours[: len(regressors)]  # The coefficient of an offset is not fitted.
         magnitudes = np.abs(regressors).max(axis=1)
         # A covariate that the others determine has the coefficient 0 in our model.
         in_model = np.append(True, ours[1:] != 0)
@@ -147,9 +149,10 @@ class Counterpart(Generic[RunT]):
     def _on_response_scale(self, inputs: Inputs, linear_predictor: Floats) -> Floats:
         """Turn R's linear predictor (..., new rows, q) into predictions of the coded response."""
         if not self.run.fit.link.by_likelihood:
-            return linear_predictor + inputs.offset
+            return linear_predictor + inputs.covariate_part
         # `family.mean` expects the shape (q, rows).
-        return self.data.family.mean(linear_predictor.swapaxes(-1, -2)).swapaxes(-1, -2)
+        eta = linear_predictor.swapaxes(-1, -2) + inputs.new_offset
+        return self.data.family.mean(eta).swapaxes(-1, -2)
 
     # The cross-validation that tunes the fit.
 
@@ -199,30 +202,32 @@ class Counterpart(Generic[RunT]):
         r_values = 1 - mean_squared_errors / (about_mean**2).mean()
         return Check.of("CV Q2", ours, r_values, tolerance, min_scale=1.0)
 
-    def check_log_loss(
+    def check_likelihood_curve(
         self, predict: PredictInR, tolerance: float, first_position: int = 0
     ) -> Outcomes:
-        """Check the CV log loss and Q2 of a logistic fit.
+        """Check the CV log loss or deviance, and Q2, of a fit by likelihood.
 
-        `predict` returns log odds (tuning values, test rows, q) for consecutive tuning values,
-        of which the first is at `first_position` on the curve.
+        `predict` returns the linear predictor (tuning values, test rows, q) for consecutive tuning
+        values, of which the first is at `first_position` on the curve.
         """
         curve = self.run.fit.curve
         assert curve is not None
         splits = self.run.inner_folds.splits
         by_fold = [
-            probabilities(predict(fold).swapaxes(1, 2))
+            predict(fold).swapaxes(1, 2) + fold.new_offset
             for fold in Inputs.of_folds(self.data, splits)
         ]
         # glmnet may stop short of the last penalty, and at a different one in each fold.
         n_values = min(map(len, by_fold))
         positions = slice(first_position, first_position + n_values)
-        predicted = np.concatenate([fold[:n_values] for fold in by_fold], axis=2)
+        etas = np.concatenate([fold[:n_values] for fold in by_fold], axis=2)
 
+        family = self.data.family
         y = self.data.y[:, np.concatenate(splits.tests)]
-        mean_log_losses = log_losses(predicted, class_codes(y)).mean(axis=1)
-        yield Check.of("CV log loss", curve.loss[positions], mean_log_losses, tolerance)
-        residuals = (y - predicted[:, -len(y) :]) * curve.weights[:, None]
+        losses = np.array([family.tuning_losses(y, eta).mean() for eta in etas])
+        name = f"CV {ERROR_NAMES[family.criterion[0]]}"
+        yield Check.of(name, curve.loss[positions], losses, tolerance)
+        residuals = (y - np.array([family.mean(eta) for eta in etas])) * curve.weights[:, None]
         yield self.check_q2(curve.q2[positions], (residuals**2).mean(axis=(1, 2)), tolerance)
         if n_values < len(curve.loss):
             yield NotChecked(f"the CV errors of {len(curve.loss) - n_values} other tuning values.")

@@ -10,6 +10,7 @@
 #   values     its columns in the training rows
 #   terms      how to compute columns from a table: each is a column's name, or a list of variables
 #   keep       which of the columns so computed belong to the block
+#   is_offset  present if the block is an offset
 #   key        (added here) the column in which the training table holds the block ready made
 #
 # A term's columns are the products of its variables' columns. Each variable is a list of:
@@ -249,6 +250,9 @@ model_environment <- function(responses, blocks, chosen, write_interactions) {
 
   # model.frame evaluates .block(k) inside the table, so that is the caller's frame.
   .block <- function(k) read_block(blocks[[k]], parent.frame())
+  if (!is.null(blocks[[length(blocks)]]$is_offset)) {
+    symbols[[length(blocks)]] <- call("offset", symbols[[length(blocks)]])
+  }
   scope <- list2env(list(.block = .block), parent = topenv())
   left_side <- if (q == 1) symbols[[1]] else as.call(c(quote(cbind), symbols[1:q]))
   right_side <- if (length(chosen) == 0) 1 else join_with("+", symbols[q + chosen])

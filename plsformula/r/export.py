@@ -29,10 +29,14 @@ _MAX_FORMULA_TERMS = 100
 def refuse_covariates(dataset: Dataset, engine: str) -> None:
     """Raise an error if there are covariates, which this R function's object cannot hold."""
     if dataset.covariates:
-        raise OptionError(f"R's {engine} object cannot hold covariates. Stepwise's lm and glm can.")
+        raise OptionError(
+            f"R's {engine} object cannot hold covariates or an offset. Stepwise's can."
+        )
 
 
-def fit(engine: str, dataset: Dataset, columns: Ints, options: dict[str, Any]) -> Any:
+def fit(
+    engine: str, dataset: Dataset, columns: Ints, options: dict[str, Any], has_offset: bool = False
+) -> Any:
     """Fit a model in R, and return R's object.
 
     Parameters
@@ -45,17 +49,28 @@ def fit(engine: str, dataset: Dataset, columns: Ints, options: dict[str, Any]) -
         The design columns in the model, in ascending order.
     options : dict
         Further arguments for the R function.
+    has_offset : bool
+        Whether the design's last column, which is not among the `columns`, is an offset.
     """
+    if dataset.set_column is not None:
+        raise OptionError(
+            "R's object could not compare new rows within their matched sets. Use compare_with_r "
+            "to check the fit, or fit with matched=False."
+        )
     session.require(*session.PACKAGES)
     matrices = dataset.matrices
     all_rows = np.arange(matrices.n)
     x = matrices.imputed(all_rows, all_rows)
+    if has_offset:
+        columns = np.append(columns, len(x) - 1)
     n_model_terms = matrices.terms.touched(columns).sum()
     if engine in ("lars", "glmnet") or (engine == "plsr" and n_model_terms > _MAX_FORMULA_TERMS):
         blocks = [_block(dataset, x, columns, matrix_name="X")]
         model_blocks = np.arange(1)
     else:
         blocks, model_blocks = _block_for_each_term(engine, dataset, x, columns)
+    if has_offset:
+        blocks[-1] |= {"name": "offset_value", "is_offset": True}
     responses = [_response_block(dataset, column) for column in range(len(matrices.y))]
     return session.call_raw("export_fit", engine, responses, blocks, model_blocks + 1, options)
 

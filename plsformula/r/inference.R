@@ -3,8 +3,11 @@
 
 # Z is the standardised design with its constant, and each row of `contrasts` gives a coefficient.
 # `clusters` and `time_key` are NULL where the rows have none.
-coefficient_tests <- function(Z, y, family, contrasts, clusters, time_key) {
-  fit <- stats::glm(y ~ Z - 1, family, control = list(epsilon = 1e-13, maxit = 200))
+coefficient_tests <- function(Z, y, offset, family, contrasts, clusters, time_key) {
+  # The quasi-Poisson fit is the same, and has no quarrel with counts that are not whole.
+  glm_family <- if (family == "poisson") "quasipoisson" else family
+  control <- list(epsilon = 1e-13, maxit = 200)
+  fit <- stats::glm(y ~ Z - 1, glm_family, offset = offset, control = control)
   fit <- stats::update(fit, start = stats::coef(fit))  # glm's weights lag one step behind.
   coef <- drop(contrasts %*% stats::coef(fit))
   if (is.null(clusters)) {
@@ -16,9 +19,13 @@ coefficient_tests <- function(Z, y, family, contrasts, clusters, time_key) {
     df <- robust[2, ]
   }
   margin <- stats::qt(0.975, df) * se
+  llf <- as.numeric(stats::logLik(fit))
+  # This is dpois, by its identity with the gamma density.
+  if (family == "poisson") llf <- sum(stats::dgamma(stats::fitted(fit), y + 1, log = TRUE))
   list(
     coef = coef, se = se, p = 2 * stats::pt(-abs(coef / se), df),
-    lower = coef - margin, upper = coef + margin, llf = as.numeric(stats::logLik(fit))
+    lower = coef - margin, upper = coef + margin, llf = llf,
+    dispersion = summary(fit)$dispersion
   )
 }
 
@@ -52,4 +59,30 @@ cr2 <- function(contrast, fit, clusters, time_key) {
     variance <- variance * max(true / expected, 1)
   }
   c(sqrt(variance), sum(diag(gram))^2 / sum(gram^2))
+}
+
+# Fit the columns `x` by survival's clogit. Return its `coef`, `covariance`, `deviance` and `rank`.
+fit_clogit <- function(x, y, sets) {
+  # clogit looks for its own package's functions where it is called.
+  scope <- list2env(list(x = x, y = y, sets = sets), parent = asNamespace("survival"))
+  formula <- if (ncol(x) > 0) quote(y ~ x + strata(sets)) else quote(y ~ strata(sets))
+  control <- survival::coxph.control(eps = 1e-11, toler.chol = 1e-12, iter.max = 200)
+  fit <- eval(call("clogit", formula, control = control), scope)
+  coef <- as.numeric(fit$coefficients)
+  list(
+    coef = coef, covariance = matrix(as.numeric(fit$var), ncol(x), ncol(x)),
+    deviance = -2 * fit$loglik[length(fit$loglik)], rank = sum(!is.na(coef))
+  )
+}
+
+# As coefficient_tests, for conditional logistic regression. Z has no constant.
+conditional_tests <- function(Z, y, sets, contrasts) {
+  fit <- fit_clogit(Z, y, sets)
+  coef <- drop(contrasts %*% fit$coef)
+  se <- sqrt(diag(contrasts %*% fit$covariance %*% t(contrasts)))
+  margin <- stats::qnorm(0.975) * se
+  list(
+    coef = coef, se = se, p = 2 * stats::pnorm(-abs(coef / se)),
+    lower = coef - margin, upper = coef + margin, llf = -fit$deviance / 2
+  )
 }

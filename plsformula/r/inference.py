@@ -1,10 +1,13 @@
 """Checks of a regression's standard errors, tests, intervals and likelihood, by ``inference.R``."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from plsformula.analysis.inference import Inference
+from plsformula.numerics.families.conditional import Conditional
+from plsformula.numerics.types import Floats
 from plsformula.r import session
 from plsformula.r.agreement import Check, NotChecked, difference
 
@@ -21,15 +24,9 @@ def check_inference(inference: Inference, tolerance: float) -> Iterator[Check | 
         )
         return
     has_se = ~np.isnan(inference.se)
-    answers = session.call(
-        "coefficient_tests",
-        inference.design.T,
-        inference.y,
-        inference.family.name,
-        inference.to_original[has_se],
-        clusters and clusters.codes,
-        clusters and clusters.time_key,
-    )
+    if not has_se.any():
+        return
+    answers = _tests_in_r(inference, inference.to_original[has_se])
     # In standard errors, so that the columns' units do not decide which differences count.
     se = answers["se"]
     yield Check("standard errors", difference(inference.se[has_se] / se, se / se), tolerance, se)
@@ -38,10 +35,32 @@ def check_inference(inference: Inference, tolerance: float) -> Iterator[Check | 
     ours = inference.limits(0.05)[:, has_se]
     yield Check("95% intervals", difference(ours / se, limits / se), tolerance, limits)
     yield Check.of("log-likelihood", inference.log_likelihood, answers["llf"], tolerance)
+    if inference.family.may_be_overdispersed:
+        yield Check.of("dispersion", inference.dispersion, answers["dispersion"], tolerance)
     if not inference.family.is_least_squares:
         # The difference of two logarithms is the relative difference of the ratios.
         logarithms = np.vstack([answers["coef"], limits])
         ours = np.vstack([inference.coef[has_se], ours])
         with np.errstate(over="ignore"):
             ratios = np.exp(logarithms)
-        yield Check("odds ratios", difference(ours, logarithms, 1.0), tolerance, ratios)
+        name = inference.family.ratio_name.replace("_", " ")
+        yield Check(f"{name}s", difference(ours, logarithms, 1.0), tolerance, ratios)
+
+
+def _tests_in_r(inference: Inference, contrasts: Floats) -> Any:
+    """Return R's estimate, standard error, p-value and interval for each of the `contrasts`."""
+    design = inference.design.T
+    family = inference.family
+    if isinstance(family, Conditional):
+        return session.call("conditional_tests", design, inference.y, family.sets, contrasts)
+    clusters = inference.clusters
+    return session.call(
+        "coefficient_tests",
+        design,
+        inference.y,
+        inference.offset,
+        family.name,
+        contrasts,
+        clusters and clusters.codes,
+        clusters and clusters.time_key,
+    )

@@ -41,8 +41,10 @@ class Inputs:
         The responses, less what the covariates explain.
     covariates, new_covariates : (n, k) and (n_new, k) arrays
         The linearly independent covariates, centred at their training means. k may be 0.
-    offset : (n_new, q) array
-        What the covariates add to the predictions of the new rows.
+    covariate_part : (n_new, q) array
+        What the covariates add to the least-squares predictions of the new rows.
+    offset, new_offset : (n,) and (n_new,) arrays
+        The formula's offset, or 0. It is not among the `covariates`.
     """
 
     train: Ints
@@ -51,7 +53,9 @@ class Inputs:
     y: Floats
     covariates: Floats
     new_covariates: Floats
+    covariate_part: Floats
     offset: Floats
+    new_offset: Floats
 
     @classmethod
     def of(cls, data: Matrices, train: Ints, new: Ints) -> "Inputs":
@@ -60,20 +64,23 @@ class Inputs:
         rows = np.concatenate([train, new])
         x = data.imputed(train, rows).T
         y = data.y[:, rows].T
-        if data.covariates is None:
+        fitted = data.free_covariates
+        if fitted is None:
             covariates = np.zeros((len(rows), 0))
-            offset = 0 * y
+            covariate_part = 0 * y
         else:
-            covariates = data.covariates[:, rows].T - data.covariates[:, train].mean(axis=1)
-            x, offset, covariates = _regress_on_covariates(x, y, covariates, n)
+            covariates = fitted[:, rows].T - fitted[:, train].mean(axis=1)
+            x, covariate_part, covariates = _regress_on_covariates(x, y, covariates, n)
         return cls(
             train=train,
             x=x[:n],
             new_x=x[n:],
-            y=(y - offset)[:n],
+            y=(y - covariate_part)[:n],
             covariates=covariates[:n],
             new_covariates=covariates[n:],
-            offset=offset[n:],
+            covariate_part=covariate_part[n:],
+            offset=data.offset[train],
+            new_offset=data.offset[new],
         )
 
     @classmethod

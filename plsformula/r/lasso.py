@@ -1,4 +1,4 @@
-"""The Lasso's counterparts in R: lars for least squares, and glmnet for classes.
+"""The Lasso's counterparts in R: lars, and glmnet for classes, counts and the elastic net.
 
 lars follows the exact path by least angle regression (Efron, Hastie, Johnstone and Tibshirani,
 2004, Annals of Statistics 32). glmnet solves at given penalties by coordinate descent (Friedman,
@@ -21,6 +21,9 @@ from plsformula.r.inputs import Inputs
 
 #: Our cross-validation stops Newton's method early, which moves a log loss by less than this share.
 _CV_LOG_LOSS_TOLERANCE = 1e-4
+#: glmnet stops at steps of 1e-10, the root of the threshold in ``reference.R``. The distance left
+#: is about such a step times the squared condition number. Ten times that is allowed.
+_DISTANCE_LEFT = 1e-9
 #: lars stores X'X for up to this many columns. Above it, lars itself advises against doing so.
 _MAX_GRAM_COLUMNS = 500
 #: lars may take this many steps for each column that can be active, so that it ends its path.
@@ -128,17 +131,16 @@ class LassoInR(Counterpart[LassoRun]):
         return self._predict(fold, np.array([value]))
 
 
-class LogisticLassoInR(Counterpart[LassoRun]):
-    """The binomial or multinomial Lasso, by glmnet."""
+class GlmnetInR(Counterpart[LassoRun]):
+    """The logistic or Poisson Lasso, or any elastic net, by glmnet."""
 
     def export(self) -> Any:
         """Return the path down to the chosen penalty, with a function ``newx`` as for lars."""
         export.refuse_covariates(self.run.dataset, "glmnet")
         session.require("glmnet")
-        options = {
-            "family": "multinomial"
-            if self.run.dataset.response.has_several_columns
-            else "binomial",
+        options: dict[str, Any] = {
+            "family": self.data.family.name,
+            "alpha": self.run.procedure.l1_ratio,
             # glmnet has columns of variance 1 and the mean log-likelihood, where we have columns
             # of length 1 and the total.
             "lambda": self.run.fit.path.lambdas / np.sqrt(self.data.n),
@@ -150,68 +152,112 @@ class LogisticLassoInR(Counterpart[LassoRun]):
         """Check the fit and the cross-validated errors."""
         session.require("glmnet")
         fit = self.run.fit
-        log_odds, coef = self._glmnet(inputs, np.array([fit.lambda_]))
-        if not len(log_odds):
+        eta, coef = self._glmnet(inputs, np.array([fit.lambda_]))
+        if not len(eta):
             yield NotChecked("anything, as glmnet did not converge on these columns.")
             return
         tolerance = _glmnet_tolerance(
             inputs, np.flatnonzero(coef.any(axis=0) | self.run.is_column_selected)
         )
-        yield from self.check_fitted(inputs, log_odds[0], tolerance)
+        yield from self.check_fitted(inputs, eta[0], tolerance)
 
-        # Only the differences between classes are determined.
-        if self.run.dataset.response.has_several_columns:
-            coef = coef - coef.mean(axis=0) + fit.linear.coef.mean(axis=0)
-        x_sd = fit.linear.x_sd
-        coef_difference = difference(fit.linear.coef * x_sd, coef * x_sd, min_scale=1.0)
-        yield Check("coefficients", coef_difference, tolerance, coef)
-        yield from self.check_derived_coefficients(inputs, coef, log_odds[0], tolerance)
+        if self.run.procedure.l1_ratio == 1 and _is_rank_deficient(inputs):
+            yield NotChecked("coefficients, which need not be unique as columns determine others.")
+        else:
+            yield from self._check_coefficients(inputs, coef, eta[0], tolerance)
         yield NotChecked("the steps of entry, which glmnet does not follow.")
 
         curve = fit.curve
-        if curve is not None:
-            yield from self.check_log_loss(
+        if curve is not None and self.data.family.is_least_squares:
+            for fold in Inputs.of_folds(self.data, self.run.inner_folds.splits):
+                tolerance = max(tolerance, self._tolerance_in_fold(fold, curve.values))
+            residuals = self.cv_residuals(
+                lambda fold: self._glmnet(fold, curve.values)[0][:, :, 0].T,
+                self.run.inner_folds.splits,
+            )
+            yield from self.check_curve(residuals[:, None], tolerance, self.run.procedure.rule)
+        elif curve is not None:
+            yield from self.check_likelihood_curve(
                 lambda fold: self._glmnet(fold, curve.values)[0], _CV_LOG_LOSS_TOLERANCE
             )
         if held_out:
             held_out_tolerance = max(tolerance, _CV_LOG_LOSS_TOLERANCE / 10)
             yield from self.check_held_out(self._predict_outer_fold, held_out_tolerance)
 
+    def _check_coefficients(
+        self, inputs: Inputs, coef: Floats, eta: Floats, tolerance: float
+    ) -> Outcomes:
+        """Check against glmnet's coefficients (q, p) and its linear predictor (n, q)."""
+        linear = self.run.fit.linear
+        # Only the differences between classes are determined.
+        if self.run.dataset.response.has_several_columns:
+            coef = coef - coef.mean(axis=0) + linear.coef.mean(axis=0)
+        ours = linear.coef * linear.x_sd
+        coef_difference = difference(ours, coef * linear.x_sd, min_scale=linear.y_sd[0])
+        yield Check("coefficients", coef_difference, tolerance, coef)
+        yield from self.check_derived_coefficients(inputs, coef, eta, tolerance)
+
+    def _tolerance_in_fold(self, fold: Inputs, penalties: Floats | Ints) -> float:
+        """Return that of a least-squares elastic net at the last penalty, the worst conditioned.
+
+        Where the active columns outnumber the rows, only the ridge keeps their condition finite.
+        """
+        x = fold.x[:, self._glmnet(fold, penalties)[1][0] != 0]
+        x = x - x.mean(axis=0)
+        x /= np.linalg.norm(x, axis=0)
+        penalty = penalties[-1] * penalty_scale(len(x), self.data.n)
+        ridge = (1 - self.run.procedure.l1_ratio) * penalty / (fold.y.std() * len(x) ** 0.5)
+        eigenvalues = np.linalg.eigvalsh(x.T @ x).clip(0) + ridge
+        return _DISTANCE_LEFT * eigenvalues.max(initial=0) / eigenvalues.min(initial=np.inf)
+
     def _predict_outer_fold(self, fold: Inputs) -> Floats:
-        """Return log odds at the penalty that we choose from the fold's training rows."""
+        """Return the linear predictor at the penalty that we choose in the fold."""
         penalty = self.run.fit_on(fold.train).lambda_
-        log_odds, _ = self._glmnet(fold, np.array([penalty]))
-        return np.asarray(log_odds[0])
+        eta, _ = self._glmnet(fold, np.array([penalty]))
+        return np.asarray(eta[0])
 
     def _glmnet(self, inputs: Inputs, penalties: Floats | Ints) -> tuple[Floats, Floats]:
         """Run glmnet at the given decreasing penalties, which are on the scale of all the rows.
 
-        Return the log odds (penalties, new rows, q) at as many of the penalties as glmnet reached,
-        and the coefficients (q, p) at the last that it reached.
+        Return the linear predictor (penalties, new rows, q) at as many of the penalties as glmnet
+        reached, and the coefficients (q, p) at the last that it reached.
         """
         rescaled = penalties * penalty_scale(len(inputs.x), self.data.n)
         warm_start = rescaled[0] * _WARM_START_MULTIPLES
         varies = inputs.varies
+        family = self.data.family
+        observed = self.data.y[:, inputs.train]
+        y = class_codes(observed) if family.has_classes else observed[0]
+        covariates = inputs.covariates
+        new_covariates = inputs.new_covariates
+        if family.is_least_squares:  # The covariates are regressed out, as they are for lars.
+            y = inputs.y[:, 0]
+            covariates = covariates[:, :0]
+            new_covariates = new_covariates[:, :0]
         answers = session.call(
             "glmnet_answers",
             inputs.x[:, varies],
-            inputs.covariates,
-            class_codes(self.data.y[:, inputs.train]),
-            np.hstack([inputs.new_x[:, varies], inputs.new_covariates]),
+            covariates,
+            y,
+            np.hstack([inputs.new_x[:, varies], new_covariates]),
             np.append(warm_start, rescaled),
+            family.name,
+            self.run.procedure.l1_ratio,
+            inputs.offset if self.data.has_offset else None,
         )
         coef = np.zeros((len(self.data.y), len(varies)))
         coef[:, varies] = answers["coef"].T
-        return answers["log_odds"].transpose(2, 0, 1)[len(warm_start) :], coef
+        return answers["eta"].transpose(2, 0, 1)[len(warm_start) :], coef
+
+
+def lasso_in_r(run: LassoRun) -> Counterpart[LassoRun]:
+    """Return the counterpart that suits a run."""
+    return GlmnetInR(run) if run.is_on_grid else LassoInR(run)
 
 
 def _glmnet_tolerance(inputs: Inputs, columns: Ints) -> float:
-    """Return the relative difference to allow for where glmnet's coordinate descent stops.
-
-    It stops at steps of 1e-10, the root of the threshold in ``reference.R``. The distance left is
-    about such a step times the squared condition number. Ten times that is allowed.
-    """
-    return max(1e-6, 1e-9 * inputs.condition_number(columns) ** 2)
+    """Return the relative difference to allow for where glmnet's coordinate descent stops."""
+    return max(1e-6, _DISTANCE_LEFT * inputs.condition_number(columns) ** 2)
 
 
 def _is_rank_deficient(inputs: Inputs) -> bool:

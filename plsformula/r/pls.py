@@ -132,7 +132,7 @@ class PLSInR(Counterpart[PLSRun]):
             """Fit to the rows `train`, and return weighted residuals (n, q, candidates)."""
             fold = Inputs.of(self.data, train, new=inputs.train)
             predicted = self._predict(fold, len(curve.values) - 1, fold.varies)
-            adjusted_y = self.data.y.T - fold.offset
+            adjusted_y = self.data.y.T - fold.covariate_part
             return (adjusted_y[:, :, None] - predicted) * curve.weights[:, None]
 
         splits = self.run.inner_folds.splits

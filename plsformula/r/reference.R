@@ -42,6 +42,12 @@ error_metrics <- function(residuals, about_mean, clusters) {
   list(rmse = rmse, se = se, q2 = 1 - mean(squared_errors) / mean(about_mean^2))
 }
 
+# The mean Poisson deviance, and its standard error.
+count_metrics <- function(observed, predicted, clusters) {
+  deviances <- stats::poisson()$dev.resids(observed, predicted, 1)
+  list(deviance = mean(deviances), deviance_se = clustered_se_of_mean(deviances, clusters))
+}
+
 # The metrics for a classifier. `observed` and `predicted` are classes, counted from 0.
 # `probabilities` and `scores`, which rank the rows for the AUC, have a column for each class.
 class_metrics <- function(observed, predicted, probabilities, scores, clusters) {
@@ -151,9 +157,9 @@ glmnet_settings <- function(settings) {
   if ("control" %in% names(formals(glmnet::glmnet))) list(control = settings) else settings
 }
 
-# Fit the binomial or multinomial Lasso, with unpenalised covariates. `classes` count from 0.
-# Return the `log_odds` (new rows, classes or 1, penalties) and the `coef` at the last penalty.
-glmnet_answers <- function(X, covariates, classes, new, lambda) {
+# Fit the Lasso or elastic net, with unpenalised covariates. Classes in `y` count from 0. Return
+# `eta` (new rows, classes or 1, penalties), without any offset, and the `coef` at the last penalty.
+glmnet_answers <- function(X, covariates, y, new, lambda, family, alpha, offset) {
   # glmnet needs two columns at least, so it is always given a further column of zeros.
   predictors <- cbind(X, covariates, 0)
   penalty_factors <- c(rep(1, ncol(X)), rep(0, ncol(covariates)), 1)
@@ -161,8 +167,10 @@ glmnet_answers <- function(X, covariates, classes, new, lambda) {
   # variance 1 and the mean log-likelihood, and rescales its penalty factors to a mean of 1.
   arguments <- list(
     x = predictors,
-    y = factor(classes),
-    family = if (max(classes) > 1) "multinomial" else "binomial",
+    y = if (family %in% c("binomial", "multinomial")) factor(y) else y,
+    family = family,
+    alpha = alpha,
+    offset = offset,
     lambda = lambda / sqrt(nrow(X)) * mean(penalty_factors),
     penalty.factor = penalty_factors
   )
@@ -171,10 +179,10 @@ glmnet_answers <- function(X, covariates, classes, new, lambda) {
   fit <- suppressWarnings(do.call(glmnet::glmnet, c(arguments, settings)))
   n_penalties <- length(fit$lambda)
   coef_by_class <- if (is.list(fit$beta)) fit$beta else list(fit$beta)
-  log_odds <- stats::predict(fit, cbind(new, 0))
+  eta <- stats::predict(fit, cbind(new, 0), newoffset = numeric(nrow(new)))
   last_coef <- sapply(coef_by_class, function(coef) coef[seq_len(ncol(X)), n_penalties])
   list(
-    log_odds = array(log_odds, c(nrow(new), length(coef_by_class), n_penalties)),
+    eta = array(eta, c(nrow(new), length(coef_by_class), n_penalties)),
     coef = matrix(last_coef, ncol(X))
   )
 }

@@ -22,7 +22,7 @@ PACKAGES = ("pls", "lars", "plsVarSel")
 _R_FILES = ("reference.R", "stepwise.R", "inference.R", "datasets.R", "export.R")
 #: The remedy that ends each error about a missing R or package.
 _HOW_TO_INSTALL = (
-    "This needs R with the packages pls, lars, plsVarSel and (for classes) glmnet, and rpy2. The "
+    "This needs R with the packages pls, lars, plsVarSel and glmnet, and rpy2. The "
     "easiest way is\n"
     "    conda install -c conda-forge r-base=4.4 r-pls r-lars r-plsvarsel r-glmnet rpy2\n"
     "in an activated environment. Or install R and those packages yourself, then install "

@@ -1,7 +1,7 @@
-# Stepwise regression for stepwise.py, with every test made by R's add1 and drop1.
+# Stepwise regression for stepwise.py, with every test made by R's add1, drop1 or glm.
 #
-# A move is a term's number if the term enters, and minus that number if it leaves. The two
-# searches, stepwise_answers and logistic_stepwise_answers, take the same arguments:
+# A move is a term's number if the term enters, and minus that number if it leaves. The three
+# searches, whose names end in stepwise_answers, take these arguments after any of their own:
 #
 #   blocks, new     a matrix for each term, of the training rows and of the rows to predict
 #   y               the response
@@ -13,7 +13,7 @@
 #   direction       "both", "forward" or "backward"
 #   our_moves       plsformula's move at each step, which is made only if it ties with the best
 #
-# Both return `steps`, with a row for each step: the move, the test statistic, its p-value, its
+# All return `steps`, with a row for each step: the move, the test statistic, its p-value, its
 # degrees of freedom, and the R-squared or the deviance after it.
 
 # A search that cycles is stopped after this many steps for each term.
@@ -21,7 +21,7 @@ MAX_STEPS_PER_TERM <- 20
 # add1 refits once for each term, so it is given only this many of the single-column terms.
 SHORTLIST_SIZE <- 10
 
-# What both searches share -----------------------------------------------------------------------
+# What the searches share ------------------------------------------------------------------------
 
 # Return the call y ~ 1 + a + b + ... for some terms' names.
 additive_formula <- function(labels) {
@@ -175,41 +175,63 @@ break_tie <- function(tests, best, our_move, rounding) {
   unname(c(chosen["move"], chosen["f"], exp(chosen["log_p"]), chosen["df"]))
 }
 
-# Logistic regression ----------------------------------------------------------------------------
+# Logistic and Poisson regression ----------------------------------------------------------------
 
-# Search by likelihood-ratio tests. There is no shortlist: every term that may move is fitted.
-logistic_stepwise_answers <- function(blocks, y, new, forced, marginal_pairs, alpha_enter,
-                                      alpha_remove, penalty, direction, our_moves) {
+# The predictions leave out the `offset`.
+glm_stepwise_answers <- function(family, offset, blocks, y, new, ...) {
   names(blocks) <- paste0("t", seq_along(blocks))
-  active <- if (direction == "backward") seq_along(blocks) else forced
+  fit_terms <- function(terms) fit_glm(blocks, y, terms, family, offset)
+  found <- likelihood_search(fit_terms, length(blocks), ...)
+  answers <- final_answers(found$fit, found$steps, found$active, new)
+  c(answers, list(ratio_p = likelihood_ratio_p_values(found$fit)))
+}
+
+# Search by likelihood-ratio tests, and return the last `fit`, the `steps` and the `active` terms.
+# There is no shortlist: every term that may move is fitted, by the function `fit_terms`.
+likelihood_search <- function(fit_terms, n_terms, forced, marginal_pairs, alpha_enter, alpha_remove,
+                              penalty, direction, our_moves) {
+  active <- if (direction == "backward") seq_len(n_terms) else forced
   steps <- matrix(0, 0, 5)
   # glm warns of separation, which stepwise.py reports for itself.
   suppressWarnings(repeat {
-    fit <- fit_glm(blocks, y, active)
+    fit <- fit_terms(active)
     if (nrow(steps) > 0) steps[nrow(steps), 5] <- stats::deviance(fit)
-    movable <- movable_terms(length(blocks), active, forced, marginal_pairs, direction)
+    movable <- movable_terms(n_terms, active, forced, marginal_pairs, direction)
     our_move <- our_next_move(our_moves, nrow(steps))
-    step <- next_glm_step(fit, blocks, movable, alpha_enter, alpha_remove, penalty, our_move)
-    if (is.null(step) || nrow(steps) > MAX_STEPS_PER_TERM * length(blocks)) break
+    test <- function(move) {
+      moved <- fit_terms(apply_move(active, move))
+      if (move > 0) likelihood_ratio_test(fit, moved) else likelihood_ratio_test(moved, fit)
+    }
+    step <- next_glm_step(fit, test, movable, alpha_enter, alpha_remove, penalty, our_move)
+    if (is.null(step) || nrow(steps) > MAX_STEPS_PER_TERM * n_terms) break
     steps <- rbind(steps, c(step, NA))
     active <- apply_move(active, step[1])
   })
-  c(final_answers(fit, steps, active, new), list(ratio_p = likelihood_ratio_p_values(fit)))
+  list(fit = fit, steps = steps, active = active)
 }
 
-# As fit_lm, by a logistic regression that is run to a much tighter tolerance than glm's default.
-fit_glm <- function(blocks, y, active) {
-  frame <- c(list(y = y), lapply(blocks, drop))
-  eval(call("glm", additive_formula(names(blocks)[active]), family = quote(binomial),
-            data = quote(frame), control = list(epsilon = 1e-13, maxit = 200)))
+# As fit_lm, by a glm that is run to a much tighter tolerance than the default.
+fit_glm <- function(blocks, y, active, family, offset) {
+  frame <- c(list(y = y, known = offset), lapply(blocks, drop))
+  glm_family <- if (family == "poisson") "quasipoisson" else family
+  eval(call("glm", additive_formula(names(blocks)[active]), family = glm_family,
+            data = quote(frame), offset = quote(known),
+            control = list(epsilon = 1e-13, maxit = 200)))
+}
+
+# Return c(statistic, df) for two nested fits. Overdispersion in the larger scales the statistic.
+likelihood_ratio_test <- function(smaller, larger) {
+  dispersion <- if (inherits(larger, "glm")) max(summary(larger)$dispersion, 1, na.rm = TRUE) else 1
+  change <- max(stats::deviance(smaller) - stats::deviance(larger), 0)
+  c(change / dispersion, larger$rank - smaller$rank)
 }
 
 # Return c(move, likelihood-ratio statistic, p, df) for the next step, or NULL to stop.
-next_glm_step <- function(fit, blocks, movable, alpha_enter, alpha_remove, penalty, our_move) {
+next_glm_step <- function(fit, test, movable, alpha_enter, alpha_remove, penalty, our_move) {
   can_improve <- stats::deviance(fit) > 1e-6
   entering <- if (can_improve) movable$entering else integer(0)
-  drops <- likelihood_ratio_tests(stats::drop1, fit, blocks, -movable$leaving, penalty)
-  adds <- likelihood_ratio_tests(stats::add1, fit, blocks, entering, penalty)
+  drops <- likelihood_ratio_tests(test, -movable$leaving, penalty)
+  adds <- likelihood_ratio_tests(test, entering, penalty)
   worst_inside <- max(drops[, "score"], -Inf)
   best_outside <- min(adds[, "score"], Inf)
   if (penalty > 0) {
@@ -230,17 +252,19 @@ next_glm_step <- function(fit, blocks, movable, alpha_enter, alpha_remove, penal
   unname(tests[chosen, c("move", "statistic", "p", "df")])
 }
 
-# Test each move by `add1_or_drop1`. The lower a term's `score`, the more it belongs in the model:
+# Test each move by `test`. The lower a term's `score`, the more it belongs in the model:
 # the score is its log p-value or, with a `penalty`, what it adds to the information criterion.
-likelihood_ratio_tests <- function(add1_or_drop1, fit, blocks, moves, penalty) {
+likelihood_ratio_tests <- function(test, moves, penalty) {
   if (length(moves) == 0) {
     return(matrix(0, 0, 5, dimnames = list(NULL, c("move", "statistic", "p", "df", "score"))))
   }
-  table <- add1_or_drop1(fit, names(blocks)[abs(moves)], test = "LRT")[-1, ]
-  log_p <- stats::pchisq(table$LRT, table$Df, lower.tail = FALSE, log.p = TRUE)
-  score <- if (penalty > 0) penalty * table$Df - table$LRT else log_p
-  score <- ifelse(table$Df > 0, score, Inf)
-  cbind(move = moves, statistic = table$LRT, p = exp(log_p), df = table$Df, score = score)
+  tests <- vapply(moves, test, numeric(2))
+  statistic <- tests[1, ]
+  df <- tests[2, ]
+  log_p <- stats::pchisq(statistic, df, lower.tail = FALSE, log.p = TRUE)
+  score <- if (penalty > 0) penalty * df - statistic else log_p
+  score <- ifelse(df > 0, score, Inf)
+  cbind(move = moves, statistic = statistic, p = exp(log_p), df = df, score = score)
 }
 
 # Return, for each column of a fit, the p-value of leaving out that column alone.
@@ -255,4 +279,27 @@ likelihood_ratio_p_values <- function(fit) {
     stats::pchisq(smaller$deviance - fit$deviance, 1, lower.tail = FALSE)
   }
   vapply(seq_len(ncol(x)), p_value, 0)
+}
+
+# Conditional logistic regression ----------------------------------------------------------------
+
+# The blocks are differences from the other rows of each of the `sets`.
+conditional_stepwise_answers <- function(sets, blocks, y, new, ...) {
+  to_deviations <- 1 - 1 / stats::ave(y, sets, FUN = length)
+  columns_of <- function(terms) do.call(cbind, c(list(matrix(0, length(y), 0)), blocks[terms]))
+  fit_terms <- function(terms) fit_clogit(columns_of(terms) * to_deviations, y, sets)
+  found <- likelihood_search(fit_terms, length(blocks), ...)
+
+  fit <- found$fit
+  x <- columns_of(found$active) * to_deviations
+  x[, is.na(fit$coef)] <- 0
+  without <- function(j) suppressWarnings(fit_clogit(x[, -j, drop = FALSE], y, sets))$deviance
+  ratios <- vapply(seq_len(ncol(x)), without, 0) - fit$deviance
+  coef <- c(stats::qlogis(mean(y)), replace(fit$coef, is.na(fit$coef), 0))
+  new_x <- cbind(rep(1, nrow(new[[1]])), do.call(cbind, new[found$active]))
+  list(
+    steps = found$steps, order = found$active, coef = coef, predicted = new_x %*% coef,
+    p = c(NA, 2 * stats::pnorm(-abs(fit$coef) / sqrt(diag(fit$covariance)))),
+    ratio_p = c(NA, stats::pchisq(ratios, 1, lower.tail = FALSE))
+  )
 }

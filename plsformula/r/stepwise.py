@@ -1,10 +1,10 @@
 """Check our stepwise regression by repeating it in R, and export its final model to R.
 
-The search is that of Efroymson (1960): a term enters or leaves by a partial F test or, in logistic
-regression, by a likelihood-ratio test. R's own ``step`` compares models only by an information
-criterion, and not by significance levels. So ``stepwise.R`` has its own loop, in which R's ``add1``
-and ``drop1`` make every test on a fit by ``lm`` or ``glm``. To save time in least squares, it gives
-``add1`` only a shortlist of the ten most promising single-column terms.
+The search is that of Efroymson (1960): a term enters or leaves by a partial F test or, for classes
+and counts, by a likelihood-ratio test. R's own ``step`` compares models only by an information
+criterion, and not by significance levels. So ``stepwise.R`` has its own loop, in which R's
+``add1``, ``drop1`` or ``glm`` makes every test. To save time in least squares, it gives ``add1``
+only a shortlist of the ten most promising single-column terms.
 
 A *move* is the entry or removal of one term. When two moves are equally good, rounding error
 decides between them, and the two searches could part although both are right. R is therefore given
@@ -77,8 +77,6 @@ class _RSearch:
 class StepwiseInR(Counterpart[StepwiseRun]):
     """A stepwise search by least squares."""
 
-    #: The function of ``stepwise.R`` that searches.
-    r_function = "stepwise_answers"
     #: The column of our table of steps that holds the test statistic.
     statistic = "F"
     #: The column of that table that holds the goodness of fit after each step.
@@ -169,6 +167,10 @@ class StepwiseInR(Counterpart[StepwiseRun]):
         """Return the response (n,) that R fits."""
         return inputs.y[:, 0]
 
+    def _call_search(self, inputs: Inputs, *arguments: Any) -> Any:
+        """Call the function of ``stepwise.R`` that searches, with the `arguments` that all take."""
+        return session.call("stepwise_answers", *arguments)
+
     def _search(
         self, inputs: Inputs, alpha: float | None, our_path: StepwisePath | GLMStepwisePath
     ) -> _RSearch:
@@ -195,8 +197,8 @@ class StepwiseInR(Counterpart[StepwiseRun]):
         is_forced = np.append(
             our_path.active if is_given else procedure.forced(terms), n_covariates > 0
         )
-        answers = session.call(
-            self.r_function,
+        answers = self._call_search(
+            inputs,
             by_term(inputs.x, inputs.covariates),
             self._response(inputs),
             by_term(inputs.new_x, inputs.new_covariates),
@@ -241,20 +243,19 @@ class StepwiseInR(Counterpart[StepwiseRun]):
         )
 
 
-class LogisticStepwiseInR(StepwiseInR):
-    """A stepwise search by logistic regression, with likelihood-ratio tests."""
+class GLMStepwiseInR(StepwiseInR):
+    """A stepwise search by logistic or Poisson regression, with likelihood-ratio tests."""
 
     run: GLMStepwiseRun
-    r_function = "logistic_stepwise_answers"
     statistic = "chi2"
     goodness_of_fit = "deviance"
 
     def export(self) -> Any:
-        """Return the logistic regression on the selected terms."""
-        options = {"family": "binomial"}
-        return export.fit(
-            "glm", self.run.dataset.with_covariate_columns, self.run.fitted_columns, options
-        )
+        """Return the glm of the selected terms. For counts it is quasi-Poisson."""
+        family = self.data.family
+        options = {"family": f"quasi{family.name}" if family.may_be_overdispersed else family.name}
+        dataset = self.run.dataset.with_covariate_columns
+        return export.fit("glm", dataset, self.run.fitted_columns, options, self.data.has_offset)
 
     def check(self, inputs: Inputs, held_out: bool) -> Outcomes:
         """Check the steps, the final fit and the cross-validated errors at the chosen alpha."""
@@ -270,7 +271,7 @@ class LogisticStepwiseInR(StepwiseInR):
             yield from self._check_final_model(inputs, r_search, tolerance)
         try:
             if fit.curve is not None:
-                yield from self.check_log_loss(
+                yield from self.check_likelihood_curve(
                     self._predict_at_chosen_alpha, tolerance, first_position=fit.chosen
                 )
             if held_out:
@@ -299,8 +300,16 @@ class LogisticStepwiseInR(StepwiseInR):
         return super()._predict(inputs, alpha, our_path)
 
     def _response(self, inputs: Inputs) -> Floats:
-        """Return the classes as 0 and 1, unadjusted, since glm fits the covariates itself."""
+        """Return the coded response, unadjusted, since glm fits the covariates itself."""
         return self.data.y[0, inputs.train]
+
+    def _call_search(self, inputs: Inputs, *arguments: Any) -> Any:
+        conditional = self.data.conditional_family(inputs.train)
+        if conditional is None:
+            family = self.data.family.name
+            return session.call("glm_stepwise_answers", family, inputs.offset, *arguments)
+        session.require("survival")
+        return session.call("conditional_stepwise_answers", conditional.sets, *arguments)
 
 
 def _moves(path: StepwisePath | GLMStepwisePath) -> Ints:

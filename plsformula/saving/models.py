@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from plsformula.design.matrix.classes import make_response
+from plsformula.design.matrix.counts import Counts
 from plsformula.design.predictor import Predictor
 from plsformula.design.table.limits import check_size
 from plsformula.design.transfer import Transfer
@@ -22,6 +23,7 @@ from plsformula.design.uncertainty import CrossValidatedError, PredictionUncerta
 from plsformula.numerics.arrays.imputation import Imputer
 from plsformula.numerics.arrays.linear_model import LinearModel
 from plsformula.numerics.families.categorical import family_of_classes
+from plsformula.numerics.families.poisson import POISSON
 from plsformula.numerics.link import IDENTITY, Link
 from plsformula.numerics.solvers.direct_standardisation import Standardisation
 from plsformula.numerics.types import Floats, Ints
@@ -95,6 +97,8 @@ def _pack_model(
         n_covariates=predictor.n_covariates,
         classes=[as_json_label(level) for level in response.levels] or None,
         shares=predictor.link.shares.tolist() or None,
+        matched_by=predictor.set_column,
+        counts=isinstance(response, Counts),
         exog_labels=exog_labels,
         imputers=imputers,
         durations=tuple(durations),
@@ -146,7 +150,7 @@ def _pack_response(
         loss_rows=cv_error.n_rows,
         log_odds=None if calibrated is None else float(calibrated.y_mean[c]),
     )
-    if predictor.link.family.is_least_squares:
+    if not predictor.link.family.has_classes:
         variance_function = uncertainty.variance_functions[c]
         record.error_knots = variance_function.knots.tolist()
         record.typical_errors = variance_function.typical_errors.tolist()
@@ -204,7 +208,8 @@ def _unpack_predictor(saved: schema.Model) -> Predictor:
     check_size(p, q)
     # Two classes are coded by one column, and more by one column each.
     classes_match = not saved.classes or len(saved.classes) == max(q, 2)
-    if len(response_design.column_names) != q or not classes_match:
+    counts_match = not saved.counts or (q == 1 and not saved.classes)
+    if len(response_design.column_names) != q or not (classes_match and counts_match):
         raise ValueError("its responses do not match its formula")
 
     support = np.zeros(len(design.terms), dtype=bool)
@@ -228,11 +233,12 @@ def _unpack_predictor(saved: schema.Model) -> Predictor:
         imputer=None if saved.imputers is None else _unpack_imputer(saved.imputers, p),
         support=support,
         linear=linear,
-        response=make_response(response_design, saved.classes),
+        response=make_response(response_design, saved.classes, saved.counts),
         link=link,
         n_covariates=saved.n_covariates,
         duration_columns=saved.durations,
         monitored=monitored,
+        set_column=saved.matched_by,
         transfer=None if saved.transfer is None else _unpack_transfer(saved.transfer),
     )
 
@@ -263,9 +269,9 @@ def _coefficient_matrix(by_column: list[Any], used_columns: Ints, q: int, p: int
 
 
 def _unpack_link(saved: schema.Model, linear: LinearModel, used_columns: Ints) -> Link:
-    """Rebuild what turns the scores into the classes' probabilities, if there are classes."""
+    """Rebuild what turns the scores into predictions."""
     if not saved.classes:
-        return IDENTITY
+        return Link(POISSON) if saved.counts else IDENTITY
     shares = np.reshape(saved.shares or [], len(saved.classes))
     if not shares.any():
         raise ValueError("its classes have no shares")

@@ -451,6 +451,11 @@ class Model(Record):
         How many of the right side's last terms are covariates, and so were not candidates.
     classes, shares
         Any classes, and their shares of the training rows.
+    counts
+        Whether the score is the logarithm of an expected count. Any offset is the last covariate.
+    matched_by
+        The column that labels matched sets. Every column of the model is then a row's value less
+        the mean of the other rows in its set.
     boundary
         In version 1 only: the score that divides two classes. See `migrations`.
     exog_labels
@@ -480,6 +485,8 @@ class Model(Record):
     n_covariates: NonNegativeInt = field(default=0, name="covariates")
     classes: Annotated[list[Label], Meta(min_length=2)] | None = None
     shares: list[NonNegative] | None = None
+    counts: bool = False
+    matched_by: str | None = None
     boundary: float = 0.0
     exog_labels: list[Label] | None = field(default=None, name="exog")
     imputers: list[ColumnImputer] | None = field(default=None, name="fillings")

@@ -16,7 +16,7 @@ A *unit* is a group or, where there are no groups, a row.
 import numpy as np
 from scipy.fft import dct, idct
 
-from plsformula.numerics.arrays.grouping import group_means
+from plsformula.numerics.arrays.grouping import group_means, is_paired_design
 from plsformula.numerics.types import Floats, Ints
 from plsformula.structure.result import Structure
 
@@ -24,8 +24,13 @@ from plsformula.structure.result import Structure
 _N_BANDWIDTHS = 30
 
 
-def permuted(structure: Structure, y: Floats, seed: int) -> tuple[Floats, Ints | None]:
+def permuted(
+    structure: Structure, y: Floats, seed: int, sets: Ints | None = None
+) -> tuple[Floats, Ints | None]:
     """Draw responses that have the structure of `y` (q, n), but no link to the predictors.
+
+    In any matched `sets`, and in groups that all have the same mix of classes, the classes are
+    shuffled within each. Exchanging whole groups would change nothing.
 
     Returns
     -------
@@ -37,6 +42,12 @@ def permuted(structure: Structure, y: Floats, seed: int) -> tuple[Floats, Ints |
     """
     rng = np.random.default_rng(seed)
     units = structure.units
+    if sets is None and is_paired_design(y, units) and not structure.is_time_series:
+        sets = units
+    if sets is not None:
+        source_rows = np.empty(len(sets), dtype=np.int64)
+        source_rows[np.argsort(sets, kind="stable")] = np.lexsort([rng.random(len(sets)), sets])
+        return y.take(source_rows, axis=1), source_rows
     if not structure.is_time_series:
         return _permute_units(y, units, donors=rng.permutation(structure.n_units))
 

@@ -166,7 +166,7 @@ def _outliers(
     """Mark the rows whose predictions differ between the instruments far more than the others'."""
     predictor = standards.predictor
     differences = standards.predict(second).scores - standards.predict(first).scores
-    if predictor.response.family.has_classes:
+    if not predictor.response.family.is_least_squares:
         least_sds = predictor.linear.y_sd  # No error is known on the scale of their scores.
     else:
         least_sds = np.sqrt([error.loss for error in uncertainty.cv_errors])

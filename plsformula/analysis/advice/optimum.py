@@ -122,6 +122,8 @@ def find_best_settings(
     """
     goal = checked_goal(goal)
     _check_can_be_optimised(variables, goal)
+    if not isinstance(goal, str):
+        goal = variables.dataset.response.as_modelled(goal)
     trusted = [finding for finding in variables.findings if finding not in doubted]
     if vary is None:
         barred = {name for finding in doubted for name in variables.in_finding(finding)}

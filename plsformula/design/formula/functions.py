@@ -185,7 +185,7 @@ FUNCTIONS: dict[str, Any] = {
 #: R's functions that a transform cannot call, each with advice on what to write instead.
 UNSUPPORTED_FUNCTIONS = {
     "Surv": "There is no survival analysis, so a censored time cannot be the response.",
-    "offset": "Subtract the offset from the response, as in 'y - w ~ a'.",
+    "offset": "An offset must be a term of its own, as in 'y ~ a + offset(log(hours))'.",
     "cbind": "It can only be the whole left side, as in 'cbind(log(y), z) ~ a'.",
 }
 #: A ``log`` or ``scale`` that the caller imported from one of these does not replace the formula's.

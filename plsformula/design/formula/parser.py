@@ -91,6 +91,8 @@ class Formula:
         The label to show for a derived column, where that is not its name.
     covariates : list of Term
         The terms that are always in the model, as given by the option ``adjust``.
+    offset : Term or None
+        The term that computes any offset. It becomes the last of the covariates.
     row_counters : tuple of str
         The columns that were left out of ``.`` because they only number the rows.
     other_results : tuple of str
@@ -103,6 +105,7 @@ class Formula:
     derived: DerivedColumns = field(default_factory=DerivedColumns)
     labels: Mapping[str, Hashable] = field(default_factory=dict)
     covariates: list[Term] = field(default_factory=list)
+    offset: Term | None = None
     row_counters: tuple[str, ...] = ()
     other_results: tuple[str, ...] = ()
 

@@ -15,12 +15,14 @@ import numpy as np
 import pandas as pd
 
 from plsformula import words
+from plsformula.design.matrix.counts import Counts
 from plsformula.design.matrix.design import Design
 from plsformula.design.matrix.response import MultipleResponses, Response
 from plsformula.design.table import cells
 from plsformula.errors import DataError, OptionError
 from plsformula.numerics.families import classes
 from plsformula.numerics.families.categorical import BINOMIAL, MULTINOMIAL
+from plsformula.numerics.families.poisson import POISSON
 from plsformula.numerics.families.predictions import Predictions
 from plsformula.numerics.types import Bools, Floats
 
@@ -88,16 +90,27 @@ class ManyClasses(CategoricalResponse, MultipleResponses):
     kind = "more than two classes"
 
 
-def make_response(design: Design, levels: Sequence[Any] | None) -> Response:
+def make_response(design: Design, levels: Sequence[Any] | None, are_counts: bool) -> Response:
     """Return the response that `design` computes. `levels` are its classes, if it has any."""
     if not levels:
         names = design.column_names
         if len(names) > 1:
             return MultipleResponses(design, names)
-        return Response(design, names)
+        return Counts(design, names, family=POISSON) if are_counts else Response(design, names)
     if len(levels) > 2:
         return ManyClasses(design, names=list(levels), levels=levels, family=MULTINOMIAL)
     return TwoClasses(design, names=design.term_names, levels=levels, family=BINOMIAL)
+
+
+def check_family(response: Response, family: str | None) -> None:
+    """Raise an error if the user gave a `family`, and it is not that of the `response`."""
+    if family in (None, response.family.name):
+        return
+    name = str(response.variables[0]).strip()
+    remedy = "Leave family out."
+    if family == "binomial" and not response.levels:
+        remedy = f"If {name!r} labels two classes, write factor({words.in_formula(name)})."
+    raise OptionError(f"family={family!r} cannot take {response.kind}. {remedy}")
 
 
 def positive_last(levels: list[Any], positive: Any) -> list[Any]:
@@ -163,7 +176,7 @@ def class_code_warnings(response: Response, y: Floats) -> list[str]:
 
     The list has one warning or none.
     """
-    if response.levels or response.has_several_columns:
+    if type(response) is not Response:
         return []
     values = cells.integer_codes(y[0], _MAX_CLASS_CODES)
     if not values:

@@ -111,6 +111,18 @@ class Design:
             terms=self.terms.followed_by(other.terms),
         )
 
+    def without_last_term(self) -> "Design":
+        """Return the design of all the terms but the last, which must be a single column."""
+        last = len(self.term_variables) - 1
+        terms = Terms.of_sizes(self.terms.sizes[:-1])
+        return Design(
+            term_variables=self.term_variables[:-1],
+            codings={t: coding for t, coding in self.codings.items() if t != last},
+            term_names=self.term_names[:-1],
+            column_names=self.column_names[:-1],
+            terms=replace(terms, is_reference_level=self.terms.is_reference_level[:-1]),
+        )
+
     @property
     def full_column_names(self) -> list[str]:
         """The columns' names with any preprocessing spelt out: ``snv(x_001)``, not ``x_001``."""

@@ -113,6 +113,14 @@ class Response:
         original_name = transform.expression.columns[0].strip()
         return original_name, _INVERSES[function_name]
 
+    def as_reported(self, values: Any) -> Any:
+        """Return modelled values on the scale of the formula's left side."""
+        return values
+
+    def as_modelled(self, value: float) -> float:
+        """Return a value on the scale of the formula's left side as the model has it."""
+        return value
+
     def transformed_name(self, column: int = 0) -> Hashable:
         """Return a numeric response's name if it is an expression, such as "log(y)", or None."""
         if self.levels or self._transform(column) is None:

@@ -14,15 +14,18 @@ from typing import Any
 
 import numpy as np
 
+from plsformula.design.declared import Declared
 from plsformula.design.formula.parser import columns_of
 from plsformula.design.formula.term_algebra import Term, Variable
 from plsformula.design.matrix import covariates, neighbours
 from plsformula.design.matrix.classes import (
     check_classes,
+    check_family,
     check_positive,
     make_response,
     positive_last,
 )
+from plsformula.design.matrix.counts import check_counts
 from plsformula.design.matrix.design import Design
 from plsformula.design.matrix.response import Response
 from plsformula.design.matrix.variables import Encoder, is_boolean_variable, learn_encoder
@@ -81,9 +84,10 @@ class EncodedTerms:
 
 
 def encode_response(
-    working: WorkingTable, kinds: Mapping[str, Kind], rows: Ints, positive: Any
+    working: WorkingTable, kinds: Mapping[str, Kind], rows: Ints, declared: Declared
 ) -> EncodedResponse:
-    """Encode the responses, with any `positive` class as 1, and refuse any that is constant."""
+    """Encode the responses, with any positive class as 1, and refuse any that is constant."""
+    positive = declared.positive
     terms = working.formula.responses
     table = working.table
     encoders = _learn_encoders(working, kinds, terms, rows)
@@ -101,7 +105,10 @@ def encode_response(
     design = Design.of(terms, encoders, table, len(rows))
     y = _design_matrix(design, table, rows)
     _check_not_constant(y, design)
-    description = make_response(design, classes)
+    description = make_response(design, classes, are_counts=declared.family == "poisson")
+    check_family(description, declared.family)
+    if declared.family == "poisson":
+        check_counts(description.names[0], y[0], table.frame.index[rows])
     check_positive(description, positive)
     return EncodedResponse(
         rows=rows, y=y, description=description, strata=description.family.strata(y)
@@ -163,6 +170,8 @@ def encode_covariates(
     encoders = _learn_encoders(working, kinds, terms, rows)
     design = Design.of(terms, encoders, working.table, len(rows))
     values = _design_matrix(design, working.table, rows)
+    if working.formula.offset is not None and design.terms.sizes[-1] > 1:
+        raise DataError(f"{design.term_names[-1]} must be one column of numbers.")
     covariates.check(values, y, columns_of(terms))
     return EncodedTerms(design=design, values=values, encoders=encoders)
 

@@ -6,7 +6,7 @@ in the order in which a summary prints them. None of them changes the fit.
 
 from collections.abc import Mapping
 
-from plsformula.design.matrix import classes, covariates, neighbours
+from plsformula.design.matrix import classes, counts, covariates, neighbours
 from plsformula.design.stages.encoding import EncodedResponse, EncodedTerms, all_encoders
 from plsformula.design.stages.screening import ColumnSurvey
 from plsformula.design.stages.working_table import WorkingTable
@@ -48,6 +48,9 @@ def encoding_warnings(
         warnings += covariates.numeric_label_warnings(
             covariate_terms.design, covariate_terms.values
         )
+        if working.formula.offset is not None:
+            label = covariate_terms.design.term_names[-1]
+            warnings += counts.offset_warnings(label, covariate_terms.values[-1], response.y[0])
 
     date_assumptions = []
     for encoder in all_encoders(predictors, covariate_terms).values():

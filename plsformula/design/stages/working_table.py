@@ -31,7 +31,7 @@ class WorkingTable:
     Attributes
     ----------
     formula : Formula
-        The parsed formula, whose terms no longer include the covariates.
+        The parsed formula, whose terms no longer include the covariates. Any offset is the last.
     namespace : mapping
         The user's functions and variables that the formula may refer to.
     source : SourceTable
@@ -87,7 +87,8 @@ def prepare_table(
     candidate_terms = covariates.candidate_terms(
         formula.terms, formula.covariates, formula.responses
     )
-    formula = replace(formula, terms=candidate_terms)
+    offsets = [formula.offset] if formula.offset else []
+    formula = replace(formula, terms=candidate_terms, covariates=formula.covariates + offsets)
 
     rows = subset_rows(subset, source.frame.index, source.has_own_index)
     if not len(rows):

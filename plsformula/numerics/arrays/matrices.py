@@ -13,11 +13,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from plsformula.numerics.arrays.grouping import renumbered
 from plsformula.numerics.arrays.imputation import Imputer
 from plsformula.numerics.arrays.linear_model import LinearModel
+from plsformula.numerics.arrays.matching import single_class, within_set_differences
 from plsformula.numerics.arrays.preprocessing import FoldPreprocessing, preprocess
 from plsformula.numerics.arrays.terms import Terms
 from plsformula.numerics.families.base import Family
+from plsformula.numerics.families.conditional import Conditional
 from plsformula.numerics.families.gaussian import GAUSSIAN
 from plsformula.numerics.types import Floats, Ints
 from plsformula.parallel import cached_without_lock
@@ -45,6 +48,12 @@ class Matrices:
         Columns that every model adjusts for. They have no missing values.
     family : Family
         The distribution of the response.
+    has_offset : bool
+        Whether the last covariate is an offset, whose coefficient is fixed at 1.
+    precisions : (n,) array or None
+        For the working response of counts, 1 / each row's variance. Only the drivers read it.
+    sets : (n,) int array or None
+        Each row's matched set, if `x` and the covariates are within-set differences.
     """
 
     x: Floats
@@ -55,6 +64,9 @@ class Matrices:
     fold_preprocessing: Sequence[FoldPreprocessing] = ()
     covariates: Floats | None = None
     family: Family = GAUSSIAN
+    has_offset: bool = False
+    precisions: Floats | None = None
+    sets: Ints | None = None
 
     @property
     def n(self) -> int:
@@ -73,6 +85,40 @@ class Matrices:
             return [self.x, self.y]
         return [self.x, self.y, self.covariates]
 
+    @property
+    def offset(self) -> Floats:
+        """Each row's offset (n,), which is 0 if there is none."""
+        if self.covariates is None or not self.has_offset:
+            return np.zeros(self.n)
+        return np.asarray(self.covariates[-1])
+
+    @property
+    def free_covariates(self) -> Floats | None:
+        """The covariates whose coefficients are fitted, if there are any."""
+        if self.covariates is None or not self.has_offset:
+            return self.covariates
+        return self.covariates[:-1] if len(self.covariates) > 1 else None
+
+    def null_loss(self, rows: Ints) -> float:
+        """Return the given rows' mean loss under a model with only an intercept and any offset."""
+        family = self.family.with_offset(self.offset[rows]) if self.has_offset else self.family
+        return family.null_loss(self.y[:, rows])
+
+    def within_sets(self, sets: Ints) -> "Matrices":
+        """Return the data with each column replaced by its differences within matched `sets`."""
+        covariates = self.covariates
+        if covariates is not None:
+            covariates = within_set_differences(covariates, sets)
+        return replace(
+            self, x=within_set_differences(self.x, sets), covariates=covariates, sets=sets
+        )
+
+    def conditional_family(self, rows: Ints) -> Conditional | None:
+        """Return the conditional likelihood of some rows, if they are sets with one case each."""
+        if self.sets is None or (single := single_class(self.y, self.sets)) is None:
+            return None
+        return Conditional(self.y[0, rows], renumbered(self.sets[rows]), single)
+
     def covariates_of(self, rows: Ints) -> Floats | None:
         """Return the given rows of the covariates, if there are any."""
         return None if self.covariates is None else self.covariates[:, rows]
@@ -81,7 +127,7 @@ class Matrices:
         """Return the imputed data with the covariates appended to `x`, as the last of `terms`."""
         assert self.covariates is not None
         x = np.vstack([self.complete.x, self.covariates])
-        return replace(self.complete, x=x, terms=terms, covariates=None)
+        return replace(self.complete, x=x, terms=terms, covariates=None, has_offset=False)
 
     def predicted_by(self, linear: LinearModel) -> Floats:
         """Return a model's scores (q, n) in every row, after imputing from all the rows."""
@@ -107,7 +153,10 @@ class Matrices:
         x = self.x.copy()
         for spectra in self.fold_preprocessing:
             preprocessed, _ = preprocess(spectra.steps, spectra.raw, train)
-            x[spectra.columns] = preprocessed[spectra.channels]
+            columns = preprocessed[spectra.channels]
+            if self.sets is not None:
+                columns = within_set_differences(columns, self.sets)
+            x[spectra.columns] = columns
         return replace(self, x=x, fold_preprocessing=())
 
     def learn_imputer(self, train: Ints) -> Imputer:

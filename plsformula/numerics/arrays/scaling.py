@@ -19,6 +19,7 @@ from plsformula.numerics.arrays.adjustment import Adjustment
 from plsformula.numerics.arrays.blocks import Block
 from plsformula.numerics.arrays.linear_model import LinearModel
 from plsformula.numerics.arrays.matrices import Matrices
+from plsformula.numerics.families.base import Family
 from plsformula.numerics.kernels.columns import scale_to_unit_length
 from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
 
@@ -46,6 +47,8 @@ class ScaledData:
         Orthonormal columns that span the centred covariates. Without any, r is 0.
     adjustment : Adjustment or None
         The regression on the covariates, of which `x` and `y` are the residuals.
+    offset : (m,) array or None
+        Any offset, centred. It is not regressed out, since its coefficient is fixed.
     memo : dict
         Results that several methods can share, such as the clusters of near-copies.
     """
@@ -57,6 +60,7 @@ class ScaledData:
     length: Floats
     covariates: Floats
     adjustment: Adjustment | None
+    offset: Floats | None = None
     memo: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod
@@ -70,6 +74,10 @@ class ScaledData:
         least_length = CONSTANT * math.sqrt(block.n) * (np.abs(block.mean) + np.abs(data.origin))
         length = np.empty(len(root))
 
+        offset = None
+        if data.has_offset:
+            offset = covariates[-1].copy()
+            covariates[-1] = 0.0  # As a constant, it takes no part in the regression below.
         adjustment = None
         if data.covariates is not None:
             # This pass scales nothing. It sets constant variables to 0 before the regression.
@@ -85,7 +93,12 @@ class ScaledData:
             length=length[:n_variables],
             covariates=covariates,
             adjustment=adjustment,
+            offset=offset,
         )
+
+    def own_family(self, family: Family) -> Family:
+        """Return the `family` as the solvers take it for these rows: with any offset."""
+        return family if self.offset is None else family.with_offset(self.offset)
 
     @property
     def effective_n(self) -> int:
@@ -167,6 +180,8 @@ class ScaledData:
         if self.adjustment is not None:
             x_slopes = self.adjustment.slopes[: len(self.x)]
             covariate_coef = unpenalised[:, 1:] @ self.adjustment.to_basis - model.coef @ x_slopes
+            if self.offset is not None:
+                covariate_coef[:, -1] = 1.0
         return replace(
             model,
             y_mean=unpenalised[:, 0] / math.sqrt(self.n),
@@ -189,6 +204,8 @@ class Fold:
     n : int
         The number of test rows.
     x, y, covariates : (p, m + 1), (q, m + 1) and (r, m + 1) arrays
+    offset : (m + 1,) array or float
+        It is 0 if there is none.
     """
 
     train: ScaledData
@@ -196,6 +213,7 @@ class Fold:
     x: Floats
     y: Floats
     covariates: Floats
+    offset: Floats | float
 
     @classmethod
     def from_blocks(cls, train: Block, test: Block, data: Matrices) -> Self:
@@ -206,11 +224,14 @@ class Fold:
 
         root = np.concatenate([test.root, mean_shift[:, None]], axis=1)
         variables, covariates = np.split(root, [p + len(data.y)])
+        offset = covariates[-1] if data.has_offset else 0.0
         if scaled.adjustment is not None:
             variables -= scaled.adjustment.slopes @ covariates
             covariates = scaled.adjustment.to_basis @ covariates
         variables[:p] *= reciprocal(scaled.length[:p])[:, None]
-        return cls(scaled, test.n, x=variables[:p], y=variables[p:], covariates=covariates)
+        return cls(
+            scaled, test.n, x=variables[:p], y=variables[p:], covariates=covariates, offset=offset
+        )
 
     def score(self, columns: Ints, coef: Floats) -> Floats:
         """Test several least-squares models at once.
@@ -265,7 +286,7 @@ class RowwiseFold(Fold):
     def eta(self, columns: Ints, coef: Floats, unpenalised: Floats) -> Floats:
         """Return the test rows' linear predictor (q, n). See `ScaledData.linear_predictor`."""
         intercept = unpenalised[:, :1] / math.sqrt(self.train.n)
-        combination = coef @ self.x[columns] + unpenalised[:, 1:] @ self.covariates
+        combination = coef @ self.x[columns] + unpenalised[:, 1:] @ self.covariates + self.offset
         return intercept + self._about_training_mean(combination)
 
     def _about_training_mean(self, values: Floats) -> Floats:

@@ -29,7 +29,7 @@ class Family(ABC):
     """The distribution of a response.
 
     A new family defines `name` and the five abstract methods. The other methods suit any response
-    that is numeric, such as a count, and classes override them.
+    that is numeric, and classes override them.
     """
 
     #: The name that R's glm and glmnet know it by.
@@ -39,10 +39,16 @@ class Family(ABC):
     is_least_squares: ClassVar[bool] = False
     #: Whether the response holds classes, whose predictions are probabilities and not intervals.
     has_classes: ClassVar[bool] = False
+    #: Whether the likelihood depends on a constant that is added to the linear predictor.
+    has_intercept: ClassVar[bool] = True
+    #: Whether the variance may exceed the variance function, so that tests must not rely on that.
+    may_be_overdispersed: ClassVar[bool] = False
+    #: The least that the response can be, and so the end of any interval that would pass it.
+    least_value: ClassVar[float] = -np.inf
     #: The name of exp(coefficient) in a table of coefficients.
     ratio_name: ClassVar[str] = "ratio"
     #: The names of the held-out error by which methods are ranked, and of its standard error.
-    criterion: ClassVar[tuple[str, str]] = ("log_loss", "log_loss_se")
+    criterion: ClassVar[tuple[str, str]] = ("deviance", "deviance_se")
     #: The names of the other held-out metrics that a summary shows.
     headline_metrics: ClassVar[tuple[str, ...]] = ("q2",)
 
@@ -82,6 +88,25 @@ class Family(ABC):
     def working_weights(self, eta: Floats) -> Floats:
         """Return the weights of iteratively reweighted least squares."""
         return self.variance(self.mean(eta))
+
+    def weighted_columns(self, x: Floats, eta: Floats) -> Floats:
+        """Return the columns `x` (k, n) weighted so that their products are the information."""
+        return x * np.sqrt(self.working_weights(eta))
+
+    def bias_correction(self, eta: Floats, leverage: Floats) -> Floats:
+        """Return what Firth's method adds to each residual, given the weighted rows' `leverage`."""
+        return leverage * self.variance_derivative(self.mean(eta)) / 2
+
+    def dispersion(self, y: Floats, eta: Floats, n_coefficients: int) -> float:
+        """Return Pearson's estimate of how many times the variance exceeds V, or 1 if it cannot."""
+        if not self.may_be_overdispersed or len(y) <= n_coefficients:
+            return 1.0
+        mean = self.mean(eta)
+        return float(((y - mean) ** 2 / self.variance(mean)).sum() / (len(y) - n_coefficients))
+
+    def with_offset(self, offset: Floats) -> "Family":
+        """Return the family of the rows whose linear predictor has this `offset` (n,) added."""
+        raise NotImplementedError
 
     def information(self, x: Floats, response_of: Ints, mean: Floats) -> Floats:
         """Return Fisher's information (k, k) for the coefficients of the given columns.
@@ -127,20 +152,20 @@ class Family(ABC):
         """Return a code for each row that folds should spread evenly, or None for no such code."""
         return None
 
-    def log_losses(self, y: Floats, eta: Floats) -> Floats:
-        """Return what tuning charges (n,) for each held-out row: half its deviance."""
-        return np.asarray(self.unit_deviances(y, eta).sum(axis=0) / 2)
+    def tuning_losses(self, y: Floats, eta: Floats) -> Floats:
+        """Return what tuning charges (n,) for each held-out row: its deviance."""
+        return np.asarray(self.unit_deviances(y, eta).sum(axis=0))
 
-    def null_log_loss(self, y: Floats) -> float:
-        """Return the mean log loss of a model that has only an intercept."""
+    def null_loss(self, y: Floats) -> float:
+        """Return the mean of those losses for a model that has only an intercept."""
         intercept = self.link(y.mean(axis=1))
-        return float(self.log_losses(y, np.broadcast_to(intercept[:, None], y.shape)).mean())
+        return float(self.tuning_losses(y, np.broadcast_to(intercept[:, None], y.shape)).mean())
 
     # Judging predictions of rows that the model has not seen.
 
     def metrics_by_row(self, y: Floats, predictions: Predictions) -> dict[str, Floats]:
         """Return by name the errors (n,) whose means are reported beside the squared error."""
-        return {"log_loss": self.log_losses(y, self.link(predictions.fitted))}
+        return {"deviance": self.tuning_losses(y, self.link(predictions.fitted))}
 
     def further_metrics(
         self, y: Floats, predictions: Predictions, clusters: Ints
@@ -158,6 +183,13 @@ class Family(ABC):
         `sd` is the response's standard deviation.
         """
         return (_ROUNDING * sd) ** 2
+
+    def outlier_limits(self, y: Floats, predicted: Floats, alpha: float) -> Floats | None:
+        """Return the sizes (q, n) beyond which residuals are outliers, if the family can tell.
+
+        `alpha` is the probability of any false outlier. None leaves it to a variance function.
+        """
+        return None
 
     def negligible_residual(self, y: Floats) -> Floats:
         """Return the size (q, 1) up to which a residual is never a sign of an outlier."""

@@ -29,6 +29,7 @@ class Categorical(Family):
 
     has_classes = True
     ratio_name = "odds_ratio"
+    criterion = ("log_loss", "log_loss_se")
     headline_metrics = ("auc", "balanced_accuracy")
 
     def link(self, mean: Floats) -> Floats:
@@ -68,11 +69,11 @@ class Categorical(Family):
         """Return each row's class."""
         return classes.class_codes(y)
 
-    def log_losses(self, y: Floats, eta: Floats) -> Floats:
+    def tuning_losses(self, y: Floats, eta: Floats) -> Floats:
         """Return minus the log probability of each row's class, bounded as in glmnet."""
         return classes.log_losses(classes.probabilities(eta), classes.class_codes(y))
 
-    def null_log_loss(self, y: Floats) -> float:
+    def null_loss(self, y: Floats) -> float:
         """Return the entropy of the classes' shares."""
         return float(entr(classes.class_shares(y.mean(axis=1))).sum())
 

@@ -45,7 +45,7 @@ class Gaussian(Family):
             return float(-y.size / 2 * (1 + np.log(2 * np.pi * self.deviance(y, eta) / y.size)))
 
     def metrics_by_row(self, y: Floats, predictions: Predictions) -> dict[str, Floats]:
-        """Return no further errors, since the log loss would only repeat the squared error."""
+        """Return no further errors, since the deviance would only repeat the squared error."""
         return {}
 
 

@@ -55,7 +55,7 @@ class GLMFit:
 
 def information(family: Family, x: Floats, eta: Floats) -> Floats:
     """Return Fisher's information X'WX for the coefficients of the columns `x` (k, n)."""
-    weighted = x * np.sqrt(family.working_weights(eta))
+    weighted = family.weighted_columns(x, eta)
     matrix = weighted @ weighted.T
     # Under separation the weights vanish. A tiny ridge keeps the matrix invertible.
     diagonal = slice(None, None, len(x) + 1)
@@ -71,7 +71,7 @@ def maximise(family: Family, x: Floats, y: Floats, start: Floats | None = None) 
     ----------
     family : Family
     x : (k, n) array
-        Linearly independent columns, of which one is the constant.
+        Linearly independent columns, with the constant if the family has an intercept.
     y : (n,) array
     start : (k,) array, optional
         Coefficients to start from. They are used if they fit better than zeros.
@@ -126,8 +126,9 @@ def firth(family: Family, x: Floats, y: Floats) -> Floats:
         eta = coef @ x
         mean = family.mean(eta)
         covariance = np.linalg.inv(information(family, x, eta))
-        leverage = family.working_weights(eta) * (covariance @ x * x).sum(axis=0)
-        gradient = x @ (y - mean + leverage * family.variance_derivative(mean) / 2)
+        weighted = family.weighted_columns(x, eta)
+        leverage = (covariance @ weighted * weighted).sum(axis=0)
+        gradient = x @ (y - mean + family.bias_correction(eta, leverage))
         step = covariance @ gradient
         # Linear convergence leaves a larger error than Newton's, so the tolerance is tighter.
         if step @ gradient < _CONVERGED**1.5:

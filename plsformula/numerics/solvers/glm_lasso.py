@@ -2,21 +2,21 @@
 
 For one penalty lambda after another, it minimises
 
-    deviance / 2 + lambda * sum |b|
+    deviance / 2 + lambda * (a * sum |b| + (1 - a) * sum b^2 / (2 sqrt(n)))
 
-by the proximal Newton method (Lee, Sun and Saunders, 2014, SIAM Journal on Optimization 24). Each
-step replaces the deviance by its quadratic approximation, and solves that Lasso problem exactly by
-the feature-sign search of Lee, Battle, Raina and Ng (2007, Efficient sparse coding algorithms).
-Unlike coordinate descent, this does not slow down when columns are nearly collinear.
+where a is 1 for the Lasso, and less for the elastic net. The root of n makes a the alpha of R's
+glmnet. It works by the proximal Newton method (Lee, Sun and Saunders, 2014, SIAM Journal on
+Optimization 24). Each step replaces the deviance by its quadratic approximation, and solves that
+problem exactly (see `feature_sign`).
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
 from plsformula.numerics.families.base import Family
 from plsformula.numerics.solvers import glm
+from plsformula.numerics.solvers.feature_sign import feature_sign_search, worst_violations
 from plsformula.numerics.types import Floats, Ints
 from plsformula.progress import raise_if_cancelled
 
@@ -37,8 +37,6 @@ _MAX_STEPS = 200
 _MAX_HALVINGS = 40
 #: A step must achieve this share of its predicted gain (Armijo's condition).
 _SUFFICIENT_GAIN = 0.01
-#: So many coefficients may enter in one step, or half as many as are nonzero if that is more.
-_MAX_ENTERING = 20
 
 
 class _WorkingSet(NamedTuple):
@@ -75,6 +73,8 @@ class GLMLasso:
         The coded response.
     covariates : (r, n) array
         Orthonormal columns that, like the constant, are not penalised.
+    l1_ratio : float
+        The a of the module's docstring.
 
     Attributes
     ----------
@@ -82,8 +82,11 @@ class GLMLasso:
         The smallest penalty that selects nothing.
     """
 
-    def __init__(self, family: Family, x: Floats, y: Floats, covariates: Floats) -> None:
+    def __init__(
+        self, family: Family, x: Floats, y: Floats, covariates: Floats, l1_ratio: float = 1.0
+    ) -> None:
         q, n = y.shape
+        self._l1_ratio = l1_ratio
         self._family = family
         self._x = x
         self._y = y
@@ -101,7 +104,7 @@ class GLMLasso:
         # The log-likelihood's gradient in `coef`. A coefficient enters when it passes the penalty.
         self._score = np.zeros((q, len(x)))
         self.solve(np.inf, EXACT)
-        self.largest = float(np.abs(self._score).max(initial=0))
+        self.largest = float(np.abs(self._score).max(initial=0)) / l1_ratio
 
     @property
     def unpenalised(self) -> Floats:
@@ -145,12 +148,7 @@ class GLMLasso:
 
     def _entering(self, penalty: float) -> Ints:
         """Return the zero coefficients that most violate optimality, by place in `coef.flat`."""
-        score_at_zeros = (np.abs(self._score) * (self.coef == 0)).ravel()
-        # The margins keep rounding error from letting in the copy of an active column.
-        violation = score_at_zeros - penalty * (1 + 1e-7) - 1e-11
-        violating = np.flatnonzero(violation > 0)
-        limit = max(_MAX_ENTERING, np.count_nonzero(self.coef) // 2)
-        return violating[np.argsort(-violation[violating], kind="stable")[:limit]]
+        return worst_violations(self.coef, self._score, self._l1_ratio * penalty)
 
     def _working_set(self, penalty: float) -> _WorkingSet:
         """Gather the coefficients that are unpenalised, nonzero or about to enter."""
@@ -166,7 +164,10 @@ class GLMLasso:
         x[is_penalised] = self._x[column[is_penalised] - n_unpenalised]
         l2 = np.zeros(len(column))
         l2[~is_penalised] = self._ridge[column[~is_penalised]]
-        return _WorkingSet(mask, x, response_of, l1=np.where(is_penalised, penalty, 0), l2=l2)
+        if is_penalised.any():  # The null fit has none, and an infinite penalty.
+            l2[is_penalised] = (1 - self._l1_ratio) * penalty / x.shape[1] ** 0.5
+        l1 = np.where(is_penalised, self._l1_ratio * penalty, 0)
+        return _WorkingSet(mask, x, response_of, l1=l1, l2=l2)
 
     def _newton_step(self, penalty: float) -> float:
         """Take one proximal Newton step, and return the gain that was predicted for it."""
@@ -179,7 +180,7 @@ class GLMLasso:
         # A tiny ridge keeps it positive definite. That changes the steps, but not where they end.
         hessian.flat[:: len(x) + 1] += l2 + 1e-11 * hessian.diagonal().max() + 1e-30
 
-        step = _feature_sign_search(hessian, gradient, start, l1) - start
+        step = feature_sign_search(hessian, gradient, start, l1) - start
         step_by_response = step * (response_of == np.arange(len(mean))[:, None])
         eta_step = step_by_response @ x
         predicted_gain = float(l1 @ (np.abs(start) - np.abs(start + step)) - gradient @ step)
@@ -199,47 +200,3 @@ class GLMLasso:
                 self._eta += length * eta_step
                 return predicted_gain - rounding_error
         return 0.0  # No step helps, so this is the minimum as far as rounding allows.
-
-
-def _feature_sign_search(hessian: Floats, gradient: Floats, start: Floats, l1: Floats) -> Floats:
-    """Return the b that minimises gradient'd + d' hessian d / 2 + l1'|b|, where d = b - start.
-
-    With the signs of the active coefficients fixed, the problem is a linear system. The search
-    moves towards that system's solution, drops a coefficient that would cross 0 on the way, and
-    then lets in those whose slope exceeds their penalty.
-    """
-    coef = start.copy()
-    slope = gradient.copy()
-    signs = np.sign(start)
-    is_active = (start != 0) | (l1 == 0)
-    coef_at_last_entry = None
-
-    for _ in range(10 * len(coef) + 10):
-        active = np.flatnonzero(is_active)
-        penalised_slope = slope[active] + l1[active] * signs[active]
-        step = -dposv(hessian[np.ix_(active, active)].T, penalised_slope, overwrite_a=True)[1]
-
-        # Go only as far as the first coefficient that reaches 0.
-        crosses_zero = (l1[active] > 0) & (signs[active] * (coef[active] + step) < 0)
-        length_to_zero = np.full(len(active), np.inf)
-        np.divide(-coef[active], step, out=length_to_zero, where=crosses_zero)
-        length = min(length_to_zero.min(), 1.0)
-        coef[active] += length * step
-        slope += length * step @ hessian[active]
-        if crosses_zero.any():
-            leaving = active[length_to_zero <= length]
-            coef[leaving] = 0.0
-            is_active[leaving] = False
-            if length:
-                coef_at_last_entry = None
-            continue
-
-        entering = ~is_active & (np.abs(slope) > l1 * (1 + 1e-9))
-        # If the last entries all left again and nothing moved, they were rounding error.
-        is_stuck = coef_at_last_entry is not None and (coef == coef_at_last_entry)[active].all()
-        if is_stuck or not entering.any():
-            break
-        is_active |= entering
-        signs[entering] = -np.sign(slope[entering])
-        coef_at_last_entry = coef.copy()
-    return coef

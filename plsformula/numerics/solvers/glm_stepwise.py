@@ -5,9 +5,12 @@ A term that adds d independent columns is tested by the likelihood ratio
     G = deviance without it - deviance with it,
 
 against chi-squared on d degrees of freedom (Hosmer and Lemeshow, 2000, Applied Logistic
-Regression, section 4.3). A *move* adds or removes one term, and its *rating* is the logarithm of
-that test's p-value. Under an information criterion the rating is penalty * d - G instead, with a
-penalty of 2 for AIC and log(n) for BIC. Either way, a lower rating is a stronger term.
+Regression, section 4.3). For counts, G is divided by the larger model's dispersion, if that is
+above 1, as in a quasi-likelihood test.
+
+A *move* adds or removes one term, and its *rating* is the logarithm of that test's p-value. Under
+an information criterion the rating is penalty * d - G instead, with a penalty of 2 for AIC and
+log(n) for BIC. Either way, a lower rating is a stronger term.
 
 Fitting every candidate at every step would be slow. So candidates are ranked by a test that needs
 no new fit, Rao's score test for entry and Wald's test for removal, and only the leaders are fitted.
@@ -88,7 +91,7 @@ class Submodel:
     columns : int array
         Their linearly independent columns.
     x : (k, n) array
-        The constant, any covariates, and then those columns.
+        Any constant, any covariates, and then those columns.
     y : (n,) array
     fit : GLMFit
     """
@@ -109,6 +112,11 @@ class Submodel:
     def coef(self) -> Floats:
         """The coefficients of `x`: by maximum likelihood or, under separation, Firth's."""
         return glm.firth(self.family, self.x, self.y) if self.fit.separated else self.fit.coef
+
+    @cached_property
+    def dispersion(self) -> float:
+        """What a change in deviance is divided by. Under 1 it is more likely a sign of overfit."""
+        return max(self.family.dispersion(self.y, self.fit.eta, len(self.x)), 1.0)
 
     def likelihood_ratio(self, column: int) -> float:
         """Return the rise in deviance if one of the `columns` is left out."""
@@ -134,7 +142,12 @@ class GLMStepwisePath:
     @property
     def always_in_coef(self) -> Floats:
         """The coefficients of a constant column of unit length, and of the covariates."""
-        return self.model.coef[: self.model.n_always_in]
+        model = self.model
+        coef = model.coef[: model.n_always_in]
+        if model.family.has_intercept:
+            return coef
+        # A prediction still needs one, and that of a model without columns serves.
+        return np.append(model.family.link(model.y.mean(keepdims=True)) * len(model.y) ** 0.5, coef)
 
     @property
     def coef(self) -> Floats:
@@ -166,7 +179,8 @@ class GLMStepwiseSearch:
         self._y = y
         self._terms = terms
         self._forced = forced
-        self._always_in = np.vstack([np.full(len(y), len(y) ** -0.5), covariates])
+        constant = np.full((int(family.has_intercept), len(y)), len(y) ** -0.5)
+        self._always_in = np.vstack([constant, covariates])
         self._is_usable = ~terms.is_reference_level & x.any(axis=1)
         self._term_starts = np.append(0, terms.sizes.cumsum())
         self._known_moves: dict[tuple[frozenset[int], bool, float], Submodel | None] = {}
@@ -232,7 +246,8 @@ class GLMStepwiseSearch:
         test = self._score_tests if adding else self._wald_tests
         df = np.maximum(self._terms.sum(self._is_usable)[movable], 1)
         # The best rating that each move could have, if its quick test is off by `_MARGIN`.
-        optimistic = sign * _ratings(test(model, movable) * _MARGIN**sign, df, penalty)
+        statistics = test(model, movable) / self._dispersion_of_quick_tests(model)
+        optimistic = sign * _ratings(statistics * _MARGIN**sign, df, penalty)
 
         # Under separation the quick tests mean little, and Wald's nothing at all.
         separated = model.fit.separated
@@ -254,6 +269,10 @@ class GLMStepwiseSearch:
                 best_model = candidate
                 best_rating = rating
         return best_model
+
+    def _dispersion_of_quick_tests(self, model: Submodel) -> float:
+        """Return what the score and Wald statistics must be divided by."""
+        return model.dispersion
 
     def _rating(self, before: Submodel, after: Submodel, penalty: float) -> float:
         """Rate the term in which two models differ. One that adds no column is the weakest."""
@@ -280,16 +299,11 @@ class GLMStepwiseSearch:
     def _score_tests(self, model: Submodel, terms: Ints) -> Floats:
         """Return Rao's score statistic U' inv(V) U for adding each of the given terms."""
         x = self._x
-        weights = self._family.working_weights(model.fit.eta)
-        root_weights = np.sqrt(weights)
-        model_basis = np.linalg.qr((model.x * root_weights).T)[0] * root_weights[:, None]
-        residuals = self._y - self._family.mean(model.fit.eta)
-
-        # One pass over x gives each column's score, and its weighted projection on the model.
-        products = x @ np.column_stack([residuals, model_basis])
-        score = products[:, 0]
-        projections = products[:, 1:]
-        weighted_squares = np.einsum("pn,pn,n->p", x, x, weights)
+        eta = model.fit.eta
+        score = x @ (self._y - self._family.mean(eta))
+        weighted = self._family.weighted_columns(x, eta)
+        projections = weighted @ np.linalg.qr(self._family.weighted_columns(model.x, eta).T)[0]
+        weighted_squares = np.vecdot(weighted, weighted)
         variance = weighted_squares - (projections**2).sum(axis=1)
 
         is_new = self._is_usable & (variance > _ALIASED * weighted_squares)
@@ -297,7 +311,7 @@ class GLMStepwiseSearch:
         statistics = self._terms.sum(by_column)
         for term in terms[self._terms.sizes[terms] > 1]:
             columns = self._usable_columns([term])
-            covariance = (x[columns] * weights) @ x[columns].T
+            covariance = weighted[columns] @ weighted[columns].T
             covariance -= projections[columns] @ projections[columns].T
             solved = np.linalg.lstsq(covariance, score[columns], _SINGULAR)[0]
             statistics[term] = score[columns] @ solved
@@ -364,6 +378,6 @@ def _step_between(before: Submodel, after: Submodel) -> Step:
     return Step(
         term=term,
         rank_change=len(after.x) - len(before.x),
-        statistic=max(smaller.fit.deviance - larger.fit.deviance, 0.0),
+        statistic=max(smaller.fit.deviance - larger.fit.deviance, 0.0) / larger.dispersion,
         deviance=after.fit.deviance,
     )

@@ -1,4 +1,4 @@
-"""Stepwise selection by cluster-robust tests, for rows that are in groups or in a time series.
+"""Stepwise selection by cluster-robust tests, for groups, a time series or overdispersed counts.
 
 The search is that of `glm_stepwise`, and so are the fits. But a term enters or leaves by the test
 of `cluster_robust` in the larger of the two models, so that a stated level keeps its meaning. The
@@ -78,10 +78,13 @@ class RobustStepwiseSearch(GLMStepwiseSearch):
         if is_growing and n_entered >= max(_MAX_ENTERED, _MAX_ENTERED_PER_ROW * len(self._y)):
             raise OptionError(
                 f"At alpha={rules.alpha_enter:g}, {n_entered:,} terms have entered on "
-                f"{len(self._y):,} rows, which is too many for tests that allow for groups or "
-                "time. Give a smaller alpha, or leave it out to have it tuned."
+                f"{len(self._y):,} rows, which is too many for robust tests. "
+                "Give a smaller alpha, or leave it out to have it tuned."
             )
         return next_model
+
+    def _dispersion_of_quick_tests(self, model: Submodel) -> float:
+        return 1.0  # Robust variances already include it.
 
     def _rating(self, before: Submodel, after: Submodel, penalty: float) -> float:
         smaller, larger = sorted((before, after), key=lambda model: len(model.active))

@@ -169,7 +169,7 @@ def against_response(description: EffectDescription, ax: Axes) -> Axes:
     effect = description.effect
     is_observed = ~np.isnan(effect.values)
     x = _driver_values(effect)[is_observed]
-    y = description.scale.from_model_scale(effect.partial_residuals[is_observed])
+    y = description.scale.rows_from_model_scale(effect.partial_residuals)[is_observed]
 
     x_label = axes.short_label(_driver_label(description))
     y_label = axes.short_label(_as_axis_label(description.scale.subject))
@@ -269,8 +269,8 @@ def _set_driver_ticks(ax: Axes, effect: Effect, x: Floats) -> None:
 
 def _as_axis_label(subject: str) -> str:
     """Shorten "the chance of fail" to "Chance of fail". A column's name keeps its own case."""
-    if subject.startswith("the chance of "):
-        return "Chance of " + subject.removeprefix("the chance of ")
+    if subject.startswith(("the chance of ", "the rate of ", "the mean of ")):
+        return subject[4].upper() + subject[5:]
     return subject
 
 
@@ -278,7 +278,7 @@ def against_time(description: EffectDescription, ax: Axes) -> Axes:
     """Draw a driver in time order, and under it the response as it was measured."""
     effect = description.effect
     observed = description.dataset.matrices.y[effect.response, effect.rows]
-    response_values = description.scale.from_model_scale(observed)
+    response_values = description.scale.rows_from_model_scale(observed)
 
     # Two panels take the place of the axes that were given.
     grid = ax.get_subplotspec().subgridspec(2, 1)  # type: ignore[union-attr]

@@ -1,6 +1,7 @@
 """The units and the words in which the HTML page shows the response that a driver acts on.
 
     Numeric       "raises yield by 2.4"
+    Counts        "raises the rate of defects by 35%"
     Classes       "raises the chance of fail by 12 points"
 
 A numeric response is shown in its own units, even if the model is of its logarithm or square root.
@@ -19,6 +20,7 @@ from typing import ClassVar
 import numpy as np
 
 from plsformula.analysis.effects import Effect
+from plsformula.design.matrix.counts import LogRate
 from plsformula.numerics.types import Floats
 from plsformula.report.parts.wording import wording_of
 from plsformula.report.render import axes
@@ -58,6 +60,10 @@ class ResponseScale:
         """The change in the response and the two limits of its 95% credible interval, as (3,)."""
         return self.effect.change_in_original_units
 
+    def rows_from_model_scale(self, values: Floats) -> Floats:
+        """Convert each row's fit plus its residual, as in a partial residual, to what is shown."""
+        return self.from_model_scale(values)
+
     def from_model_scale(self, values: Floats) -> Floats:
         """Convert values of the response, as it was modelled, to the units that are shown."""
         back_transform = self.effect.drivers.dataset.response.back_transform(self.effect.response)
@@ -65,6 +71,29 @@ class ResponseScale:
             return values
         _, inverse = back_transform
         return inverse(values)
+
+
+class _RateScale(ResponseScale):
+    """The rate of a count, whose changes are percentages."""
+
+    unit_suffix = "%"
+
+    @property
+    def subject(self) -> str:
+        return f"the {self.name}"
+
+    @property
+    def change_label(self) -> str:
+        return "Change in rate, in %"
+
+    @property
+    def change(self) -> Floats:
+        return 100 * np.expm1(self.effect.change)
+
+    def rows_from_model_scale(self, values: Floats) -> Floats:
+        # A working residual is a count's error as a share of its mean, and no logarithm.
+        residuals = self.effect.residuals
+        return np.asarray(np.exp(values - residuals) * np.maximum(1 + residuals, 0))
 
 
 class _ClassProbabilityScale(ResponseScale):
@@ -99,4 +128,6 @@ def response_scale_of(effect: Effect) -> ResponseScale:
     """Return the scale on which to show the response that an effect is on."""
     if effect.drivers.dataset.response.family.has_classes:
         return _ClassProbabilityScale(effect)
+    if isinstance(effect.drivers.dataset.response, LogRate):
+        return _RateScale(effect)
     return ResponseScale(effect)

@@ -68,7 +68,7 @@ def summarise(
         False if the summary is part of an HTML page. The page itself reports the drivers, the
         data and the best method, so only the tables that compare the methods are then given.
     """
-    dataset = comparison.pls.dataset
+    dataset = comparison.dataset
     ranked_columns = comparison.ranked_columns()
     method_table = _method_table(comparison, methods)
     if dataset.reports_bands:
@@ -83,7 +83,7 @@ def summarise(
         *_no_vote_notes(comparison),
         *_sign_note(comparison, ranked_columns),
         *clusters.about_choices_between_copies(comparison),
-        *clusters.about_shared_effects(comparison.pls),
+        *clusters.about_shared_effects(comparison.reference),
         *_method_notes(comparison, methods),
     ]
 
@@ -100,11 +100,11 @@ def summarise(
         *notes.about_many_dropped_rows(dataset),
         *driver_sentences,
     ]
-    summary_tables = [*driver_tables, _facts(comparison), method_table]
+    summary_tables = [*driver_tables, _facts(comparison, methods), method_table]
     if comparison.held_out:
         best = comparison.best()
         class_sentences, confusion_tables = classes.held_out_confusion(best)
-        if comparison.judged[best.name].beats_baseline(comparison.pls.response_weights):
+        if comparison.judged[best.name].beats_baseline(comparison.reference.response_weights):
             sentences.append(_best_method_sentence(comparison))
             sentences += class_sentences
         else:
@@ -124,7 +124,7 @@ def plot_selection(comparison: Comparison, ax: Axes | None) -> Axes:
     titles = [run.title for run in runs.values()]
     selection = comparison.selection()[list(runs)].set_axis(titles, axis=1)
     ranked_terms = selection.index[comparison.ranked_terms()]
-    return variable_plots.plot_selections(comparison.pls.dataset.axis, selection, ranked_terms, ax)
+    return variable_plots.plot_selections(comparison.dataset.axis, selection, ranked_terms, ax)
 
 
 # The sentences.
@@ -146,7 +146,7 @@ def about_shortfall_of_drivers(comparison: Comparison) -> list[str]:
 
 def _no_method_predicts_sentence(comparison: Comparison) -> str:
     """Warn that even the best method does not clearly beat the baseline."""
-    clearly_better = single.better_than_baseline(comparison.pls.dataset)
+    clearly_better = single.better_than_baseline(comparison.dataset)
     sentence = f"No method predicts held-out rows {clearly_better}"
     drivers = comparison.drivers
     # Past the size limit there was no search, and asking for its results raises.
@@ -181,22 +181,23 @@ def _best_method_sentence(comparison: Comparison) -> str:
 
     if best.dataset.covariates:
         baseline_errors = errors.loc["mean"]
+        baseline = best.dataset.baseline_description.capitalize()
+        ending = "es" if best.dataset.matrices.free_covariates is None else ""
         if baseline_errors["q2"] > 0:
-            sentence += f". The covariates alone reach {wording.brief(baseline_errors)}"
+            sentence += f". {baseline} reach{ending} {wording.brief(baseline_errors)}"
         else:
-            sentence += ". The covariates alone predict nothing"
+            sentence += f". {baseline} predict{ending[1:]} nothing"
     return f"{sentence}."
 
 
 # The tables.
 
 
-def _facts(comparison: Comparison) -> Facts:
+def _facts(comparison: Comparison, methods: Sequence[Description]) -> Facts:
     """Tabulate the data, the folds, and the largest variance inflation factor."""
-    dataset = comparison.pls.dataset
-    any_is_tuned = any(run.procedure.tunes for run in comparison.runs.values())
-    rule = comparison.pls.pls.rule if any_is_tuned else None
-    left, right = tables.general_facts(comparison.pls, rule)
+    dataset = comparison.dataset
+    rule = next((method.tuning_rule for method in methods if method.tuning_rule), None)
+    left, right = tables.general_facts(comparison.reference, rule)
 
     vifs = None if dataset.reports_bands else single.variance_inflation_factors(dataset)
     if vifs is not None and vifs.notna().any():
@@ -210,7 +211,7 @@ def _facts(comparison: Comparison) -> Facts:
 
 def _method_table(comparison: Comparison, methods: Sequence[Description]) -> TextTable:
     """Tabulate each method's number of variables, tuning value and held-out errors."""
-    response = comparison.pls.dataset.response
+    response = comparison.dataset.response
     error_name, se_name = response.family.criterion
     performance = comparison.performance()
     cells_by_method = {}
@@ -245,12 +246,11 @@ def _band_table(comparison: Comparison, max_rows: int | None) -> list[TextTable]
     min_votes = int(np.clip(term_votes.max(), 1, votes_for_agreement))
     # Bands are ranked by their sum of squared votes, so agreement counts for more than width.
     importance = np.square(comparison.times_listed(), dtype=np.float64)
-    ranked_bands = bands.rank_bands(comparison.pls.dataset, term_votes >= min_votes, importance)
+    ranked_bands = bands.rank_bands(comparison.dataset, term_votes >= min_votes, importance)
 
     runs_by_title = {run.title: run for run in runs.values()}
-    vip = comparison.pls.fit.vip if comparison.pls.ncomp else None
     title_ending = f" with {min_votes}+ votes" if min_votes > 1 else ""
-    return bands.band_table(runs_by_title, ranked_bands, vip, max_rows, title_ending)
+    return bands.band_table(runs_by_title, ranked_bands, comparison.vip, max_rows, title_ending)
 
 
 def _coefficient_table(comparison: Comparison, shown: Ints) -> TextTable:
@@ -259,7 +259,7 @@ def _coefficient_table(comparison: Comparison, shown: Ints) -> TextTable:
     VIP is the variable importance in projection, from PLS on all the candidates, and VIF is the
     variance inflation factor.
     """
-    dataset = comparison.pls.dataset
+    dataset = comparison.dataset
     votes = comparison.times_listed()
     title = wording_of(dataset.response).coefficients_title
     cells = {}
@@ -268,8 +268,8 @@ def _coefficient_table(comparison: Comparison, shown: Ints) -> TextTable:
     n_voters = len(comparison.voters)
     if n_voters:
         cells["Votes"] = [f"{count}/{n_voters}" for count in votes[shown]]
-    if comparison.pls.ncomp:
-        cells["VIP"] = [f"{value:.2f}" for value in comparison.pls.fit.vip[shown]]
+    if comparison.vip is not None:
+        cells["VIP"] = [f"{value:.2f}" for value in comparison.vip[shown]]
     vifs = single.variance_inflation_factors(dataset)
     if vifs is not None:
         cells["VIF"] = [words.fixed(value, 1) for value in vifs.iloc[shown]]
@@ -288,7 +288,7 @@ def _coefficient_table(comparison: Comparison, shown: Ints) -> TextTable:
 
 def _class_cells(comparison: Comparison, shown: Ints) -> list[str]:
     """Name the class whose log odds are given for each `shown` column that a method selected."""
-    class_names = comparison.pls.dataset.response.names
+    class_names = comparison.dataset.response.names
     class_of_column = comparison.leading_response()
     votes = comparison.votes().to_numpy()
     return [str(class_names[class_of_column[column]]) if votes[column] else "" for column in shown]
@@ -301,14 +301,15 @@ def _held_out_note(comparison: Comparison) -> list[str]:
     """Explain the held-out errors, and give those of the two references."""
     if not comparison.held_out:
         return []
-    dataset = comparison.pls.dataset
+    dataset = comparison.dataset
     error_name, _ = dataset.response.family.criterion
     errors = comparison.performance()[error_name]
-    return [
-        "Selection and tuning are redone in each fold; standard error in brackets. PLS on all "
-        f"{words.count(len(dataset.terms), 'variable')}: {words.number(errors['pls'], 3)}. "
-        f"{dataset.baseline_description.capitalize()}: {words.number(errors['mean'], 3)}."
-    ]
+    note = "Selection and tuning are redone in each fold; standard error in brackets."
+    if comparison.pls is not None:
+        variables = words.count(len(dataset.terms), "variable")
+        note += f" PLS on all {variables}: {words.number(errors['pls'], 3)}."
+    baseline = dataset.baseline_description.capitalize()
+    return [f"{note} {baseline}: {words.number(errors['mean'], 3)}."]
 
 
 def _no_vote_notes(comparison: Comparison) -> list[str]:
@@ -325,7 +326,7 @@ def _no_vote_notes(comparison: Comparison) -> list[str]:
 
 def _sign_note(comparison: Comparison, ranked_columns: Ints) -> list[str]:
     """Name the variables whose coefficient is positive in one method and negative in another."""
-    dataset = comparison.pls.dataset
+    dataset = comparison.dataset
     if dataset.response.has_several_columns or dataset.reports_bands:
         return []
     std_coefs = comparison.std_coefs()[list(comparison.listed_runs)].to_numpy()
@@ -347,9 +348,9 @@ def _sign_note(comparison: Comparison, ranked_columns: Ints) -> list[str]:
 def _method_notes(comparison: Comparison, methods: Sequence[Description]) -> list[str]:
     """Explain how the response is coded, which methods could not run, and each method's caveats."""
     full_pls = comparison.pls
-    response = full_pls.dataset.response
-    footnotes = wording_of(response).notes(full_pls.pls.autoscales)
-    footnotes += classes.about_classification_rule(full_pls)
+    response = comparison.dataset.response
+    footnotes = wording_of(response).notes(full_pls is not None and full_pls.pls.autoscales)
+    footnotes += classes.about_classification_rule(comparison.reference)
 
     skipped = words.listing(comparison.unsupported_methods)
     if skipped:
@@ -357,9 +358,10 @@ def _method_notes(comparison: Comparison, methods: Sequence[Description]) -> lis
         skipped = skipped[0].upper() + skipped[1:]
         footnotes.append(f"{skipped} cannot take {response.kind}, so did not run.")
 
-    if full_pls.ncomp == 0 and full_pls.pls.tunes:
-        footnotes.append(pls.explain_no_components(full_pls))
-    footnotes += pls.describe(full_pls).notes
+    if full_pls is not None:
+        if full_pls.ncomp == 0 and full_pls.pls.tunes:
+            footnotes.append(pls.explain_no_components(full_pls))
+        footnotes += pls.describe(full_pls).notes
 
     # The search for drivers leaves out outlying rows, which a reader might assume of the methods.
     drivers = comparison.drivers
@@ -373,16 +375,16 @@ def _method_notes(comparison: Comparison, methods: Sequence[Description]) -> lis
 
 def _data_notes(comparison: Comparison) -> list[str]:
     """Name outlying rows, what the folds assume about the rows, and what was done to the data."""
-    dataset = comparison.pls.dataset
+    dataset = comparison.dataset
     predictions = [held_out for name, held_out in comparison.held_out.items() if name != "mean"]
     if predictions and comparison.best().drivers is not None:
         # A row that straight lines miss, and the drivers' model does not, is no fault.
         predictions = [comparison.best().held_out]
-    schemes = [comparison.pls.inner_folds]
+    schemes = [comparison.reference.inner_folds]
     if comparison.outer_folds is not None:
         schemes.append(comparison.outer_folds)
     return [
         *notes.about_outliers(dataset, predictions, comparison.drivers),
         *about_folds(dataset, *schemes),
-        *notes.about_data(dataset, comparison.pls.fit.linear),
+        *notes.about_data(dataset, comparison.reference.fit.linear),
     ]

@@ -31,6 +31,9 @@ def describe(run: LassoRun) -> Description:
     else:
         tuning_value = f"lambda {words.number(run.fit.lambda_, 3)}"
         facts = []
+    if procedure.l1_ratio < 1:
+        title = wording_of(run.dataset.response).elastic_net_title
+        tuning_value += f", L1 {procedure.l1_ratio:g}"
 
     path_plot = Plot(partial(plot_path, run), "The Lasso's coefficients as its bound grows.")
     return Description(

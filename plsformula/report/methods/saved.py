@@ -46,6 +46,8 @@ def _sentences(predictor: Predictor, uncertainty: PredictionUncertainty) -> list
     ]
     if len(response.levels) == 2:
         sentences.append(f"Its positive class is {response.levels[1]}.")
+    if predictor.set_column is not None:
+        sentences.append(f"It compares each row with the others of its {predictor.set_column}.")
     needed_columns = predictor.inputs(predictor.support)
     if needed_columns:
         sentences.append(f"It needs {words.listing(needed_columns)}.")

@@ -62,9 +62,8 @@ def describe(run: StepwiseRun) -> Description:
 
     if len(run.aliased_columns):
         aliased = run.dataset.with_covariate_columns.display_columns[run.aliased_columns]
-        notes.append(
-            f"No coefficient, since the other columns determine it: {words.listing(aliased)}."
-        )
+        cause = "the other columns" if run.dataset.set_column is None else "the sets or others"
+        notes.append(f"No coefficient, since {cause} determine it: {words.listing(aliased)}.")
 
     long_tables = []
     if len(run.fitted_columns):
@@ -93,9 +92,10 @@ def describe_glm(run: GLMStepwiseRun) -> Description:
     if run.selected and run.clusters is None:
         notes.append(_tests_note(run))
 
+    conditional = "" if run.n_intercepts else "Conditional "
     return replace(
         description,
-        title=f"Stepwise {wording.likelihood_name} Regression",
+        title=f"Stepwise {conditional}{wording.likelihood_name} Regression",
         notes=notes,
         comparison_notes=separation_notes,
     )
@@ -116,7 +116,7 @@ def _about_dependent_rows(run: StepwiseRun) -> list[str]:
     """Say how the tests allow for any groups or time order, or that they cannot."""
     structure = run.dataset.structure
     if run.clusters is None:
-        if structure.groups is None:
+        if structure.groups is None or not run.n_intercepts:
             return []
         return [
             f"The tests take the rows to be independent, as under {MIN_CLUSTERS} groups cannot "
@@ -125,7 +125,13 @@ def _about_dependent_rows(run: StepwiseRun) -> list[str]:
     n_clusters = run.clusters.codes.max() + 1
     are_groups = run.clusters.time_key is None
     clusters = f"{n_clusters:,} groups" if are_groups else f"{n_clusters} blocks of time"
-    note = f"The standard errors and all the p-values are cluster-robust, by {clusters}."
+    kind = "robust (HC2)" if n_clusters == structure.n else f"cluster-robust, by {clusters}"
+    note = f"The standard errors and all the p-values are {kind}."
+    if run.inference.family.may_be_overdispersed:
+        dispersion = words.number(run.inference.dispersion, 3)
+        note += f" They allow for overdispersion: the variance is {dispersion} times the mean."
+    if n_clusters == structure.n and structure.groups is not None:
+        note += f" They take the rows to be independent, as there are under {MIN_CLUSTERS} groups."
     if run.procedure.tunes:
         note += (
             " The tuned level is that of ordinary tests, so a step's p-value may be above it. Give "
@@ -160,7 +166,8 @@ def _test_table(run: StepwiseRun, max_rows: int | None) -> TextTable:
     footers = [words.omitted_note(len(inference.coef) - len(shown), "coefficient")]
     if is_optimistic.any():
         footers.append(f"* These p-values are {OPTIMISM_WARNING}")
-    names = ["Intercept", *run.dataset.with_covariate_columns.display_columns[run.fitted_columns]]
+    names = ["Intercept"] * run.n_intercepts
+    names += run.dataset.with_covariate_columns.display_columns[run.fitted_columns].tolist()
     frame = pd.DataFrame(cells, pd.Index(names)[shown])
     return TextTable(frame, wording.tests_title, " ".join(footers).strip())
 

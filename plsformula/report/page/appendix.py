@@ -181,4 +181,6 @@ def _about_equation(run: AnyRun, n_coefficients: int) -> str:
     if n_coefficients == 0:
         return f"{run.title} uses no variable."
     text = f"{run.title}, in the data's own units. To predict, it may use more than the drivers."
+    if run.dataset.set_column is not None:
+        text += " within(x) is a row's x, less the mean of the other rows in its set."
     return " ".join([text, *wording_of(run.dataset.response).equation_notes])

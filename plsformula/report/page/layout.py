@@ -128,7 +128,7 @@ class Page:
 
     @property
     def _dataset(self) -> Dataset:
-        return self.full_pls.dataset
+        return self.methods[0].run.dataset
 
     @property
     def _runs(self) -> list[AnyRun]:

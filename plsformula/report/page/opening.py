@@ -65,7 +65,7 @@ def answer(drivers: Drivers, effects: Sequence[EffectDescription]) -> PageAnswer
     if drivers.size_limit_message:
         return PageAnswer("Drivers were not sought.", [drivers.size_limit_message])
 
-    covariates = drivers.dataset.covariates
+    covariates = drivers.given_dataset.covariates
     caveats = driver_cautions.about_exact_relations(drivers)
     if covariates:
         caveats.append(f"Everything here allows for {words.listing(covariates.term_names)}.")
@@ -97,7 +97,7 @@ def _answer_with_findings(
 def _answer_without_findings(drivers: Drivers, caveats: list[str]) -> PageAnswer:
     """Say that no driver can be named, and whether there is evidence that some exist."""
     variables = _count_variables(drivers.dataset)
-    response_names = words.listing(drivers.dataset.response.variables)
+    response_names = words.listing(drivers.given_dataset.response.variables)
     if drivers.has_some_driver:
         headline = (
             f"Some of the {variables} bear on {response_names}, but the data cannot tell which."
@@ -159,7 +159,7 @@ def prediction(run: AnyRun, has_drivers: bool) -> list[str]:
     if dataset.covariates:
         covariate_errors = run.held_out.of_covariates_only().errors(run.response_weights)
         metrics = wording.brief(covariate_errors)
-        paragraphs.append(f"That includes the covariates, which alone give {metrics}.")
+        paragraphs.append(f"With {dataset.baseline_description}, it is {metrics}.")
     return paragraphs
 
 

@@ -17,6 +17,7 @@ from plsformula import words
 from plsformula.analysis.comparison import Comparison
 from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
+from plsformula.design.matrix.counts import Counts
 from plsformula.report.render.summary import TextTable
 from plsformula.version import __version__
 
@@ -58,6 +59,8 @@ def settings_table(
     if command:
         settings["Command"] = command
     settings["Formula"] = dataset.formula or "none: built from endog and exog"
+    if isinstance(dataset.response, Counts):
+        settings["Family"] = dataset.response.family.name
     settings["Missing cells"] = dataset.missing_policy
     settings["Seed"] = str(tuning_folds.seed)
     groups = _describe_groups(dataset)

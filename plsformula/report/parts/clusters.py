@@ -99,7 +99,7 @@ def about_choices_between_copies(comparison: Comparison) -> list[str]:
     cluster is noted if its voters select different members, and it has either every method's vote
     or more votes than any one member has.
     """
-    dataset = comparison.pls.dataset
+    dataset = comparison.dataset
     if dataset.reports_bands:
         return []
     # A row for each method, and a column for each candidate column.

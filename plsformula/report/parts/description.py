@@ -17,7 +17,7 @@ from plsformula.report.render.axes import Axes
 from plsformula.report.render.summary import TextTable
 
 #: How each measure of prediction error is written in a sentence, by its key in a table of errors.
-ERROR_NAMES = {"rmse": "RMSE", "log_loss": "log loss"}
+ERROR_NAMES = {"rmse": "RMSE", "log_loss": "log loss", "deviance": "deviance"}
 
 
 @dataclass(frozen=True)

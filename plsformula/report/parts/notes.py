@@ -161,7 +161,8 @@ def about_columns(dataset: Dataset, linear: LinearModel, max_names: int = _MAX_N
     constant_columns = dataset.columns[linear.x_sd == 0]
     if len(constant_columns):
         names = words.listing(constant_columns, max_names)
-        notes.append(f"Constant in these rows, so never selected: {names}.")
+        where = "in these rows" if dataset.set_column is None else "within the sets"
+        notes.append(f"Constant {where}, so never selected: {names}.")
 
     counters = _row_counters(dataset)
     if counters and dataset.matrices.n >= _MIN_ROWS_FOR_COUNTER:
@@ -225,7 +226,7 @@ def _columns_with_counts(counts: Mapping[Hashable, int], max_names: int) -> str:
 
 def _row_counters(dataset: Dataset) -> list[int]:
     """Return the positions of the columns that equal the row number plus a constant."""
-    x = dataset.matrices.x  # (p, n)
+    x = dataset.as_measured.matrices.x  # (p, n)
     row_steps = np.diff(dataset.rows)  # A step is above 1 where rows of the table were not used.
     # The first step rules out nearly every column, which keeps this quick in a wide table.
     matches_first_step = x[:, 1] - x[:, 0] == row_steps[0]
@@ -249,8 +250,9 @@ def about_covariates(run: AnyRun) -> list[str]:
         for metric in wording_of(response).metrics
     )
     return [
-        "The errors include what the covariates predict. Those alone have a held-out "
-        f"{ERROR_NAMES[error_key]} of {words.number(errors[error_key], 3)} ({other_metrics})."
+        f"The errors allow for {run.dataset.always_in_description}. With nothing else, the "
+        f"held-out {ERROR_NAMES[error_key]} is {words.number(errors[error_key], 3)} "
+        f"({other_metrics})."
     ]
 
 
@@ -371,7 +373,7 @@ def _rows_with_outlying_residuals(
 
 def _about_outlying_cells(dataset: Dataset) -> list[str]:
     """Name the predictors' values that look like gross errors, such as a code of 9999."""
-    x = dataset.matrices.x  # (p, n)
+    x = dataset.as_measured.matrices.x  # (p, n)
     phrases = []
     for column, row in np.argwhere(outlying_cells(x)):
         column_name = str(dataset.display_columns[column]).strip()

@@ -76,6 +76,9 @@ def about_groups(dataset: Dataset) -> list[str]:
             note += f" {grouping.column} is not a candidate, unless the formula adds it by name."
         notes.append(note)
 
+    if dataset.matrices.sets is not None:
+        notes.append(_matched_sets_note(dataset.matrices.sets))
+
     if structure.samples is not None:  # The groups are batches, with replicates inside them.
         n_replicated_rows, n_replicated_samples = _count_replicates(structure.samples)
         notes.append(
@@ -100,6 +103,19 @@ def about_groups(dataset: Dataset) -> list[str]:
             "flatter. To hold out stretches of time, adjust for the groups instead."
         )
     return notes
+
+
+def _matched_sets_note(sets: Ints) -> str:
+    """Say that rows are compared within matched sets, and what that asks of new rows."""
+    sizes = np.bincount(sets)
+    note = (
+        f"The groups are {len(sizes):,} matched sets, so each row is compared only with the others "
+        "of its set. New rows must come in such sets too. To predict rows one by one, give "
+        "matched=False (--no-matched)."
+    )
+    if n_alone := int((sizes == 1).sum()):
+        note += f" Alone in a set, and so of no use: {words.count(n_alone, 'row')}."
+    return note
 
 
 def _inferred_groups_note(dataset: Dataset, grouping: Verdict) -> str:

@@ -1,4 +1,4 @@
-"""The words of a summary that depend on whether the response is numeric or categorical.
+"""The words of a summary that depend on whether the response holds numbers, counts or classes.
 
 Summaries and pages ask `wording_of` a response for these, so that a new family is worded in one
 place. Until it has a class here, it is spoken of as a numeric response.
@@ -11,7 +11,9 @@ from typing import ClassVar
 import numpy as np
 
 from plsformula import words
-from plsformula.design.matrix.response import Response
+from plsformula.design.matrix.classes import ManyClasses, TwoClasses
+from plsformula.design.matrix.counts import Counts, LogRate
+from plsformula.design.matrix.response import MultipleResponses, Response
 
 #: The level of the tests of a test set's bias and slope, which is that of ISO 12099.
 _SIGNIFICANCE = 0.05
@@ -75,6 +77,11 @@ class Wording:
     def likelihood_name(self) -> str:
         """The adjective for a regression that is fitted by likelihood, such as "Logistic"."""
         return self.response.family.name.title()
+
+    @property
+    def elastic_net_title(self) -> str:
+        """The title of a summary of the elastic net."""
+        return self.lasso_title.replace("Lasso", "Elastic Net")
 
     @property
     def tests_title(self) -> str:
@@ -160,6 +167,22 @@ class _SeveralResponses(Wording):
         return f"{_explained(errors)}, pooled over the responses."
 
 
+class _Counts(Wording):
+    lasso_title = "Poisson Lasso"
+    coefficients_title = "Log rate ratio per standard deviation"
+    score_noun = "logarithm of the prediction"
+    loss_saved = "Deviance saved"
+    how_fitted = "Counts are fitted by Poisson regression."
+    separation = "These terms pick out some rows that have only zeros"
+    link_scale = "log rate"
+    ratio_title = "Rate ratio"
+
+
+class _LogRate(Wording):
+    def effect_notes(self) -> list[str]:
+        return [f"Effects are on the {self.response.names[0]}, so 0.1 per unit is about 10% more."]
+
+
 class _Classes(Wording):
     pls_title = "PLS Discriminant Analysis"
     lasso_title = "Logistic Lasso"
@@ -236,13 +259,18 @@ class _ManyClasses(_Classes):
         return str(self.response.levels[column]), "likelier", "less likely"
 
 
-_BY_FAMILY: dict[str, type[Wording]] = {"binomial": _TwoClasses, "multinomial": _ManyClasses}
+_BY_KIND: dict[type[Response], type[Wording]] = {
+    MultipleResponses: _SeveralResponses,
+    Counts: _Counts,
+    LogRate: _LogRate,
+    TwoClasses: _TwoClasses,
+    ManyClasses: _ManyClasses,
+}
 
 
 def wording_of(response: Response) -> Wording:
     """Return the words for a response."""
-    numeric_wording = _SeveralResponses if response.has_several_columns else Wording
-    return _BY_FAMILY.get(response.family.name, numeric_wording)(response)
+    return _BY_KIND.get(type(response), Wording)(response)
 
 
 def _explained(errors: Mapping[str, float]) -> str:

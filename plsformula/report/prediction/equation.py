@@ -3,15 +3,16 @@
 The lines depend on the response:
 
     numeric, by least squares       y = 52.6 + 1.47 * x1 - 3.1 * (line == 'north')
-    numeric, through a link         link(y) = 0.98 + 0.61 * x1
+    counts                          y = exp(0.98 + 0.61 * x1 + 1 * log(hours))
     two classes                     y = 'pass' if 0.4 + 2.1 * x1 > 0.85 else 'fail'
     more classes, a line for each   y[north] = 0.4 + 2.1 * x1
 
-``link(y)`` is the family's link function of the expected response, such as the logarithm of a mean
-count. For classes the arithmetic gives log odds. A row is assigned to the class whose probability
-is highest relative to its share of the training rows (`Family.decision_shares`, which raises that
-of a rare class). So the log odds of those shares are the threshold for two classes, and are
-subtracted from the intercepts for more.
+For classes the arithmetic gives log odds. A row is assigned to the class whose probability is
+highest relative to its share of the training rows (`Family.decision_shares`, which raises that of
+a rare class). So the log odds of those shares are the threshold for two classes, and are subtracted
+from the intercepts for more.
+
+For matched sets, ``within(x1)`` is a row's x1 less the mean of the other rows in its set.
 
 `expressions` supplies the arithmetic of each column. It is written here in Python's syntax, or by
 `sheet_formula` in a spreadsheet's.
@@ -73,12 +74,16 @@ def equation(predictor: Predictor, sheet: Iterable[Hashable] | None, digits: int
         raise OptionError(
             "A model that standardises its spectra has no equation of one line. Use predict."
         )
+    if predictor.set_column is not None and sheet is not None:
+        raise OptionError(
+            f"A model of matched sets reads several rows at once. {USE_PREDICT_INSTEAD}"
+        )
     writer = _TextWriter() if sheet is None else SheetWriter(sheet, predictor)
     link = predictor.link
     if link.family.is_least_squares:
         lines = _least_squares_lines(predictor, writer, digits)
     elif not link.family.has_classes:
-        lines = _link_scale_lines(predictor, link, writer, digits)
+        lines = [_count_line(predictor, writer, digits)]
     elif predictor.response.has_several_columns:
         lines = _many_class_lines(predictor, link, writer, digits)
     else:
@@ -96,20 +101,12 @@ def _least_squares_lines(predictor: Predictor, writer: _Writer, digits: int) -> 
     ]
 
 
-def _link_scale_lines(predictor: Predictor, link: Link, writer: _Writer, digits: int) -> list[str]:
-    """Write the link function of each response's prediction, for a family without classes."""
+def _count_line(predictor: Predictor, writer: _Writer, digits: int) -> str:
+    """Write the expected count."""
     linear = predictor.linear
-    if isinstance(writer, SheetWriter):
-        # A cell has no left side to name the link, so its value would be taken for the prediction.
-        raise OptionError(
-            f"The link function of the {link.family.name} family cannot be written for a "
-            f"spreadsheet. {USE_PREDICT_INSTEAD}"
-        )
-    sums = _linear_predictors(predictor, linear, linear.intercept, writer, digits)
-    return [
-        writer.line(f"link({str(name).strip()})", right_side)
-        for name, right_side in zip(predictor.response.names, sums, strict=True)
-    ]
+    (log_mean,) = _linear_predictors(predictor, linear, linear.intercept, writer, digits)
+    function = "EXP" if isinstance(writer, SheetWriter) else "exp"
+    return writer.line(str(predictor.response.names[0]), f"{function}({log_mean})")
 
 
 def _two_class_line(predictor: Predictor, link: Link, writer: _Writer, digits: int) -> str:
@@ -157,6 +154,8 @@ def _linear_predictors(
         column: [writer.operand(node) for node in columns[column]]
         for column in np.flatnonzero(coefs.any(axis=0))
     }
+    if predictor.set_column is not None:
+        operands = {j: [f"within({' * '.join(texts)})"] for j, texts in operands.items()}
     sums = []
     for intercept, coef in zip(intercepts, coefs, strict=True):
         pieces = [f"{intercept:.{digits}g}"]
