@@ -307,6 +307,7 @@ class Run(Generic[P, F]):
             link=self.fit.link.transformed(LinearModel.with_covariate_columns),
             n_covariates=n_covariates,
             duration_columns=dataset.duration_columns,
+            detection_limits=dataset.detection_limits,
             set_column=dataset.set_column,
             monitored=None if monitored is None else np.append(monitored, is_covariate),
         )

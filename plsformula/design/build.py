@@ -5,7 +5,7 @@ and hands them to `_build`, which lists the stages. The stages themselves are in
 Every row and column that is left out on the way is recorded, so that a summary can account for it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,7 +42,9 @@ from plsformula.design.stages.screening import (
 from plsformula.design.stages.working_table import WorkingTable, prepare_table, refit_preprocessing
 from plsformula.design.table import missing_values
 from plsformula.design.table.cells import Kind
+from plsformula.design.table.detection_limits import DetectionLimits, fill_training_table
 from plsformula.design.table.labels import find_counters
+from plsformula.design.table.per_row import subset_rows
 from plsformula.design.table.source import (
     DURATIONS,
     LAB_COLUMNS,
@@ -91,7 +93,23 @@ def from_formula(
     adjust : str, list of str or None
         The covariates: terms that are in every model, and are not candidates for selection.
     """
-    table = SourceTable(data)
+    given = SourceTable(data)
+    rows = subset_rows(subset, given.frame.index, given.has_own_index)
+    labels = declared.named_columns(given)
+    table, limits = fill_training_table(given, rows, labels)
+    formula = _parse(text, table, namespace, declared, adjust)
+    read_as_text = _columns_read_as_text(formula) if limits.is_below else set()
+    if not read_as_text.isdisjoint(limits.is_below):
+        table, limits = fill_training_table(given, rows, [*labels, *read_as_text])
+        formula = _parse(text, table, namespace, declared, adjust)
+    dataset = _build(formula, table, limits, namespace, subset, missing, declared)
+    return replace(dataset, formula=text)
+
+
+def _parse(
+    text: str, table: SourceTable, namespace: Mapping[str, Any], declared: Declared, adjust: Any
+) -> Formula:
+    """Parse the formula and the covariates, with ``.`` for the columns that have no other role."""
     covariate_terms = covariates.parse_adjust(adjust, table, namespace)
     not_in_dot = declared.named_columns(table) + columns_of(covariate_terms)
     formula = parse(text, table, namespace, not_in_dot)
@@ -103,9 +121,19 @@ def from_formula(
     if counters or other_results:
         reduced = parse(text, table, namespace, not_in_dot + counters + other_results)
         formula = _reduced_if_possible(formula, reduced, counters, other_results)
-    formula = replace(formula, covariates=covariate_terms)
-    dataset = _build(formula, table, namespace, subset, missing, declared)
-    return replace(dataset, formula=text)
+    return replace(formula, covariates=covariate_terms)
+
+
+def _columns_read_as_text(formula: Formula) -> set[str]:
+    """Return the columns that the formula takes as labels, as in ``C(x)`` or ``x == '<5'``."""
+    terms = formula.responses + formula.terms + formula.covariates
+    expressions = [each for term in terms for each in term if isinstance(each, Expression)]
+    return {
+        column
+        for expression in expressions
+        for column in expression.columns
+        if expression.needs_text(column) or expression.compares_with_text(column)
+    }
 
 
 def from_arrays(endog: Any, exog: Any, missing: str, declared: Declared, adjust: Any) -> Dataset:
@@ -116,6 +144,7 @@ def from_arrays(endog: Any, exog: Any, missing: str, declared: Declared, adjust:
     """
     table, responses, predictors = _join_arrays(endog, exog)
     declared_columns = declared.named_columns(table)
+    table, limits = fill_training_table(table, np.arange(len(table.frame)), declared_columns)
     terms: list[Term] = [(name,) for name in predictors.names if name not in declared_columns]
     formula = Formula(
         responses=[(name,) for name in responses], terms=terms, named_columns=frozenset()
@@ -125,7 +154,9 @@ def from_arrays(endog: Any, exog: Any, missing: str, declared: Declared, adjust:
         reduced = replace(formula, terms=[term for term in terms if term[0] not in counters])
         formula = _reduced_if_possible(formula, reduced, counters)
     formula = replace(formula, covariates=covariates.parse_adjust(adjust, predictors, {}))
-    dataset = _build(formula, table, namespace={}, subset=None, missing=missing, declared=declared)
+    dataset = _build(
+        formula, table, limits, namespace={}, subset=None, missing=missing, declared=declared
+    )
     return replace(dataset, exog_labels=predictors.labels)
 
 
@@ -133,6 +164,7 @@ def from_arrays(endog: Any, exog: Any, missing: str, declared: Declared, adjust:
 def _build(
     formula: Formula,
     table: SourceTable,
+    limits: DetectionLimits,
     namespace: Mapping[str, Any],
     subset: object,
     missing: str,
@@ -177,6 +209,7 @@ def _build(
 
     dataset = _dataset(
         working=working,
+        limits=limits,
         screened=screened,
         used=used,
         response=response,
@@ -340,6 +373,7 @@ def _find_dependence(
 
 def _dataset(
     working: WorkingTable,
+    limits: DetectionLimits,
     screened: ScreenedTerms,
     used: UsedRows,
     response: EncodedResponse,
@@ -376,6 +410,8 @@ def _dataset(
         excluded_columns=screened.excluded,
         dropped_counts=used.dropped_counts,
         imputed_counts=used.imputed_counts,
+        below_limit_counts=_count_below_limits(working, screened.terms, limits, source_rows),
+        detection_limits=limits.limits,
         n_dropped=used.n_dropped,
         n_outside_subset=working.n_outside_subset,
         uncorrectable_rows=working.uncorrectable_rows,
@@ -383,6 +419,24 @@ def _dataset(
         reading_notes=list(frame.attrs.get(READING_NOTES, ())),
         duration_columns=list(frame.attrs.get(DURATIONS, ())),
     )
+
+
+def _count_below_limits(
+    working: WorkingTable, terms: list[Term], limits: DetectionLimits, rows: Ints
+) -> dict[Hashable, int]:
+    """Count the cells that were below a limit, by each column that is used, the most first."""
+    if not limits.is_below:  # This spares a pass over the terms of a wide table.
+        return {}
+    formula = working.formula
+    used = working.derived.source_columns(
+        columns_of(formula.responses + terms + formula.covariates)
+    )
+    counts = {
+        working.source.label_of(name): int(limits.is_below[name][rows].sum())
+        for name in used
+        if name in limits.is_below and limits.is_below[name][rows].any()
+    }
+    return dict(sorted(counts.items(), key=lambda item: -item[1]))
 
 
 def _matrices(

@@ -9,7 +9,7 @@ more *columns* in the design matrix. A term is identified by its position among 
 
 import ast
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -59,7 +59,8 @@ class Dataset:
     response : Response
         The responses' names and type.
     source_frame : DataFrame
-        The user's whole table, as it was when the model was built.
+        The user's whole table, as it was when the model was built, with any cells below a limit
+        filled.
     plot_columns : dict
         Columns of the table that are not numeric predictors, in the rows used. A plot can colour
         or order the rows by them.
@@ -77,6 +78,10 @@ class Dataset:
         By column, the number of missing values that caused a row to be dropped.
     imputed_counts : dict
         By column, the number of missing values that are imputed.
+    below_limit_counts : dict
+        By column, the number of cells such as ``<LOD``, which were filled.
+    detection_limits : mapping
+        By a column's name, the limit of such cells that state none.
     n_dropped : int
         The number of rows that were dropped for missing values.
     n_outside_subset : int
@@ -123,6 +128,8 @@ class Dataset:
     excluded_columns: dict[Hashable, str]
     dropped_counts: dict[Hashable, int]
     imputed_counts: dict[Hashable, int]
+    below_limit_counts: dict[Hashable, int]
+    detection_limits: Mapping[str, float]
     n_dropped: int
     n_outside_subset: int
     formula_warnings: list[str]

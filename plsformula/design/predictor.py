@@ -30,6 +30,7 @@ from plsformula.design.matched_sets import sets_of_new_rows
 from plsformula.design.matrix.design import Design
 from plsformula.design.matrix.response import Response
 from plsformula.design.table import cells
+from plsformula.design.table.detection_limits import fill_new_table
 from plsformula.design.table.source import SourceTable, as_frame, to_pandas
 from plsformula.design.time.history import History
 from plsformula.design.time.lags import rows_with_history
@@ -128,6 +129,8 @@ class Predictor:
         What standardises the raw spectra, if the model was adapted to a second instrument.
     set_column : str or None
         The column that labels matched sets, if the model compares the rows within those.
+    detection_limits : mapping
+        By a column's name, the limit of a cell such as ``<LOD``, which does not state it.
     """
 
     design: Design
@@ -143,6 +146,7 @@ class Predictor:
     monitored: Bools | None = None
     transfer: Transfer | None = None
     set_column: str | None = None
+    detection_limits: Mapping[str, float] = field(default_factory=dict)
 
     # The model, and what it needs from a table.
 
@@ -293,8 +297,14 @@ class Predictor:
         )
 
     def source_table(self, data: Any) -> SourceTable:
-        """Return new rows, in any of the forms that `read` takes, as a table."""
-        return SourceTable(self._as_table(data))
+        """Return new rows as a table, with any cells below a limit filled."""
+        table = SourceTable(self._as_table(data))
+        if table.is_numeric.all():
+            return table
+        names = [*self.inputs(self.support | self.optional_terms), *self.response_inputs]
+        labels = {*self.label_columns, self.set_column}
+        numeric = [name for name in names if name not in labels]
+        return fill_new_table(table, numeric, self.detection_limits)
 
     def monitored_values(self, rows: NewRows) -> Floats | None:
         """Return the `monitored_columns` of some rows, or None if most of them are not there."""

@@ -160,9 +160,9 @@ class LikelihoodCurve(TuningCurve):
     mean_loss, mean_loss_se : (candidates,) arrays
     null_loss : float
         The loss of a model that has only an intercept.
-    calibration : (candidates, parts, q) array
-        For PLS-DA, what turns scores into log odds: an intercept, the slope of the candidates'
-        part of the score, and that of any covariates' part. Other models have no parts.
+    calibration : (candidates, parameters, q) array
+        For PLS-DA, what turns scores into log odds: an intercept, q slopes for the candidates' part
+        of the scores, and q for any covariates' part. Other models have no parameters.
     """
 
     family: Family
@@ -198,17 +198,18 @@ class LikelihoodCurve(TuningCurve):
 
     def link(self, chosen: int, train: ScaledData, columns: Ints, coef: Floats) -> Link:
         """Apply the `chosen` candidate's calibration to its coefficients on the whole sample."""
-        intercept, slope, *covariate_slope = self.calibration[chosen, :, :, None]
+        q = len(coef)
+        intercept, slopes, covariate_slopes = np.split(self.calibration[chosen].T, [1, 1 + q], 1)
         covariate_coef = train.y_on_covariates
-        if covariate_slope:
-            covariate_coef = covariate_coef * covariate_slope[0]
-        if not (coef * slope).any() and not covariate_coef.any():
+        if covariate_slopes.size:
+            covariate_coef = covariate_slopes @ covariate_coef
+        if not (slopes @ coef).any() and not covariate_coef.any():
             # A model that ignores every column should give exactly the classes' shares.
             intercept = self.family.link(train.y_mean)[:, None]
         unpenalised = np.hstack([intercept * np.sqrt(train.n), covariate_coef])
         return Link(
             family=self.family,
-            calibrated=train.linear_predictor(columns, coef * slope, unpenalised),
+            calibrated=train.linear_predictor(columns, slopes @ coef, unpenalised),
             shares=self.family.decision_shares(train.y_mean, train.n),
         )
 
@@ -348,8 +349,9 @@ def _calibrated(
     # The slopes were fitted to the very rows that judge them, so each is charged 2 / n. That is
     # twice Akaike's charge, as every pair of rows meets twice in cross-validation. Being free to
     # choose among q classes counts as log q more slopes.
-    n_slopes = np.count_nonzero(calibration[:, 1], axis=1)
-    n_charged = n_slopes + np.where(n_slopes > 0, np.log(calibration.shape[2]), 0)
+    q = calibration.shape[2]
+    n_slopes = calibration[:, 1 : 1 + q].any(axis=1).sum(axis=1)
+    n_charged = n_slopes + np.where(n_slopes > 0, np.log(q), 0)
     return replace(calibrated, mean_loss=calibrated.mean_loss + 2 * n_charged / len(weights))
 
 

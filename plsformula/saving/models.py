@@ -97,6 +97,7 @@ def _pack_model(
         n_covariates=predictor.n_covariates,
         classes=[as_json_label(level) for level in response.levels] or None,
         shares=predictor.link.shares.tolist() or None,
+        detection_limits=dict(predictor.detection_limits) or None,
         matched_by=predictor.set_column,
         counts=isinstance(response, Counts),
         exog_labels=exog_labels,
@@ -239,6 +240,7 @@ def _unpack_predictor(saved: schema.Model) -> Predictor:
         duration_columns=saved.durations,
         monitored=monitored,
         set_column=saved.matched_by,
+        detection_limits=saved.detection_limits or {},
         transfer=None if saved.transfer is None else _unpack_transfer(saved.transfer),
     )
 

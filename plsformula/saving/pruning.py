@@ -34,6 +34,8 @@ def pruned(predictor: Predictor) -> Predictor:
     all_responses = np.ones(len(response_design.terms), dtype=bool)
     needed_inputs = design.source_columns(is_used) + response_design.source_columns(all_responses)
 
+    needed_columns = set(predictor.derived.source_columns(needed_inputs))
+    limits = predictor.detection_limits
     imputer = predictor.imputer
     if imputer is not None:
         imputer = _prune_imputer(imputer, kept_columns)
@@ -41,6 +43,7 @@ def pruned(predictor: Predictor) -> Predictor:
         predictor,
         design=_prune_design(design, is_used, kept_columns),
         derived=predictor.derived.restricted_to(needed_inputs),
+        detection_limits={name: limit for name, limit in limits.items() if name in needed_columns},
         imputer=imputer,
         linear=_prune_linear_model(predictor.linear, kept_columns),
         link=predictor.link.transformed(lambda model: _prune_linear_model(model, kept_columns)),

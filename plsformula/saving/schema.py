@@ -456,6 +456,8 @@ class Model(Record):
     matched_by
         The column that labels matched sets. Every column of the model is then a row's value less
         the mean of the other rows in its set.
+    detection_limits
+        By a column's name, the limit of a cell such as ``<LOD``. The cell is given half of it.
     boundary
         In version 1 only: the score that divides two classes. See `migrations`.
     exog_labels
@@ -487,6 +489,7 @@ class Model(Record):
     shares: list[NonNegative] | None = None
     counts: bool = False
     matched_by: str | None = None
+    detection_limits: dict[str, Positive] | None = None
     boundary: float = 0.0
     exog_labels: list[Label] | None = field(default=None, name="exog")
     imputers: list[ColumnImputer] | None = field(default=None, name="fillings")

@@ -173,7 +173,9 @@ def correct(predictor: Predictor, uncertainty: PredictionUncertainty, data: Any)
 
     lines = [each.line() for each in references]
     intercepts, slopes = np.transpose(lines)
-    linear = predictor.linear.rescaled(slopes, intercepts + slopes * predictor.linear.y_mean)
+    linear = predictor.linear.rescaled(
+        np.diag(slopes), intercepts + slopes * predictor.linear.y_mean
+    )
     errors_after = list(map(References.error_after, references, uncertainty.cv_errors))
     is_faulty = np.asarray(is_outlier.any(axis=0))
     has_reference = ~np.isnan(before.y).all(axis=0)

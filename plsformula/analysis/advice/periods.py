@@ -15,6 +15,7 @@ import pandas as pd
 from plsformula.design.condition import rows_where
 from plsformula.design.dataset import Dataset
 from plsformula.design.formula.parser import columns_of
+from plsformula.design.table.detection_limits import fill_new_table
 from plsformula.design.table.per_row import subset_rows
 from plsformula.design.table.source import SourceTable, to_pandas
 from plsformula.design.time.history import History
@@ -70,6 +71,8 @@ class Period:
     @classmethod
     def _of_table(cls, dataset: Dataset, table: SourceTable) -> "Period":
         """Take a table for rows of the dataset's own if it is a part of that, label for label."""
+        filled_columns = map(str, dataset.below_limit_counts)
+        table = fill_new_table(table, filled_columns, dataset.detection_limits)
         own = dataset.source_frame
         frame = table.frame
         shared = [name for name in frame.columns if name in own.columns]

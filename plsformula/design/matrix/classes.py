@@ -238,5 +238,5 @@ def missing_by_class_warnings(
     listed = words.listing(strongest_first, _MAX_COLUMNS_NAMED)
     return [
         f"Missing cells depend on the class, in {listed}. That may itself mark the class, and the "
-        "models cannot see it. If a gap means too little to detect, put a small value there."
+        "models cannot see it. If a gap means too little to detect, write <LOD there."
     ]

@@ -1,6 +1,6 @@
 """Reading the cells of one column: what type of data they hold, and their values.
 
-A column's pandas dtype is a poor guide to its meaning. One entry such as "<LOD" turns a column of
+A column's pandas dtype is a poor guide to its meaning. One entry such as "Bad" turns a column of
 measurements into text, and text may equally be categories, dates or sample names. `classify`
 therefore judges a column by its cells. Its rules and thresholds are our own heuristics.
 
@@ -187,7 +187,7 @@ def _are_mostly_numbers(values: pd.Series, counts: Ints) -> bool:
 
     The second test catches measurements of which most are one text, such as "<LOD".
     """
-    is_number = ~np.isnan(_parse_numbers(values))
+    is_number = ~np.isnan(parse_numbers(values))
     is_number |= _is_text_matching(values, _FORMATTED_NUMBER)
     is_number &= [not _LONG_IDENTIFIER.fullmatch(str(value)) for value in values]
     if counts[is_number].sum() >= counts.sum() / 2:
@@ -215,14 +215,14 @@ def numbers(column: pd.Series) -> Floats:
     if column.dtype.kind in "fiub":
         return np.asarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
     cells = tidy(column)
-    values = _parse_numbers(cells)
+    values = parse_numbers(cells)
     unreadable = np.flatnonzero(np.isnan(values) & cells.notna().to_numpy())
     if len(unreadable):
         raise _not_a_number_error(cells, unreadable)
     return values
 
 
-def _parse_numbers(cells: pd.Series) -> Floats:
+def parse_numbers(cells: pd.Series) -> Floats:
     """Convert each cell to a float, with NaN for a cell that is not a number."""
     return np.fromiter(map(_parse_number, cells), np.float64, len(cells))
 
@@ -239,14 +239,23 @@ def _parse_number(cell: object) -> float:
 
 def _not_a_number_error(cells: pd.Series, unreadable: Ints) -> DataError:
     """Return the error that names the first of the cells at the `unreadable` positions."""
+    # Beside other text, cells below a limit are left unread, although they are not the fault.
+    others = [row for row in unreadable if not str(cells.iloc[row]).startswith("<")]
+    unreadable = np.array(others) if others else unreadable
     value = cells.iloc[unreadable[0]]
     other_rows = f" (and in {len(unreadable) - 1} more)" if len(unreadable) > 1 else ""
-    if _FORMATTED_NUMBER.fullmatch(str(value)) or _NUMBER_WITH_UNIT.fullmatch(str(value)):
+    if str(value).startswith("<") and not _FORMATTED_NUMBER.fullmatch(str(value)):
+        remedy = (
+            "If it is below a limit, state that limit, as in <0.05. This column's values do not "
+            "show it"
+        )
+    elif _FORMATTED_NUMBER.fullmatch(str(value)) or _NUMBER_WITH_UNIT.fullmatch(str(value)):
         remedy = "Check the decimal mark, thousands separator and units that the file was read with"
     else:
         remedy = (
-            "Replace it with a number, or mark it as missing when you read the file "
-            f"(na_values=[{value!r}] in pandas, --na on the command line)"
+            "Replace it with a number, or with <LOD if it means too little to detect, or mark it "
+            f"as missing when you read the file (na_values=[{value!r}] in pandas, --na on the "
+            "command line)"
         )
     return DataError(
         f"Column {cells.name!r} should hold numbers, but has {value!r} in "

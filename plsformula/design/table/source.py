@@ -346,6 +346,20 @@ class SourceTable:
         table.labels = old_labels + new_labels
         return table
 
+    def with_values(self, values: Mapping[int, Floats]) -> "SourceTable":
+        """Return a table in which the columns at some positions have these new `values`."""
+        if not values:
+            return self
+        frame = self.frame
+        # The columns are known by their positions meanwhile, as their labels may repeat.
+        numbered = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
+        joined = pd.concat([numbered.drop(columns=list(values)), pd.DataFrame(values)], axis=1)
+        joined = joined.sort_index(axis=1).set_axis(frame.columns, axis=1).set_axis(frame.index)
+        joined.attrs = frame.attrs
+        table = SourceTable(joined)
+        table.has_own_index = self.has_own_index
+        return table
+
     def with_rows(self, rows: Ints) -> "SourceTable":
         """Return a new table of the rows at some positions, which are in increasing order."""
         table = SourceTable(self.frame.iloc[rows])

@@ -18,7 +18,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from plsformula.files.cells.values import EXACT_INTEGER_LIMIT, PLACEHOLDERS, is_number, parse_cell
+from plsformula.files.cells.values import (
+    EXACT_INTEGER_LIMIT,
+    PLACEHOLDERS,
+    is_number,
+    is_reading,
+    parse_cell,
+)
 from plsformula.numerics.types import Bools, Ints, evenly_spaced
 
 #: The number of evenly spaced cells that are sampled to see what a column holds.
@@ -91,13 +97,15 @@ class Column:
 
     @cached_property
     def is_numeric(self) -> bool:
-        """Whether there are at least as many numbers as other cells, not counting placeholders."""
+        """Whether there are at least as many numbers as other cells, but for - and <LOD."""
         if not self.has_number.any():
             return False
         if not self.has_non_number.any():
             return True
         sample = self.non_numbers[self.has_non_number][:_MANY_CELLS]
-        share_of_text = np.mean([not _is_placeholder(cell) for cell in sample])
+        share_of_text = np.mean(
+            [not (_is_placeholder(cell) or is_reading(cell)) for cell in sample]
+        )
         return bool(self.has_number.sum() >= share_of_text * self.has_non_number.sum())
 
     def cell(self, row: int) -> Any:
@@ -126,8 +134,11 @@ class Column:
         cells = self.non_numbers[rows]
         has_number = ~np.isnan(numbers)
         if has_number.any():
-            if all(map(_is_placeholder, cells[self.has_non_number[rows]])):
+            texts = cells[self.has_non_number[rows]]
+            if all(map(_is_placeholder, texts)):
                 return numbers
+            if all(_is_placeholder(text) or is_reading(text) for text in texts):
+                has_number = ~np.array([is_reading(cell) for cell in cells])
             cells = np.where(has_number, numbers, cells)
         return _with_inferred_type(cells)
 

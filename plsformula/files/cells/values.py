@@ -11,6 +11,7 @@ from numbers import Real
 from typing import Any
 
 from plsformula.design.table.cells import level_name
+from plsformula.design.table.detection_limits import is_below_limit
 from plsformula.design.table.source import normalised_name
 from plsformula.files.cells.grid import non_empty
 
@@ -26,6 +27,8 @@ EXACT_INTEGER_LIMIT = 2.0**53
 _BOOLEANS = {"true": True, "false": False}
 #: The spaces and apostrophes that may separate thousands, whichever the decimal mark is.
 _THOUSANDS_SEPARATORS = " \u00a0\u202f'\u2019"
+#: What opens a cell that is below a limit.
+_LESS_THAN = ("<", "\u2264")
 #: The typographic minus sign, which Python's `float` does not accept.
 _MINUS = "\u2212"
 #: The byte-order mark and the zero-width space, which cannot be seen in a cell.
@@ -59,10 +62,15 @@ def is_number(cell: Any) -> bool:
     return isinstance(cell, Real) and not isinstance(cell, bool)
 
 
+def is_reading(cell: Any) -> bool:
+    """Tell whether a cell is a number, or says that one is below a limit, as <0,05 does."""
+    return is_number(cell) or (isinstance(cell, str) and is_below_limit(cell.replace(",", ".")))
+
+
 def is_mostly_numbers(cells: list[Any]) -> bool:
-    """Tell whether at least half of the first 100 non-empty cells are numbers."""
+    """Tell whether at least half of the first 100 non-empty cells are numbers, or below a limit."""
     sample = non_empty(cells)[:100]
-    return sum(map(is_number, sample)) >= len(sample) / 2
+    return sum(map(is_reading, sample)) >= len(sample) / 2
 
 
 def parse_cell(cell: Any, decimal: str, missing_texts: Collection[str] = MISSING_TEXTS) -> Any:
@@ -77,13 +85,18 @@ def parse_cell(cell: Any, decimal: str, missing_texts: Collection[str] = MISSING
         return None
     if NUMBER_PATTERNS[decimal].fullmatch(text):
         return float(text.translate(_TO_PYTHON_NOTATION[decimal]))
+    if text.startswith(_LESS_THAN):
+        return with_decimal_point(text, decimal)
     return _BOOLEANS.get(text.casefold(), unicodedata.normalize("NFC", text))
 
 
 def with_decimal_point(text: str, decimal: str) -> str:
-    """Rewrite a number with a decimal point and no thousands separators. Leave other text alone."""
+    """Rewrite a number, or a limit such as <0,05, in Python's notation. Other text stays."""
     if NUMBER_PATTERNS[decimal].fullmatch(text):
         return text.translate(_TO_PYTHON_NOTATION[decimal])
+    limit = text.lstrip("".join(_LESS_THAN) + "= ")
+    if text.startswith(_LESS_THAN) and NUMBER_PATTERNS[decimal].fullmatch(limit):
+        return text.removesuffix(limit) + limit.translate(_TO_PYTHON_NOTATION[decimal])
     return text
 
 

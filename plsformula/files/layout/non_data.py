@@ -23,6 +23,7 @@ import numpy as np
 import pandas as pd
 
 from plsformula import words
+from plsformula.design.table.detection_limits import is_below_limit
 from plsformula.errors import DataError
 from plsformula.files.cells.columns import Column, row_cells
 from plsformula.files.cells.grid import non_empty
@@ -290,8 +291,10 @@ class RowFilter:
 
 
 def _is_text(cell: Any) -> bool:
-    """Tell whether a cell is neither missing, nor a number, nor a placeholder such as "-"."""
-    return cell is not None and not isinstance(cell, float) and normalise(cell) not in PLACEHOLDERS
+    """Tell whether a cell is text, other than a placeholder such as "-" or one such as "<LOD"."""
+    if cell is None or isinstance(cell, float) or is_below_limit(cell):
+        return False
+    return normalise(cell) not in PLACEHOLDERS
 
 
 def _are_far_outside_range(candidates: Floats, data: Floats) -> Bools:

@@ -17,7 +17,13 @@ from typing import Any
 from plsformula.design.formula.channel_names import SPECTRUM_CHANNEL_THRESHOLD
 from plsformula.errors import DataError
 from plsformula.files.cells.grid import Grid, Row, non_empty
-from plsformula.files.cells.values import is_mostly_numbers, is_number, normalise, normalised_set
+from plsformula.files.cells.values import (
+    is_mostly_numbers,
+    is_number,
+    is_reading,
+    normalise,
+    normalised_set,
+)
 from plsformula.files.layout.axes import is_axis, is_even_axis
 from plsformula.files.layout.header import as_names, find_key_column, first_full_row
 
@@ -47,7 +53,7 @@ def may_be_long(grid: Grid, key_names: Collection[str], key_row: int) -> bool:
         below = _cells_in_column(grid.head[key_row + 1 :], key_column)
         if any(map(is_number, below)) or key_row <= first_full_row(grid):
             return False
-    tags = [cell for cell in _cells_in_column(grid.head, key_column) if not is_number(cell)]
+    tags = [cell for cell in _cells_in_column(grid.head, key_column) if not is_reading(cell)]
     return _shares_a_cell_with_neighbour(grid.head, key_row) or not _are_unique(tags)
 
 
@@ -61,7 +67,7 @@ def has_samples_in_columns(grid: Grid, key_names: Collection[str], key_row: int)
     if not beside or len(non_empty(cells[:key_column])) > _MAX_ANNOTATION_COLUMNS:
         return False
     below = non_empty(_cells_in_column(grid.head[key_row + 1 :], key_column))
-    n_texts = sum(not is_number(cell) for cell in beside)
+    n_texts = sum(not is_reading(cell) for cell in beside)
     if n_texts > len(beside) / 2:
         return _heads_row_of_classes(grid, key_row, key_column, beside, below)
     return _heads_row_of_measurements(grid.head[key_row], key_column, beside, below)
@@ -88,7 +94,7 @@ def _heads_row_of_classes(
     """Tell whether the text beside the key name is the samples' classes, and not column names."""
     if not _are_unique(below):  # They cannot be the names of variables.
         return False
-    texts = [cell for cell in beside if not is_number(cell)]
+    texts = [cell for cell in beside if not is_reading(cell)]
     is_under_full_row = key_row > first_full_row(grid)
     texts_repeat = len(set(texts)) <= len(texts) / 2
     if texts_repeat:

@@ -21,7 +21,7 @@ from plsformula.files.cells.columns import Column
 from plsformula.files.cells.grid import Grid, Row, non_empty, padded
 from plsformula.files.cells.options import ReadingOptions
 from plsformula.files.cells.table import Table
-from plsformula.files.cells.values import is_number
+from plsformula.files.cells.values import is_reading
 from plsformula.files.layout import header
 from plsformula.files.layout.body import (
     ABOVE_THE_TABLE,
@@ -110,7 +110,7 @@ def _count_top_rows(head: list[Row], first_sample: int) -> int:
     n_top = 0
     for position, row in enumerate(head[:-1]):
         cells = non_empty(row.cells[first_sample : first_sample + _EXAMINED_SAMPLES])
-        if not all(map(is_number, cells)):
+        if not all(map(is_reading, cells)):
             n_top = position + 1
     return n_top
 

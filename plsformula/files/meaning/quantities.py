@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from plsformula import words
+from plsformula.design.table.detection_limits import CensoredColumn
 from plsformula.design.table.numeric_dates import as_dates
 from plsformula.files.cells.table import Table
 from plsformula.files.cells.values import normalise, normalised_set
@@ -36,18 +37,29 @@ def interpret_numbers(table: Table, label_names: Collection[str], keep_all: bool
         for j, column in enumerate(table.columns)
         if column.dtype.kind in "fiu"
     }
+    censored = {
+        j: found
+        for j, column in enumerate(table.columns)
+        if column.dtype == object
+        and (found := CensoredColumn.read(pd.Series(column, dtype=object)))
+    }
     labels = normalised_set(label_names)
+    measured = numeric_columns | {j: column.measured for j, column in censored.items()}
     searched_for_codes = {
         j: numbers
-        for j, numbers in numeric_columns.items()
+        for j, numbers in measured.items()
         if not keep_all and normalise(table.names[j]) not in labels
     }
     minutes, duration_notes = _convert_durations(table)
     without_codes, code_notes = _remove_codes(searched_for_codes, table.names)
+    with_limits = {
+        j: np.where(censored[j].is_below, table.columns[j], without_codes.pop(j))
+        for j in censored.keys() & without_codes.keys()
+    }
     # Codes are removed first, because one of them would hide that a column holds dates.
     dates, date_notes = _convert_dates(numeric_columns | without_codes, table.names)
     converted = table.with_columns(
-        minutes | without_codes | dates, duration_notes + date_notes + code_notes
+        minutes | without_codes | with_limits | dates, duration_notes + date_notes + code_notes
     )
     return replace(converted, durations=[table.names[j] for j in minutes])
 

@@ -22,6 +22,7 @@ import pandas as pd
 
 from plsformula import words
 from plsformula.design.table.cells import MAX_ORDINARY_LEVELS, level_name
+from plsformula.design.table.detection_limits import is_below_limit
 from plsformula.files.cells.table import Table
 from plsformula.files.cells.values import (
     EXACT_INTEGER_LIMIT,
@@ -124,7 +125,7 @@ def _is_text_with_some_numbers(values: Any) -> bool:
     """Tell whether a column is mostly text, with some numbers or booleans, as in A1, B2, 01."""
     if pd.api.types.infer_dtype(values) not in ("mixed", "mixed-integer"):
         return False
-    n_texts = sum(isinstance(cell, str) for cell in values)
+    n_texts = sum(isinstance(cell, str) and not is_below_limit(cell) for cell in values)
     return bool(n_texts > pd.notna(values).sum() / 2)
 
 

@@ -173,7 +173,8 @@ def _link(sample: Sample, curve: TuningCurve, linear: LinearModel) -> Link:
     if not isinstance(curve, LikelihoodCurve):
         return IDENTITY
     link = sample.link()
-    intercepts, slopes = curve.calibration[-1]
+    intercepts = curve.calibration[-1, 0]
+    slopes = curve.calibration[-1, 1:].T
     log_odds = linear.rescaled(slopes, y_mean=intercepts)
     if not len(_columns_read(log_odds)) and linear.adjustment is None:
         # A model that ignores every column should give exactly the classes' shares.

@@ -157,16 +157,16 @@ class LinearModel:
         return replace(self, coef=self.slopes_at(self.x_mean[:, None])[:, :, 0], expansion=None)
 
     def rescaled(self, factors: Floats, y_mean: Floats) -> "LinearModel":
-        """Multiply each response's coefficients by its entry in `factors`, and give a new mean."""
+        """Multiply the centred scores by the matrix `factors` (q, q), and give them a new mean."""
         expansion = self.expansion
         if expansion is not None:
-            expansion = replace(expansion, coef=expansion.coef * factors[:, None])
+            expansion = replace(expansion, coef=factors @ expansion.coef)
         covariate_coef = self.covariate_coef
         if covariate_coef is not None:
-            covariate_coef = covariate_coef * factors[:, None]
+            covariate_coef = factors @ covariate_coef
         return replace(
             self,
-            coef=self.coef * factors[:, None],
+            coef=factors @ self.coef,
             y_mean=y_mean,
             covariate_coef=covariate_coef,
             expansion=expansion,

@@ -15,6 +15,13 @@ parameters minimise the weighted negative log-likelihood, with two additions of 
 - Each slope has a normal prior, which keeps it finite where the classes do not overlap.
 - No slope is below 0, as scores that point the wrong way on held-out rows do so by chance.
 
+With more than two classes, least-squares scores can *mask* a class that lies between others
+(Hastie, Tibshirani and Friedman, 2009, The Elements of Statistical Learning, section 4.2). So they
+are first multiplied by the inverse covariance of the indicators' residuals. That gives the scores
+of linear discriminant analysis, as in Hastie, Tibshirani and Buja (1994, Journal of the American
+Statistical Association 89, 1255-1270). The residuals are of held-out rows, since those of the
+training rows of a wide table are far too small.
+
 The minimum is found by a projected Newton method with step halving. Cross-validation has many
 candidate models, and all are calibrated at once: the first axis of most arrays is the model.
 """
@@ -30,8 +37,14 @@ from plsformula.numerics.families.classes import (
 )
 from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
 
-#: The prior standard deviation of a slope, for a score scaled to a root mean square of 1.
+#: The prior standard deviation of a slope. The score of two classes is scaled to a root mean square
+#: of 1 for it.
 _PRIOR_SD = 2.5
+#: Discriminant scores are scaled so that it is 1 for them, which is the slope that theory gives.
+_DISCRIMINANT_SCALE = 1 / _PRIOR_SD
+#: This share of the indicators' own covariance is added to that of their residuals, so that a class
+#: which is predicted exactly leaves it invertible.
+_LEAST_RESIDUAL_SHARE = 0.02
 #: A model has converged when its squared Newton decrement, g' inv(H) g, is at most this. That is
 #: twice the fall in the objective that one more step is expected to give.
 _TOLERANCE = 1e-7
@@ -60,8 +73,8 @@ def calibrate(scores: Floats, codes: Ints, weights: Floats) -> tuple[Floats, Flo
 
     Returns
     -------
-    params : (models, 1 + parts, q) array
-        The intercepts, followed by the slopes of each part.
+    params : (models, 1 + parts * q, q) array
+        The intercepts, followed by the slopes of each part's scores. Each column is one equation.
     losses : (models, rows) array
         The log loss of each row under the calibrated probabilities.
     """
@@ -74,14 +87,30 @@ def calibrate(scores: Floats, codes: Ints, weights: Floats) -> tuple[Floats, Flo
 def _calibrate_chunk(scores: Floats, codes: Ints, weights: Floats) -> tuple[Floats, Floats]:
     """Standardise the models' scores, fit them, and return the results that `calibrate` does."""
     n_models, n_parts, q, n_rows = scores.shape
-    inverse_rms = reciprocal(np.sqrt(scores**2 @ weights / weights.sum()))
-    design = np.concatenate(
-        [np.ones((n_models, 1, q, n_rows)), scores * inverse_rms[..., None]], axis=1
-    )
-    params = _minimise(_Objective(indicators(codes, q), weights, n_parts), design)
+    y = indicators(codes, q)
+    if q == 1:
+        scaling = reciprocal(np.sqrt(scores**2 @ weights / weights.sum()))[..., None]
+    else:
+        scaling = _DISCRIMINANT_SCALE * _residual_precision(scores.sum(axis=1), y, weights)[:, None]
+    design = np.concatenate([np.ones((n_models, 1, q, n_rows)), scaling @ scores], axis=1)
+    params = _minimise(_Objective(y, weights, n_parts), design)
     losses = log_losses(probabilities(_log_odds(design, params)), codes)
-    params[:, 1:] *= inverse_rms  # The slopes are returned for the scores as they were given.
-    return params, losses
+
+    # The slopes are returned for the scores as they were given. Each `scaling` is symmetric.
+    slopes = (scaling * params[:, 1:, None]).reshape(n_models, n_parts * q, q)
+    return np.concatenate([params[:, :1], slopes], axis=1), losses
+
+
+def _residual_precision(scores: Floats, y: Floats, weights: Floats) -> Floats:
+    """Return the inverse covariances (models, q, q) of `y` (q, rows) about centred `scores`."""
+    shares = weights / weights.sum()
+    centred = y - (y @ shares)[:, None]
+    residuals = centred - scores
+    covariance = (residuals * shares) @ residuals.mT
+    covariance += _LEAST_RESIDUAL_SHARE * (centred * shares) @ centred.T
+    # The indicators sum to 1, so only the contrasts between classes have a variance to invert.
+    to_contrasts = np.eye(len(y)) - 1 / len(y)
+    return np.asarray(np.linalg.pinv(to_contrasts @ covariance @ to_contrasts, 1e-10, True))
 
 
 def _log_odds(design: Floats, params: Floats) -> Floats:

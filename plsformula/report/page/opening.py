@@ -210,7 +210,7 @@ def cautions(
         "Columns not used": _about_unused_columns(dataset),
         "Rows set aside": about_outliers,
         "Odd rows": notes.about_outliers(dataset, [run.held_out], drivers),
-        "Filled gaps": _about_imputation(drivers),
+        "Filled gaps": _about_imputation(drivers) + notes.about_detection_limits(dataset),
         "Drift": _about_drift(drivers),
         "Groups": about_groups(dataset),
         "Late effects": [*notes.about_lags(run), *about_delays],

@@ -149,6 +149,7 @@ def about_columns(dataset: Dataset, linear: LinearModel, max_names: int = _MAX_N
     notes = []
     if dataset.imputed_counts:
         notes.append(_imputation_note(dataset, max_names))
+    notes += about_detection_limits(dataset, max_names)
     notes += about_excluded_columns(dataset, max_names)
 
     # A column that varies, but not once the covariates are regressed out, is determined by them.
@@ -174,6 +175,18 @@ def about_columns(dataset: Dataset, linear: LinearModel, max_names: int = _MAX_N
         else:
             notes.append(f"{names} just count the rows. Remove any that is a label in the formula.")
     return notes
+
+
+def about_detection_limits(dataset: Dataset, max_names: int = _MAX_NAMES) -> list[str]:
+    """Account for the cells that were below a limit, such as ``<LOD``."""
+    counts = dataset.below_limit_counts
+    if not counts:
+        return []
+    return [
+        f"{words.count(sum(counts.values()), 'cell')} below a detection limit filled with half of "
+        f"it, in {_columns_with_counts(counts, max_names)}. Where a cell states no limit, that is "
+        "the smallest value in its column."
+    ]
 
 
 def about_excluded_columns(dataset: Dataset, max_names: int = _MAX_NAMES) -> list[str]:
