@@ -11,8 +11,8 @@ with these differences:
 ``adjust``
     The names of features that are covariates. They are always kept.
 ``family``
-    "poisson" says that ``y`` holds counts, for the Lasso and stepwise regression. Their exposure is
-    a feature, which ``adjust=["offset(log(hours))"]`` names.
+    "poisson" says that ``y`` holds counts, for all but the PLS selectors. Their exposure is a
+    feature, which ``adjust=["offset(log(hours))"]`` names.
 ``classes``
     Whether a numeric ``y`` holds class labels. With "auto", it does if its dtype is categorical.
     It also does if it is an integer array that has two values, or the values 0, 1, ... up to at
@@ -92,7 +92,7 @@ class _Selector(SelectorMixin, BaseEstimator):
         # A selector that has no such option goes by the dtype alone.
         classes = options.pop("classes", is_categorical)
         family = options.pop("family", None)
-        if family is None and self._holds_classes(y, classes, is_categorical):
+        if not family and self._holds_classes(y, classes, is_categorical):
             y = pd.Series(np.ravel(y), dtype="category")
 
         predictors = pd.DataFrame(X, columns=names, copy=False)
@@ -337,7 +337,9 @@ class SpikeSlabSelector(_Selector):
         cv: Any = None,
         random_state: Any = 0,
         adjust: Sequence[str] = (),
+        family: str | None = None,
     ) -> None:
+        self.family = family
         self.fdr = fdr
         self.mc_error = mc_error
         self.shapes = shapes

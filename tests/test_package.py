@@ -34,12 +34,12 @@ def test_peak_memory_is_within_three_times_the_data(model, n, p):
 
 
 def test_no_code_asks_for_a_family_by_its_name_or_type():
-    """So a new family needs no edit to it. Only a family's words are looked up by its name."""
+    """So a new family needs no edit to it. Only a family's words are looked up by its kind."""
     home = Path(pf.__file__).parent
     kinds = "Gaussian|Binomial|Multinomial|Categorical|TwoClasses|ManyClasses|MultipleResponses"
     asks = re.compile(
         rf"isinstance\([\w.]*(family|response), |type\([\w.]*family\)|family\.name (==|!=|in )"
-        rf"|family is (not )?[A-Z]|is ({kinds})\b|\.get\([\w.]*family\.name"
+        rf"|family is (not )?[A-Z]|is ({kinds})\b|\.get\([\w.]*family\.name|\.get\(type\("
     )
     asking = [path for path in home.rglob("*.py") if asks.search(path.read_text("utf-8"))]
     assert asking == [home / "report" / "parts" / "wording.py"]

@@ -55,6 +55,7 @@ def test_a_selector_has_its_models_options_and_defaults(method, model, selection
     expected |= {"cv": None, "random_state": expected["rng"], **selection}
     del expected["rng"]
     expected |= {"adjust": ()} | ({} if method == "spikeslab" else {"classes": "auto"})
+    expected |= {"family": None} if model is not pf.PLS else {}
     assert SELECTORS[method]().get_params() == expected
 
 

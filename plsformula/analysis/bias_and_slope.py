@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr
 
-from plsformula.numerics.types import Floats
+from plsformula.numerics.types import Floats, reciprocal
 from plsformula.structure.correlation import serial_correlation
 
 #: The level of the test for serial correlation.
@@ -34,11 +34,16 @@ class BiasAndSlope:
 
     @classmethod
     def of(
-        cls, observed: Floats, predicted: Floats, effective_n: float | None = None
+        cls,
+        observed: Floats,
+        predicted: Floats,
+        effective_n: float | None = None,
+        are_counts: bool = False,
     ) -> "BiasAndSlope":
         """Test the values (n,) of some rows, which are in the order in which they were measured.
 
         `effective_n` is how many independent rows they are worth. By default their errors show it.
+        The errors of counts grow with their mean, so their slope gets the robust error HC3.
         """
         n = len(observed)
         errors = predicted - observed
@@ -57,7 +62,11 @@ class BiasAndSlope:
             is_rounding = abs(bias) <= _ROUNDING * np.abs(observed).max()
             bias_p = 1.0 if is_rounding else _p_value(bias, se, effective_n - 1)
         if n > 2 and np.ptp(predicted):
-            se = np.sqrt(residuals @ residuals / (n - 2) / (centred @ centred) * n / effective_n)
+            weights = centred / (centred @ centred)
+            variances = np.full(n, residuals @ residuals / (n - 2))
+            if are_counts:
+                variances = (residuals * reciprocal(1 - 1 / n - weights * centred)) ** 2
+            se = np.sqrt(weights**2 @ variances * n / effective_n)
             is_rounding = abs(slope - 1) <= _ROUNDING
             slope_p = 1.0 if is_rounding else _p_value(slope - 1, se, effective_n - 2)
         return cls(bias, bias_p, slope, slope_p)

@@ -20,7 +20,6 @@ import pandas as pd
 
 from plsformula.analysis.cross_validation import CrossValidation
 from plsformula.design.dataset import Dataset
-from plsformula.design.matrix.counts import Counts
 from plsformula.drivers.confirmation import Confirmation
 from plsformula.drivers.delays import CandidateTerms
 from plsformula.drivers.findings import Finding, find_drivers
@@ -97,10 +96,10 @@ class Drivers:
         Matched sets are as they were measured, since the model's errors allow for them.
         """
         dataset = self.given_dataset.as_measured
-        if not isinstance(dataset.response, Counts):
+        if not dataset.response.family.has_counts:
             return dataset
         sample = Sample(dataset.matrices, None, None, self.scheme.structure)
-        return dataset.with_rate_as_response(working_matrices(sample))
+        return dataset.with_rate_as_response(working_matrices(sample, self.screen))
 
     @property
     def size_limit_message(self) -> str | None:

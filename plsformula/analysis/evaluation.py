@@ -100,7 +100,9 @@ class Evaluation:
             tested_half_widths = half_widths[variable, is_tested]
             metrics = response.family.test_metrics(observed, predictions, tested_half_widths)
             if not response.family.has_classes:
-                tests = BiasAndSlope.of(observed[0], predictions.fitted[0])
+                tests = BiasAndSlope.of(
+                    observed[0], predictions.fitted[0], are_counts=response.family.has_counts
+                )
                 metrics |= {"bias_p": tests.bias_p, "slope_p": tests.slope_p}
             by_variable.append(metrics)
         frame = pd.DataFrame(by_variable, response.variables, dtype=float).T

@@ -19,7 +19,7 @@ from scipy.special import stdtr, stdtrit
 from plsformula.numerics.families.base import Family
 from plsformula.numerics.solvers.cluster_robust import Clusters
 from plsformula.numerics.solvers.robust_stepwise import robust_fit
-from plsformula.numerics.types import Floats
+from plsformula.numerics.types import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,8 @@ class Inference:
         None if the rows are taken to be independent.
     is_separated : bool
         Whether the likelihood has no maximum, so that the coefficients are Firth's.
+    sets : (n,) int array or None
+        The matched sets, if the likelihood is conditional on those.
     """
 
     family: Family
@@ -48,6 +50,7 @@ class Inference:
     coef: Floats
     clusters: Clusters | None
     is_separated: bool
+    sets: Ints | None = None
 
     @cached_property
     def design(self) -> Floats:

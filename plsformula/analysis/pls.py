@@ -25,7 +25,6 @@ from plsformula.analysis.jackknife import jackknife_test
 from plsformula.analysis.latent import Projection
 from plsformula.analysis.run import AnyRun, Run
 from plsformula.analysis.unusual_rows import RowChecker, RowFlags
-from plsformula.design.matrix.counts import Counts
 from plsformula.design.predictor import NewRows
 from plsformula.errors import DataError, OptionError, check_number
 from plsformula.methods.interval_pls import IntervalSelection
@@ -384,7 +383,7 @@ def full_pls(run: AnyRun, drivers: Drivers) -> PLSRun:
     """
     if isinstance(run, PLSRun):
         return run.base
-    dataset = drivers.dataset if isinstance(run.dataset.response, Counts) else run.dataset
+    dataset = drivers.dataset if run.dataset.response.family.has_counts else run.dataset
     procedure = PLSProcedure()
     return PLSRun(
         name="pls",

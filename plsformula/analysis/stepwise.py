@@ -153,7 +153,12 @@ class StepwiseRun(Run[StepwiseProcedure, StepwiseFit]):
         deviations = inference.x * deviation_shares(conditional.sets)
         coef = inference.coef[1:]
         return replace(
-            inference, family=conditional, x=deviations, eta=coef @ deviations, coef=coef
+            inference,
+            family=conditional,
+            x=deviations,
+            eta=coef @ deviations,
+            coef=coef,
+            sets=conditional.sets,
         )
 
     @property

@@ -14,7 +14,7 @@ a semiparametric hierarchical mixture method", Biostatistics).
 The equation is the posterior mean fit, projected on the selected terms (see `projection`).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from plsformula.drivers.table import TrainingTable
 from plsformula.errors import DataError, OptionError, check_number
 from plsformula.methods.base import Fit
 from plsformula.methods.sample import Sample
+from plsformula.methods.working_response import as_model_of_counts, working_matrices
 from plsformula.numerics.arrays.matrices import Matrices
 from plsformula.numerics.arrays.terms import Terms
 from plsformula.numerics.types import Floats, Ints
@@ -109,9 +110,18 @@ class SpikeSlabProcedure:
 
     def fit(self, sample: Sample) -> SpikeSlabFit:
         """Sample the posterior, select terms, and make an equation of those."""
-        terms = sample.matrices.terms
-        if reason := self.size_limit_message(terms):
+        if reason := self.size_limit_message(sample.matrices.terms):
             raise DataError(reason)
+        if not sample.matrices.family.has_counts:
+            return self._fit_numeric(sample)
+        fit = self._fit_numeric(
+            Sample(working_matrices(sample), None, sample.rows, sample.structure)
+        )
+        linear = as_model_of_counts(fit.linear, sample, np.sort(fit.posterior.table.positions))
+        return replace(fit, linear=linear, link=sample.link())
+
+    def _fit_numeric(self, sample: Sample) -> SpikeSlabFit:
+        terms = sample.matrices.terms
         posterior = self.sample(sample)
 
         if self.fdr is None:

@@ -8,7 +8,7 @@
   residual counts for more than 3 standard deviations.
 - s follows the fitted value, is larger where a driver was imputed and, in a series, follows the
   restlessness of the columns and of the neighbouring residuals.
-- Counts have skewed errors of a known size. They get those weights, and none is a fault.
+- Counts have skewed errors of a known size. They get those weights, and were screened before.
 """
 
 from functools import cached_property

@@ -99,7 +99,9 @@ class TrainingTable:
         x = sample.prepared.x.take(rows, axis=1)
 
         is_other_state = is_far_response = np.zeros(len(rows), dtype=bool)
-        if screen and data.precisions is None:  # A count's working response is often far out.
+        if data.precisions is not None:  # Counts were screened as their weights were made.
+            is_other_state = data.precisions[rows] == 0
+        elif screen:
             is_other_state, is_far_response = screening.other_states(
                 x, data.y[response, rows], data.covariates_of(rows)
             )

@@ -26,7 +26,7 @@ def clusters_of(data: Matrices, structure: Structure | None) -> Clusters | None:
     if data.sets is not None and single_class(data.y, data.sets) is not None:
         return None
     clusters = _dependent_clusters(structure)
-    if clusters is None and data.family.may_be_overdispersed:
+    if clusters is None and data.family.has_counts:
         return Clusters(np.arange(data.n))
     return clusters
 

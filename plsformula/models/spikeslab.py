@@ -13,6 +13,8 @@ import pandas as pd
 from plsformula.analysis.cross_validation import DEFAULT_CV, as_seed
 from plsformula.analysis.drivers import Drivers
 from plsformula.analysis.spikeslab import SpikeSlabRun
+from plsformula.design.matrix.counts import Counts
+from plsformula.design.matrix.response import Response
 from plsformula.drivers.chain import DEFAULT_MC_ERROR
 from plsformula.drivers.procedure import SpikeSlabProcedure
 from plsformula.models.drivers import DriversMixin
@@ -112,5 +114,6 @@ register(
         results=SpikeSlabResults,
         run=SpikeSlabRun,
         describe=describe,
+        responses=(Response, Counts),
     )
 )

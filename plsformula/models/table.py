@@ -146,7 +146,7 @@ class Method:
         if self.takes(response):
             return
         names = response.variables if len(response.variables) > 1 else response.variables[0]
-        supported_kinds = " or ".join(response_type.kind for response_type in self.responses)
+        supported_kinds = words.listing((each.kind for each in self.responses), joint="or")
         alternatives = [
             repr(name) for name in selection_method_names() if METHODS[name].takes(response)
         ]

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from plsformula.analysis.inference import Inference
-from plsformula.numerics.families.conditional import Conditional
 from plsformula.numerics.types import Floats
 from plsformula.r import session
 from plsformula.r.agreement import Check, NotChecked, difference
@@ -35,7 +34,7 @@ def check_inference(inference: Inference, tolerance: float) -> Iterator[Check | 
     ours = inference.limits(0.05)[:, has_se]
     yield Check("95% intervals", difference(ours / se, limits / se), tolerance, limits)
     yield Check.of("log-likelihood", inference.log_likelihood, answers["llf"], tolerance)
-    if inference.family.may_be_overdispersed:
+    if inference.family.has_counts:
         yield Check.of("dispersion", inference.dispersion, answers["dispersion"], tolerance)
     if not inference.family.is_least_squares:
         # The difference of two logarithms is the relative difference of the ratios.
@@ -51,8 +50,8 @@ def _tests_in_r(inference: Inference, contrasts: Floats) -> Any:
     """Return R's estimate, standard error, p-value and interval for each of the `contrasts`."""
     design = inference.design.T
     family = inference.family
-    if isinstance(family, Conditional):
-        return session.call("conditional_tests", design, inference.y, family.sets, contrasts)
+    if inference.sets is not None:
+        return session.call("conditional_tests", design, inference.y, inference.sets, contrasts)
     clusters = inference.clusters
     return session.call(
         "coefficient_tests",

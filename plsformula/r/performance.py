@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from plsformula.analysis.run import AnyRun
-from plsformula.design.matrix.counts import Counts
 from plsformula.numerics.families.classes import class_codes
 from plsformula.numerics.types import Ints
 from plsformula.r import session
@@ -30,7 +29,7 @@ def check_performance(run: AnyRun) -> Iterator[Check]:
     if run.dataset.matrices.family.has_classes:
         r_metrics |= _class_metrics(run, clusters)
         yield from _check_confusion(run, r_metrics.pop("confusion"), r_metrics.pop("rates"))
-    elif isinstance(held_out.response, Counts):
+    elif held_out.response.family.has_counts:
         counts = (held_out.observed[0], held_out.predicted[0])
         r_metrics |= session.call("count_metrics", *counts, clusters)
     our_metrics = run.performance

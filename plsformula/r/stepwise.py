@@ -253,7 +253,7 @@ class GLMStepwiseInR(StepwiseInR):
     def export(self) -> Any:
         """Return the glm of the selected terms. For counts it is quasi-Poisson."""
         family = self.data.family
-        options = {"family": f"quasi{family.name}" if family.may_be_overdispersed else family.name}
+        options = {"family": f"quasi{family.name}" if family.has_counts else family.name}
         dataset = self.run.dataset.with_covariate_columns
         return export.fit("glm", dataset, self.run.fitted_columns, options, self.data.has_offset)
 

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from plsformula.design.matrix.classes import make_response
-from plsformula.design.matrix.counts import Counts
 from plsformula.design.predictor import Predictor
 from plsformula.design.table.limits import check_size
 from plsformula.design.transfer import Transfer
@@ -99,7 +98,7 @@ def _pack_model(
         shares=predictor.link.shares.tolist() or None,
         detection_limits=dict(predictor.detection_limits) or None,
         matched_by=predictor.set_column,
-        counts=isinstance(response, Counts),
+        counts=response.family.has_counts,
         exog_labels=exog_labels,
         imputers=imputers,
         durations=tuple(durations),

@@ -166,7 +166,7 @@ def test_classes_can_be_standardised_but_have_no_bias():
     res = independent(pf.PLS, classed(samples(80, 0))).fit(3, scale=False)
     adapted = res.adapt(on_second(10, 1), samples(10, 1))
     assert (adapted.predict(on_second(200, 2)) == res.predict(samples(200, 2))).mean() > 0.97
-    with pytest.raises(pf.OptionError, match="Classes have no bias"):
+    with pytest.raises(pf.OptionError, match="classes have no bias"):
         res.adapt(classed(on_second(10, 1)))
 
 

@@ -196,7 +196,7 @@ def _check_has_references(predictor: Predictor, absent_columns: list[str]) -> No
     """Refuse classes, and a table that lacks some column of the response."""
     remedy = "master, the same samples on the first instrument, to standardise the spectra"
     if not predictor.response.family.is_least_squares:
-        raise OptionError(f"Classes and counts have no bias or slope to correct. Give {remedy}.")
+        raise OptionError(f"Counts and classes have no bias or slope to correct. Give {remedy}.")
     if absent_columns:
         raise DataError(
             f"The data has no column {absent_columns[0]!r}. Give those reference values, or "

@@ -41,8 +41,8 @@ class Family(ABC):
     has_classes: ClassVar[bool] = False
     #: Whether the likelihood depends on a constant that is added to the linear predictor.
     has_intercept: ClassVar[bool] = True
-    #: Whether the variance may exceed the variance function, so that tests must not rely on that.
-    may_be_overdispersed: ClassVar[bool] = False
+    #: Whether it holds counts. Their variance may exceed V, so tests must not rely on that.
+    has_counts: ClassVar[bool] = False
     #: The least that the response can be, and so the end of any interval that would pass it.
     least_value: ClassVar[float] = -np.inf
     #: The name of exp(coefficient) in a table of coefficients.
@@ -99,7 +99,7 @@ class Family(ABC):
 
     def dispersion(self, y: Floats, eta: Floats, n_coefficients: int) -> float:
         """Return Pearson's estimate of how many times the variance exceeds V, or 1 if it cannot."""
-        if not self.may_be_overdispersed or len(y) <= n_coefficients:
+        if not self.has_counts or len(y) <= n_coefficients:
             return 1.0
         mean = self.mean(eta)
         return float(((y - mean) ** 2 / self.variance(mean)).sum() / (len(y) - n_coefficients))

@@ -30,7 +30,7 @@ class Poisson(Family):
 
     name = "poisson"
     ratio_name = "rate_ratio"
-    may_be_overdispersed = True
+    has_counts = True
     least_value = 0.0
 
     def link(self, mean: Floats) -> Floats:
@@ -63,13 +63,9 @@ class Poisson(Family):
         return _PoissonWithOffset(offset)
 
     def outlier_limits(self, y: Floats, predicted: Floats, alpha: float) -> Floats:
-        """Return the distances to the negative binomial's quantiles, by Bonferroni's rule."""
-        from scipy.stats import nbinom  # It is slow to import.
-
-        size = 1 / excess_variance(y[0], predicted[0])
-        counts = nbinom(size, size / (size + predicted))
-        tail = alpha / (2 * y.size)
-        limits = np.where(y > predicted, counts.isf(tail), counts.ppf(tail))
+        """Return the distances to the `count_limits`."""
+        lower, upper = count_limits(predicted[0], excess_variance(y[0], predicted[0]), alpha)
+        limits = np.where(y > predicted, upper, lower)
         # Half a count more keeps a count that equals its limit from passing it by rounding.
         return np.asarray(np.abs(limits - predicted) + 0.5)
 
@@ -117,3 +113,15 @@ def excess_variance(y: Floats, mean: Floats) -> float:
         return -float((ways - size * np.log1p(mean / size) - y * np.log(size + mean)).sum())
 
     return float(np.exp(minimize_scalar(minus_log_likelihood, bounds=_LOG_EXCESS_BOUNDS).x))
+
+
+def count_limits(mean: Floats, excess: float, alpha: float) -> tuple[Floats, Floats]:
+    """Return the lowest and highest counts (n,) that a negative binomial distribution allows.
+
+    By Bonferroni's rule, `alpha` is the probability that any of the n counts is beyond its limits.
+    """
+    from scipy.stats import nbinom  # It is slow to import.
+
+    counts = nbinom(1 / excess, 1 / (1 + excess * mean))
+    tail = alpha / (2 * len(mean))
+    return counts.ppf(tail), counts.isf(tail)

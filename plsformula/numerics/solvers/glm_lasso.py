@@ -100,6 +100,9 @@ class GLMLasso:
         self._all_coef[:, 0] = family.link(y.mean(axis=1)) * n**0.5
         self._eta = self.unpenalised @ self._unpenalised_x
         self._null_deviance = self.deviance
+        if family.has_counts:
+            # Large counts can leave a tiny share of their deviance, and still far more than noise.
+            self._null_deviance = min(self._null_deviance, n)
 
         # The log-likelihood's gradient in `coef`. A coefficient enters when it passes the penalty.
         self._score = np.zeros((q, len(x)))

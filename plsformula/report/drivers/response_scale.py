@@ -20,7 +20,6 @@ from typing import ClassVar
 import numpy as np
 
 from plsformula.analysis.effects import Effect
-from plsformula.design.matrix.counts import LogRate
 from plsformula.numerics.types import Floats
 from plsformula.report.parts.wording import wording_of
 from plsformula.report.render import axes
@@ -128,6 +127,6 @@ def response_scale_of(effect: Effect) -> ResponseScale:
     """Return the scale on which to show the response that an effect is on."""
     if effect.drivers.dataset.response.family.has_classes:
         return _ClassProbabilityScale(effect)
-    if isinstance(effect.drivers.dataset.response, LogRate):
+    if effect.drivers.given_dataset.response.family.has_counts:
         return _RateScale(effect)
     return ResponseScale(effect)

@@ -127,7 +127,7 @@ def _about_dependent_rows(run: StepwiseRun) -> list[str]:
     clusters = f"{n_clusters:,} groups" if are_groups else f"{n_clusters} blocks of time"
     kind = "robust (HC2)" if n_clusters == structure.n else f"cluster-robust, by {clusters}"
     note = f"The standard errors and all the p-values are {kind}."
-    if run.inference.family.may_be_overdispersed:
+    if run.inference.family.has_counts:
         dispersion = words.number(run.inference.dispersion, 3)
         note += f" They allow for overdispersion: the variance is {dispersion} times the mean."
     if n_clusters == structure.n and structure.groups is not None:

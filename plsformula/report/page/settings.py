@@ -17,7 +17,6 @@ from plsformula import words
 from plsformula.analysis.comparison import Comparison
 from plsformula.analysis.run import AnyRun
 from plsformula.design.dataset import Dataset
-from plsformula.design.matrix.counts import Counts
 from plsformula.report.render.summary import TextTable
 from plsformula.version import __version__
 
@@ -59,7 +58,7 @@ def settings_table(
     if command:
         settings["Command"] = command
     settings["Formula"] = dataset.formula or "none: built from endog and exog"
-    if isinstance(dataset.response, Counts):
+    if dataset.response.family.has_counts:
         settings["Family"] = dataset.response.family.name
     settings["Missing cells"] = dataset.missing_policy
     settings["Seed"] = str(tuning_folds.seed)
