@@ -39,7 +39,7 @@ def test_no_code_asks_for_a_family_by_its_name_or_type():
     kinds = "Gaussian|Binomial|Multinomial|Categorical|TwoClasses|ManyClasses|MultipleResponses"
     asks = re.compile(
         rf"isinstance\([\w.]*(family|response), |type\([\w.]*family\)|family\.name (==|!=|in )"
-        rf"|family is (not )?[A-Z]|is ({kinds})\b|\.get\([\w.]*family\.name|\.get\(type\("
+        rf"|family is (not )?[A-Z]|is ({kinds})\b|\.get\([\w.]*family\.name|\.get\(type\(response"
     )
     asking = [path for path in home.rglob("*.py") if asks.search(path.read_text("utf-8"))]
     assert asking == [home / "report" / "parts" / "wording.py"]

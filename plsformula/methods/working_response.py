@@ -6,9 +6,9 @@ Near a pilot fit with the means m, the log-likelihood of counts y is that of a w
     z = log(m) - offset + (y - m) / m.
 
 To first order z is the true log rate plus noise, whatever the pilot's own errors are. The pilot is
-the Poisson Lasso, and each row's m comes from a fit without its fold. A row that had helped to fit
-its own m would look too precise. The variance of a count is taken to be m + k m^2, as for the
-negative binomial, so z has the variance 1 / m + k.
+tuned stepwise regression. The Lasso would not do: its many small terms follow the noise, and make
+the rows look too precise. The variance of a count is taken to be m + k m^2, as for the negative
+binomial, so z has the variance 1 / m + k.
 
 One faulty count, such as 9999, would wreck the pilot. So counts that a very wide gap cuts off from
 the others have no part in it. Those that it then fails to predict get the weight 0.
@@ -19,8 +19,8 @@ from dataclasses import replace
 import numpy as np
 
 from plsformula.methods.baseline import Baseline
-from plsformula.methods.lasso import LassoProcedure
 from plsformula.methods.sample import Sample
+from plsformula.methods.stepwise import StepwiseProcedure
 from plsformula.numerics.arrays.linear_model import LinearModel
 from plsformula.numerics.arrays.matrices import Matrices
 from plsformula.numerics.families.gaussian import GAUSSIAN
@@ -41,7 +41,7 @@ def working_matrices(sample: Sample, screen: bool = True) -> Matrices:
     rows = sample.rows
     y = data.y[0, rows]
     is_far = gap_ratios(y[None])[0] > 0 if screen else np.zeros(len(rows), dtype=bool)
-    mean = _held_out_means(sample, rows[~is_far])[rows]
+    mean = _pilot_means(sample, rows[~is_far])[rows]
     excess = excess_variance(y[~is_far], mean[~is_far])
     _, upper_limits = count_limits(mean, excess, _FAULT_ALPHA)
     is_sound = ~is_far | (y <= upper_limits)
@@ -60,18 +60,13 @@ def working_matrices(sample: Sample, screen: bool = True) -> Matrices:
     )
 
 
-def _held_out_means(sample: Sample, trusted: Ints) -> Floats:
-    """Return the pilot's means (n,), each row's from the `trusted` rows outside its fold."""
+def _pilot_means(sample: Sample, trusted: Ints) -> Floats:
+    """Return every row's mean (n,) under the pilot, which is fitted to the `trusted` rows."""
     data = sample.matrices
-    # The default folds are used whatever the user's are, since they test every row just once.
-    with_folds = Sample(data, None, trusted, sample.structure).with_folds
-    fit = LassoProcedure().fit(with_folds)
-    pilot = LassoProcedure(lambda_=fit.lambda_)
-    eta = with_folds.predicting(np.arange(data.n))(fit.linear)[0]
-    for fold, test_rows in enumerate(with_folds.splits.tests):
-        training = Sample(data, None, with_folds.splits.train(fold), sample.structure)
-        eta[test_rows] = training.predicting(test_rows)(pilot.fit(training).linear)[0]
-    return data.family.mean(eta)
+    # The default folds are used whatever the user's are, so that the drivers do not depend on them.
+    training = Sample(data, None, trusted, sample.structure).with_folds
+    pilot = StepwiseProcedure().fit(training)
+    return data.family.mean(training.predicting(np.arange(data.n))(pilot.linear)[0])
 
 
 def as_model_of_counts(linear: LinearModel, sample: Sample, rows: Ints) -> LinearModel:

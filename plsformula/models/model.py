@@ -133,8 +133,8 @@ class Model:
             refer to. As in R, the default is the one that sorts last.
         family : {"gaussian", "binomial", "poisson"}, optional
             "poisson" is for counts, and allows for overdispersion. Their exposure is a term of the
-            formula or of `adjust`, such as ``offset(log(hours))``. By default a response of numbers
-            is Gaussian, and one of labels is classes.
+            formula or of `adjust`, such as ``offset(log(hours))``. By default numbers are fitted
+            by least squares, and labels as classes.
         matched : bool, optional
             Whether the `groups` are matched sets of classes, such as pairs. Each row is then
             compared only with the others of its set, also in new rows. By default they are if they

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import plsformula as pf
 from plsformula import parallel
 from tests.tables import fit, plain
+from validation.problems import defect_counts, paired_markers
 
 
 @pytest.fixture(autouse=True)
@@ -142,3 +143,28 @@ def test_as_a_module():
     command = [sys.executable, "-m", "plsformula", "--version"]
     out = subprocess.run(command, capture_output=True, text=True, check=True)
     assert out.stdout == f"plsformula, version {pf.__version__}\n"
+
+
+def test_counts_are_fitted_saved_and_predicted(run):
+    data = defect_counts(0)
+    data.to_csv("lots.csv", index=False)
+    formula = "defects ~ . + offset(log(hours))"
+    options = ("--family", "poisson", "--method", "lasso", "--set", "l1_ratio=0.5")
+    assert (
+        "Poisson Elastic Net"
+        in run("fit", "lots.csv", formula, *options, "--save", "m.json").stdout
+    )
+    run("predict", "m.json", "lots.csv")
+    expected = pf.Lasso.from_formula(formula, data, family="poisson").fit(l1_ratio=0.5).predict()
+    assert_allclose(pd.read_csv("lots-predictions.csv")["mean"], expected, rtol=1e-5)
+
+
+def test_matched_sets_are_fitted_saved_and_predicted(run):
+    data = paired_markers(0, p=8)
+    data.to_csv("pairs.csv", index=False)
+    command = ("fit", "pairs.csv", "visit ~ .", "--groups", "subject", "--method", "pls")
+    assert "matched sets" not in run(*command, "--no-matched").stdout
+    assert "20 matched sets" in run(*command, "--save", "m.json").stdout
+    run("predict", "m.json", "pairs.csv")
+    expected = pf.PLS.from_formula("visit ~ .", data, groups="subject").fit().predict()
+    assert pd.read_csv("pairs-predictions.csv")["class"].tolist() == expected.tolist()

@@ -187,7 +187,7 @@ def test_splines_under_leave_one_out():
         ("y ~ poly(a, 99)", "degree must be"),
         ("y ~ np.sum(a)", "one value for each row"),
         ("y ~ (a, 1)", "one value for each row"),
-        ("y ~ a + offset(temperature)", r"offset\(temperature\) is not supported. Subtract"),
+        ("y ~ a + offset(temperature)", "needs family='poisson'. For a numeric response, subtract"),
         ("log(cbind(y, a)) ~ temperature", "not supported. It can only be the whole left side"),
         ("y ~ 2_b", "no column '2_b'"),
         ("y ~ a + temperature > 0", r"needs I\(\) around"),

@@ -8,10 +8,12 @@ from pandas.testing import assert_frame_equal
 from scipy.special import expit
 from scipy.stats import chi2, ttest_rel
 from sklearn import metrics
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import plsformula as pf
 from plsformula.cli import main
 from plsformula.methods import sample
+from tests.rates import assert_mean, seeds
 from tests.tables import fit, prose
 from validation.problems import classed
 
@@ -330,3 +332,24 @@ def test_in_pairs_the_effect_is_that_of_a_difference_within_a_pair():
     found = model.fit(["vip"], outer_cv=None).drivers.iloc[0]
     within = data.x0 - data.groupby("subject").x0.transform("mean")
     assert found["effect"] == pytest.approx(np.corrcoef(within, is_after)[0, 1], abs=0.03)
+
+
+@pytest.mark.parametrize("gap", [3, 60])
+def test_pls_da_is_as_good_as_discriminant_analysis_on_its_scores(gap):
+    """Least squares masks a class that lies between two others, or beside a very distant one."""
+
+    def table(rng, n):
+        codes = np.arange(n) % 4
+        x = rng.normal(size=(n, 5))
+        x[:, 0] += np.array([-gap, 0, 3, 6])[codes]
+        x = x @ (np.eye(5) + 3)
+        return pd.DataFrame(x).add_prefix("x").assign(y=codes.astype(str))
+
+    def shortfall(seed):
+        rng = np.random.default_rng(seed)
+        training, new = table(rng, 120), table(rng, 1000)
+        res = pf.PLS.from_formula("factor(y) ~ .", training, groups=False, time=False).fit(5)
+        peer = LinearDiscriminantAnalysis().fit(res.transform(training), training.y)
+        return peer.score(res.transform(new), new.y) - (res.predict(new) == new.y).mean()
+
+    assert_mean(map(shortfall, seeds(8)), at_most=0.01)

@@ -135,21 +135,30 @@ def test_calibration_finds_the_constrained_optimum(q):
         [[1, 0], [-1, 1], [0, 0], [9, 1]], y
     )
     for own, found in zip(scores, calibrate(scores, codes, weights)[0], strict=True):
+        # These are the scores whose slopes have a standard normal prior.
+        standard = 2.5 * own / np.sqrt(np.average(own**2, axis=2, weights=weights))[:, :, None]
+        if q > 1:
+            centred = y - np.average(y, axis=1, weights=weights)[:, None]
+            errors = centred - own.sum(axis=0)
+            errors -= errors.mean(axis=0)
+            squares = (errors * weights) @ errors.T + 0.02 * (centred * weights) @ centred.T
+            standard = np.linalg.pinv(squares / weights.sum(), 1e-10) @ own
 
-        def cost(terms, own=own):
+        def logits(terms, standard=standard):
             terms = terms.reshape(3, q)
-            logits = terms[0, :, None] + (terms[1:, :, None] * own).sum(axis=0)
-            logs = (
-                log_softmax(logits, axis=0)
-                if q > 1
-                else np.log(expit(np.vstack([-logits, logits])))
-            )
-            prior = (terms[1:] ** 2 * np.average(own**2, axis=2, weights=weights)).sum() / 2.5**2
-            return prior / 2 - logs[codes, np.arange(80)] @ weights
+            return terms[0, :, None] + (terms[1:, :, None] * standard).sum(axis=0)
 
-        best = minimize(cost, np.zeros(3 * q), bounds=[(None, None)] * q + [(0, None)] * 2 * q)
-        assert (found[1:] >= 0).all()
-        assert cost(found) <= best.fun + 1e-6
+        def log_probabilities(eta):
+            return log_softmax(eta, axis=0) if q > 1 else np.log(expit(np.vstack([-eta, eta])))
+
+        def cost(terms, logits=logits):
+            logs = log_probabilities(logits(terms))
+            return terms[q:] @ terms[q:] / 2 - logs[codes, np.arange(80)] @ weights
+
+        bounds = [(None, None)] * q + [(0, None)] * 2 * q
+        best = minimize(cost, np.zeros(3 * q), bounds=bounds, tol=1e-14)
+        ours = found[0, :, None] + found[1:].T @ own.reshape(2 * q, 80)
+        assert_allclose(log_probabilities(ours), log_probabilities(logits(best.x)), atol=2e-3)
 
 
 def test_each_level_of_a_factor_has_its_own_p_value():

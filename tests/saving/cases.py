@@ -103,6 +103,17 @@ CASES = {
     "derived-shapes": lambda: fit_with("shapes", comparison("y ~ g + factor(k) + z + b + a")),
     "derived-spectrum": lambda: fit_with("corrected", comparison(f"grade ~ {SPAN}")),
     "tensor": pls("y ~ te(cr(a, df=3), cr(b, df=3), constraints='center')"),
+    "counts": lambda: fit(
+        "stepwise", TRAIN, "k ~ a + b + offset(log(a))", {"family": "poisson"}, alpha=1
+    ),
+    "elastic-net": lambda: fit("lasso", TRAIN, PLAIN, l1_ratio=0.5),
+    "discriminant-rule": pls("g ~ y + a + b", adjust=["z"]),
+    "matched-sets": pls(
+        "grade ~ a + b + `near b`", with_missing(TRAIN), groups="run", matched=True
+    ),
+    "detection-limits": pls(
+        "y ~ log(a) + b", TRAIN.assign(a=TRAIN.a.astype(object).mask(TRAIN.a < 2, "<LOD"))
+    ),
     "baselines": pls(f"y ~ detrend(emsc(log2({SPAN}), 1)) + normalize(pqn(log1p({SPAN})), 1)"),
 }
 
