@@ -180,7 +180,7 @@ class _Counts(Wording):
 
 class _LogRate(Wording):
     def effect_notes(self) -> list[str]:
-        return [f"Effects are on the {self.response.names[0]}, so 0.1 per unit is about 10% more."]
+        return [f"Changes per unit are in the {self.response.names[0]}: 0.1 is about 10% more."]
 
 
 class _Classes(Wording):
