@@ -12,9 +12,9 @@ R_PAGE = ROOT / "docs" / "coming-from-r.md"
 EXAMPLE = re.compile(r"```python\n(?P<code>.*?)```\n(\n```text\n(?P<output>.*?)```)?", re.DOTALL)
 
 
-def run_examples(page):
+def run_examples(page, namespace=None):
     """Run a page's examples in order. Yield what each one printed and what the page shows."""
-    namespace = {}
+    namespace = {} if namespace is None else namespace
     for example in EXAMPLE.finditer(page.read_text(encoding="utf-8")):
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             exec(compile(example["code"], str(page), "exec"), namespace)

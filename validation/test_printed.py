@@ -9,12 +9,13 @@ import pytest
 import plsformula as pf
 from plsformula.r import session
 from tests.printed import assert_printed, tables
-from validation.problems import simulated
+from validation.problems import defect_counts, paired_markers, simulated
 from validation.r_code import call_r
 
 #: Counts of rows, folds and terms, and the options and tuning values that R was given.
 SETTINGS = re.compile(
     "Observations|Candidates|[Ff]olds|seed|[Ss]elected|Model|Tuned value|Votes|Adjusted|Variable:"
+    "|offset"
 )
 #: A number as a summary prints it.
 NUMBER = re.compile(r"<?-?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?%?(?![\w.])")
@@ -75,6 +76,21 @@ def unconfirmed(res):
 def test_a_single_method(model, response, not_checked, adjust):
     formula = f"{response} ~ x1 + x2 + x3 + x4 + x5 + C(g, Treatment)"
     assert unconfirmed(model.from_formula(formula, table(), adjust=adjust).fit()) <= not_checked
+
+
+@pytest.mark.parametrize(("model", "not_checked"), [(pf.Stepwise, {"F"}), (pf.Lasso, {"Entered"})])
+def test_counts(model, not_checked):
+    """F is the robust test of each step, which the agreement names as not checked."""
+    data = defect_counts(0)
+    res = model.from_formula("defects ~ . + offset(log(hours))", data, family="poisson").fit()
+    assert unconfirmed(res) <= not_checked
+
+
+def test_conditional_logistic_regression():
+    data = paired_markers(0, n_pairs=60, p=7, shift=0.5)
+    res = pf.Stepwise.from_formula("visit ~ .", data, groups="subject").fit()
+    assert res.selected
+    assert not unconfirmed(res)
 
 
 def test_a_comparison():

@@ -298,5 +298,7 @@ def _intercept_and_covariates(run: AnyRun, max_rows: int | None) -> pd.DataFrame
     ]
     if max_rows is not None:
         nonzero_covariates = nonzero_covariates[:_MAX_COVARIATE_ROWS]
-    shown = [0, *nonzero_covariates]
+    # Each matched set has an intercept of its own, which is not estimated.
+    intercept = [0] if run.dataset.set_column is None else []
+    shown = [*intercept, *nonzero_covariates]
     return params.iloc[shown].map(words.number).to_frame("Coefficient")
