@@ -27,6 +27,7 @@ import pandas as pd
 from plsformula.design.dataset import Dataset
 from plsformula.errors import check_choice
 from plsformula.methods.univariate.association import association_tests
+from plsformula.methods.univariate.counts import count_p_values
 from plsformula.methods.univariate.rank_tests import rank_p_values
 from plsformula.numerics.families.classes import is_categorical
 from plsformula.numerics.types import Bools, Floats, Ints
@@ -49,7 +50,7 @@ def univariate(dataset: Dataset, test: str) -> pd.DataFrame:
     """Return the table that `Model.univariate` describes, with a row for each term."""
     check_choice("test", test, ("auto", "student", "rank"))
     response = dataset.response
-    y = dataset.matrices.y / np.exp(dataset.matrices.offset)  # Counts become rates.
+    y = dataset.matrices.y / np.exp(dataset.matrices.offset)  # A count's effect is on its rate.
     tables = [_table(dataset, y[columns], test) for columns in response.variable_slices]
     return response.join_by_variable(tables)
 
@@ -76,10 +77,16 @@ def _table(dataset: Dataset, y: Floats, test: str) -> pd.DataFrame:
         difference[:, terms] = tests.difference
         ratio[:, terms] = tests.ratio
         is_testable = ~np.isnan(tests.p)
-        if test != "rank":
+        if not is_testable.any():
+            continue
+        if data.family.has_counts:
+            p[terms[is_testable]] = count_p_values(
+                x[is_testable], data, dataset.structure, is_complete, by_rank=test == "rank"
+            )
+        elif test != "rank":
             p[terms] = tests.p
             is_logistic[terms] = tests.is_logistic
-        elif is_testable.any():
+        else:
             p[terms[is_testable]] = rank_p_values(x[is_testable], *arguments[1:])
 
     table = pd.DataFrame(

@@ -7,6 +7,7 @@ Every row and column that is left out on the way is recorded, so that a summary 
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from plsformula.design.formula.offset import offset_among, without_offsets
 from plsformula.design.formula.parser import Formula, columns_of, parse
 from plsformula.design.formula.placeholders import placeholder
 from plsformula.design.formula.term_algebra import Term
-from plsformula.design.matched_sets import within_any_sets
+from plsformula.design.matched_sets import unmatched_rows, within_any_sets
 from plsformula.design.matrix import covariates
 from plsformula.design.matrix.lagging import check_room_for_embargo
 from plsformula.design.stages.encoding import (
@@ -170,12 +171,34 @@ def _build(
     missing: str,
     declared: Declared,
 ) -> Dataset:
-    """Run the stages. Their order decides which error is raised for a table with several faults."""
+    """Run the stages, and run them again if some rows prove to have no match in their set."""
     check_choice("missing", missing, missing_values.CHOICES)
     formula = _with_offset_apart(formula, declared)
     if declared.family == "binomial":
         formula = _with_response_as_classes(formula, table)
 
+    run = partial(_run_stages, formula, table, limits, namespace, subset, missing, declared)
+    dataset = run(unmatched=np.zeros(0, dtype=np.int64))
+    unmatched = unmatched_rows(dataset)
+    if len(unmatched):
+        dataset = replace(run(unmatched=unmatched), n_unmatched=len(unmatched))
+    return dataset
+
+
+def _run_stages(
+    formula: Formula,
+    table: SourceTable,
+    limits: DetectionLimits,
+    namespace: Mapping[str, Any],
+    subset: object,
+    missing: str,
+    declared: Declared,
+    unmatched: Ints,
+) -> Dataset:
+    """Run the stages, without the table's `unmatched` rows.
+
+    Their order decides which error is raised for a table with several faults.
+    """
     # 1. Take the subset, and add any lags and preprocessed spectra as columns.
     working = prepare_table(formula, table, namespace, subset, declared, missing)
 
@@ -192,7 +215,8 @@ def _build(
         screened = exclude_label_terms(working, screened, response.rows, response.y)
 
     # 4. Drop rows for missing predictors, and redo whatever was learnt from those rows.
-    used = choose_rows(working, survey, screened.terms, response, has_response, missing)
+    left_out = np.flatnonzero(np.isin(working.source_rows, unmatched))
+    used = choose_rows(working, survey, screened.terms, response, has_response, missing, left_out)
     if not np.array_equal(used.rows, response.rows):
         response = encode_response(working, kinds, used.rows, declared)
     groups = declared.group_label(table, working.source_rows[used.rows])
@@ -359,6 +383,8 @@ def _find_dependence(
     observations = structure.observations(
         sources, working.table, rows, design, predictors.values, response.y, covariate_values
     )
+    if covariate_values is not None and working.formula.offset is not None:
+        observations = replace(observations, offset=covariate_values[-1])
     candidates = structure.candidates(
         history=working.history,
         sources=sources,

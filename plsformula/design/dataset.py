@@ -86,6 +86,8 @@ class Dataset:
         The number of rows that were dropped for missing values.
     n_outside_subset : int
         The number of rows that ``subset`` excluded.
+    n_unmatched : int
+        The number of rows that were left out because their matched set has only one class.
     formula_warnings : list of str
         Sentences on the ways in which the formula may not mean what the user intended.
     reading_notes : list of str
@@ -143,6 +145,7 @@ class Dataset:
     formula: str | None = None
     exog_labels: list[Hashable] | None = None
     set_column: str | None = None
+    n_unmatched: int = 0
     measured_matrices: Matrices | None = None
 
     @cached_property
@@ -254,7 +257,7 @@ class Dataset:
         covariates = self.covariates
         if covariates is not None and self.matrices.has_offset:
             covariates = covariates.without_last_term() if len(covariates.terms) > 1 else None
-        response = LogRate.of(self.response, self.matrices.has_offset)
+        response = LogRate.of(self.response, self.covariates if self.matrices.has_offset else None)
         return replace(self, matrices=matrices, covariates=covariates, response=response)
 
     @cached_property

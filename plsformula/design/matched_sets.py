@@ -12,7 +12,7 @@ from plsformula.design.dataset import Dataset
 from plsformula.design.table import cells
 from plsformula.design.table.source import SourceTable
 from plsformula.errors import DataError, InputError, OptionError
-from plsformula.numerics.arrays.grouping import renumbered
+from plsformula.numerics.arrays.grouping import renumbered, within_group_deviations
 from plsformula.numerics.arrays.matching import are_matched_sets
 from plsformula.numerics.types import Ints
 from plsformula.structure.candidates import Label
@@ -42,6 +42,17 @@ def within_any_sets(dataset: Dataset, groups: Label | bool | None, matched: bool
         measured_matrices=data,
         set_column=groups.name or _DEFAULT_COLUMN,
     )
+
+
+def unmatched_rows(dataset: Dataset) -> Ints:
+    """Return the table's rows that are in a matched set of one class, and so compare nothing."""
+    data = dataset.matrices
+    if data.sets is None:
+        return np.zeros(0, dtype=np.int64)
+    is_unmatched = ~within_group_deviations(data.y, data.sets).round(12).any(axis=0)
+    if is_unmatched.all():
+        raise OptionError("No group has rows of two classes, so leave out matched=True.")
+    return dataset.rows[is_unmatched]
 
 
 def _inferred_label(dataset: Dataset) -> Label | None:

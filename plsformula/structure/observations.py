@@ -42,12 +42,15 @@ class Observations:
         For each categorical predictor, a code for each row's level.
     covariates : (c, n) array or None
         The columns that the model is adjusted for.
+    offset : (n,) array or None
+        For counts, the logarithm of any exposure.
     """
 
     x: Floats
     y: Floats
     factors: Sequence[Ints] = field(default_factory=tuple)
     covariates: Floats | None = None
+    offset: Floats | None = None
 
     @property
     def n(self) -> int:
@@ -75,6 +78,11 @@ class Observations:
         """The parameters that winsorise and standardise the tested predictors."""
         rows = block_subsample(np.arange(self.n))
         return Scaling.fit(self.raw_x(rows))
+
+    def response_keys(self, rows: Ints) -> Floats:
+        """Return the forms of the response that may sort the rows: itself, and a count's rate."""
+        y = self.y[:, rows]
+        return y if self.offset is None else np.vstack([y, y / np.exp(self.offset[rows])])
 
     def raw_x(self, rows: Ints) -> Floats:
         """Return the tested predictors in the rows, unscaled and with their missing values."""

@@ -21,7 +21,7 @@ from plsformula.numerics.arrays.grouping import (
     within_group_deviations,
 )
 from plsformula.numerics.types import Bools, Floats, Ints
-from plsformula.structure.candidates import Candidates, Timeline
+from plsformula.structure.candidates import Candidates, Label, Timeline
 from plsformula.structure.correlation import (
     STRONG_CORRELATION,
     WEAK_CORRELATION,
@@ -87,6 +87,10 @@ def assess_orders(
     if groups is not None and groups.max() + 1 < table.n:
         by_time = np.argsort(timeline.time_rank, kind="stable")
         rows = np.sort(by_time[first_rows(groups[by_time])])
+        if table.categorical:
+            # A mean hides the classes, so their pattern takes their place as a possible sort key.
+            patterns = Label("", _class_patterns(table.classes[by_time], groups[by_time])[groups])
+            candidates = replace(candidates, labels=[*candidates.labels, patterns])
         table = replace(table, y=group_means(table.y, groups)[:, groups])
         if timeline.series is not None and len(np.unique(timeline.series[rows])) == len(rows):
             # Each group is a whole series, so the groups themselves can only form a single one.
@@ -104,6 +108,14 @@ def assess_orders(
         if ordering.verdict.accepted:
             break
     return orderings
+
+
+def _class_patterns(classes: Ints, groups: Ints) -> Ints:
+    """Return a code for each group, which those with the same sequence of `classes` share."""
+    by_group = classes[np.argsort(groups, kind="stable")]
+    sequences = np.split(by_group, np.bincount(groups).cumsum()[:-1])
+    codes: dict[bytes, int] = {}
+    return np.array([codes.setdefault(each.tobytes(), len(codes)) for each in sequences])
 
 
 def _assess_timeline(
@@ -170,7 +182,7 @@ def _serial_evidence(
         is_successive = np.ones(len(rows) - 1, dtype=bool)
 
     # A response that is constant within the cells, or that sorts the rows, cannot be tested.
-    raw_y = table.y[:, rows]
+    raw_y = table.response_keys(rows)
     response_is_testable = bool(within_group_deviations(raw_y, cells).round(12).any())
     if not is_dated:
         response_key = _first_monotone_column(raw_y, is_successive)

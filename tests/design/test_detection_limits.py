@@ -73,7 +73,7 @@ def test_rows_outside_the_subset_do_not_set_the_limit():
 
 
 def test_labels_stay_labels():
-    data = pd.DataFrame({"age": ["<18", "adult", "old"] * 5, "dose": ["<5", "5", "10"] * 5})
+    data = pd.DataFrame({"age": ["<18", "18-65", ">65"] * 5, "dose": ["<5", "5", "10"] * 5})
     names = model(data.assign(y=np.arange(15.0)), "y ~ age + C(dose)").exog_names
     assert {"age[<18]", "C(dose)[<5]"} <= set(names)
 

@@ -195,3 +195,59 @@ def test_the_binomial_family_takes_zeros_and_ones_as_classes():
     pd.testing.assert_series_equal(
         by_family.params, pf.Stepwise.from_formula("factor(y) ~ x0", data).fit(1).params
     )
+
+
+@pytest.mark.parametrize("exposure", ["+ offset(log(hours))", "- hours"])
+@pytest.mark.parametrize("is_new", [False, True])
+def test_a_period_is_explained_in_the_log_rate(exposure, is_new):
+    data = defect_counts(0, n=600, excess=0.1)
+    data.loc[500:, "defects"] = np.random.default_rng(0).poisson(
+        0.5 * data.hours * np.exp(0.5 * (data.x0 + 1.5) - 0.4 * data.x1)
+    )[500:]
+    data.loc[500:, "x0"] += 1.5
+    usual, bad = data[:500], data[500:]
+    res = poisson(pf.SpikeSlab, usual if is_new else data, f"defects ~ . {exposure}").fit()
+
+    expected = 0.5 * (bad.x0.mean() - usual.x0.mean())
+    assert res.explain(bad)["contribution"]["x0"] == pytest.approx(expected, rel=0.2)
+    log_rate = np.log(bad.defects.sum() / (bad.hours.sum() if "offset" in exposure else 100))
+    text = " ".join(str(res.explain_summary(bad)).split())
+    assert float(re.search(r"averaged (\S+),", text)[1]) == pytest.approx(log_rate, abs=0.01)
+
+
+@pytest.mark.parametrize("key", ["defects", "defects / hours", "-defects / hours"])
+def test_a_table_sorted_by_its_counts_or_rates_is_no_series(key):
+    for data in map(defect_counts, range(5)):
+        data = data.iloc[np.argsort(data.eval(key))].reset_index(drop=True)
+        formula = "defects ~ . + offset(log(hours))"
+        assert pf.Lasso.from_formula(formula, data, family="poisson").structure.order is None
+
+
+@pytest.mark.parametrize("test", ["auto", "rank"])
+def test_a_term_that_only_follows_the_exposure_keeps_the_level_alone(test):
+    def p_value(seed):
+        rng = np.random.default_rng(seed)
+        x, noise = rng.normal(size=(2, 300))
+        hours = np.exp(1.6 * x + 1.2 * noise)
+        data = pd.DataFrame({"x": x, "hours": hours, "defects": rng.poisson(0.7 * hours)})
+        return poisson(pf.Lasso, data).univariate(test)["p"]["x"]
+
+    assert_rare((p_value(seed) < 0.05 for seed in seeds(150)), 0.05)
+
+
+@pytest.mark.parametrize("term", ["x0", "x3", "line"])
+def test_a_term_alone_gets_the_test_of_its_own_regression(term):
+    data = defect_counts(0).assign(line=[*"ab"] * 100)
+    data.loc[::17, "x3"] = np.nan
+    alone = poisson(pf.Lasso, data, adjust="x1", missing="impute").univariate()["p"][term]
+    formula = f"defects ~ {term} + offset(log(hours))"
+    res = poisson(pf.Stepwise, data, formula, adjust="x1").fit(0.05, keep=[term], cv=None)
+    assert alone == pytest.approx(res.pvalues.iloc[1], rel=1e-5)
+
+
+def test_a_rate_is_refused_and_a_decimal_logarithm_is_questioned():
+    data = defect_counts(0)
+    with pytest.raises(pf.DataError, match="must be whole numbers"):
+        poisson(pf.Lasso, data, "defects / hours ~ x0")
+    res = poisson(pf.Lasso, data, "defects ~ x0 + offset(log10(hours))").fit()
+    assert "is not a natural logarithm" in " ".join(str(res.summary()).split())

@@ -138,3 +138,33 @@ def test_tests_of_each_term_keep_the_tables_own_values():
 def test_sorted_pairs_are_permuted_within_themselves(seed):
     res = paired(pf.PLS, paired_markers(seed, p=10)).fit(1)
     assert res.permutation_test(19).pvalue == 0.05
+
+
+@pytest.mark.parametrize("model", [pf.PLS, pf.Stepwise])
+@pytest.mark.parametrize("n_dropouts", [1, 12, 30])
+def test_subjects_who_dropped_out_change_nothing(model, n_dropouts):
+    data = paired_markers(0, n_pairs=20 + n_dropouts, p=8)
+    data = data.drop(index=data.index[41::2])
+    res = model.from_formula("visit ~ .", data, groups="subject").fit()
+    complete = model.from_formula("visit ~ .", data[:40], groups="subject").fit()
+    assert_allclose(res.params, complete.params)
+    assert_allclose(res.performance, complete.performance)
+    assert f"same matched set: {n_dropouts} row" in " ".join(str(res.summary()).split())
+
+
+def test_groups_of_one_class_cannot_be_matched():
+    data = paired_markers(0, p=8).assign(visit=np.repeat([*"ab"], 20))
+    with pytest.raises(pf.OptionError, match="No group has rows of two classes"):
+        pf.PLS.from_formula("visit ~ .", data, groups="subject", matched=True)
+
+
+def test_subjects_sorted_by_their_outcomes_are_no_series():
+    """Tables of repeated outcomes are often written out pattern by pattern."""
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        outcomes = 1.5 * rng.normal(size=(300, 1)) + rng.normal(size=(300, 4)) > 1
+        is_exposed = rng.random(300) < 0.4
+        order = np.lexsort([*outcomes.T, is_exposed])
+        data = pd.DataFrame({"ill": outcomes[order].ravel(), "id": np.arange(300).repeat(4)})
+        data = data.assign(exposed=1 * is_exposed[order].repeat(4), age=[7, 8, 9, 10] * 300)
+        assert pf.Stepwise.from_formula("ill ~ .", data, groups="id").structure.order is None

@@ -136,11 +136,17 @@ class Explanation:
         y = y[np.isfinite(y)]
         return y if self.variables.sign > 0 else 1 - y
 
+    def mean_response(self, period: Period) -> float:
+        """Return the mean of those values, or NaN if there are none."""
+        if not len(self.responses(period)):
+            return np.nan
+        mean = float(period.mean_y[self.variables.response])
+        return mean if self.variables.sign > 0 else 1 - mean
+
     @property
     def change(self) -> float:
         """The mean response in the period less that in the reference, or NaN if either has none."""
-        then, usual = self.responses(self.period), self.responses(self.reference)
-        return float(then.mean() - usual.mean()) if len(then) and len(usual) else np.nan
+        return self.mean_response(self.period) - self.mean_response(self.reference)
 
     @property
     def was_picked_by_response(self) -> bool:

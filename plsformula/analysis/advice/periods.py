@@ -125,7 +125,17 @@ class Period:
 
     @cached_property
     def y(self) -> Floats:
-        """The coded response (q, rows), with NaN where it was not measured."""
+        """The modelled response (q, rows), with NaN where it was not measured."""
+        return self.dataset.response.row_values(self._measured, self.table, self.rows)
+
+    @cached_property
+    def mean_y(self) -> Floats:
+        """Its means (q,), which have a meaning only if it was measured in some row."""
+        return self.dataset.response.mean_values(self._measured, self.table, self.rows)
+
+    @cached_property
+    def _measured(self) -> Floats:
+        """The formula's left side (q, rows), with NaN where it was not measured."""
         dataset = self.dataset
         design = dataset.response.design
         y = np.full((len(dataset.response.names), len(self.rows)), np.nan)

@@ -21,11 +21,12 @@ import pandas as pd
 from plsformula import words
 from plsformula.design.formula.expression import Transform
 from plsformula.design.matrix.design import Design
+from plsformula.design.table.source import SourceTable
 from plsformula.errors import OptionError, suggest_closest
 from plsformula.numerics.families.base import Family
 from plsformula.numerics.families.gaussian import GAUSSIAN
 from plsformula.numerics.families.predictions import Predictions
-from plsformula.numerics.types import Floats
+from plsformula.numerics.types import Floats, Ints
 
 #: Matches one function of one column, such as ``np.log(y)``, and captures the function's name.
 #: In a parsed expression, ``_column0_`` stands for the first column.
@@ -112,6 +113,16 @@ class Response:
             return None
         original_name = transform.expression.columns[0].strip()
         return original_name, _INVERSES[function_name]
+
+    def row_values(self, measured: Floats, table: SourceTable, rows: Ints) -> Floats:
+        """Return the modelled values (q, rows), from the left side's in some rows of a table."""
+        return measured
+
+    def mean_values(self, measured: Floats, table: SourceTable, rows: Ints) -> Floats:
+        """Return the means (q,) of those values, in the rows that have them."""
+        is_known = np.isfinite(measured)
+        sums = np.where(is_known, measured, 0).sum(axis=1)
+        return np.asarray(sums / np.maximum(is_known.sum(axis=1), 1))
 
     def as_reported(self, values: Any) -> Any:
         """Return modelled values on the scale of the formula's left side."""

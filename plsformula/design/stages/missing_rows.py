@@ -8,6 +8,8 @@ second step needs: "auto" chooses between dropping and imputing by the rows lost
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
 from plsformula.design.formula.parser import columns_of
 from plsformula.design.formula.term_algebra import Term
 from plsformula.design.stages.encoding import EncodedResponse
@@ -64,6 +66,7 @@ def choose_rows(
     response: EncodedResponse,
     has_response: Bools,
     missing: str,
+    unmatched: Ints,
 ) -> UsedRows:
     """Drop the rows whose missing values are not to be imputed.
 
@@ -79,6 +82,8 @@ def choose_rows(
         Which of the eligible rows those are.
     missing : str
         The user's choice of what to do about missing values.
+    unmatched : int array
+        Rows that are left out too, but not for missing values, and so are not counted as dropped.
     """
     table = working.table
     eligible_rows = working.eligible_rows
@@ -102,14 +107,14 @@ def choose_rows(
         rows=eligible_rows,
     )
 
-    rows = eligible_rows[is_used]
+    is_kept = is_used & ~np.isin(eligible_rows, unmatched)
     not_imputed = missing_cells if policy == "drop" else _missing_cells_of(survey, survey.required)
     return UsedRows(
-        rows=rows,
+        rows=eligible_rows[is_kept],
         policy=policy,
-        n_dropped=n - len(rows),
+        n_dropped=int((~is_used).sum()),
         dropped_counts=_count_causes_of_dropping(not_imputed, ~is_used, table),
-        imputed_counts=_count_missing(missing_cells, is_used, table),
+        imputed_counts=_count_missing(missing_cells, is_kept, table),
     )
 
 

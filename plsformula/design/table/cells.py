@@ -190,6 +190,9 @@ def _are_mostly_numbers(values: pd.Series, counts: Ints) -> bool:
     is_number = ~np.isnan(parse_numbers(values))
     is_number |= _is_text_matching(values, _FORMATTED_NUMBER)
     is_number &= [not _LONG_IDENTIFIER.fullmatch(str(value)) for value in values]
+    # Bounds with no number beside them are the ends of a scale of bands: "<25", "25-29", ">35".
+    if all(str(value).startswith(("<", ">")) for value in values[is_number]):
+        return False
     if counts[is_number].sum() >= counts.sum() / 2:
         return True
     return bool(is_number.sum() > 2 * (~is_number).sum())

@@ -13,8 +13,8 @@ from plsformula.numerics.types import Floats, Ints, reciprocal
 
 #: The fewest groups that can count as a paired design.
 _PAIRED_MIN_GROUPS = 5
-#: The most groups per row in a paired design. Exact pairs give 0.5; this allows some single rows.
-_PAIRED_MAX_GROUPS_PER_ROW = 0.6
+#: The least share of a paired design's rows that are not alone in their group.
+_PAIRED_MIN_SHARE = 0.5
 #: A design is paired if random allocation would give groups that are less balanced in their
 #: classes with at least this probability.
 _PAIRED_CONFIDENCE = 0.999
@@ -148,11 +148,14 @@ def is_paired_design(y: Floats, groups: Ints) -> bool:
     groups : (n,) int array
         Each row's group code.
     """
+    # A row whose partner dropped out says nothing about how the groups were made up.
+    has_partner = np.bincount(groups)[groups] > 1
+    if has_partner.mean() < _PAIRED_MIN_SHARE:
+        return False
+    y, groups = y[:, has_partner], groups[has_partner]
     n = y.shape[1]
     n_groups = np.count_nonzero(np.bincount(groups))
-    if not _PAIRED_MIN_GROUPS <= n_groups <= _PAIRED_MAX_GROUPS_PER_ROW * n:
-        return False
-    if not is_categorical(y):
+    if n_groups < _PAIRED_MIN_GROUPS or not is_categorical(y):
         return False
 
     within_sum_of_squares = (within_group_deviations(y, groups) ** 2).sum()

@@ -28,7 +28,8 @@ def are_matched_sets(y: Floats, groups: Ints) -> bool:
     """
     if not is_paired_design(y, groups):
         return False
-    is_small = np.bincount(groups).mean() <= _MAX_MEAN_SET_SIZE
+    sizes = np.bincount(groups)
+    is_small = sizes[sizes > 1].mean() <= _MAX_MEAN_SET_SIZE
     return bool(is_small or single_class(y, groups) is not None)
 
 

@@ -84,7 +84,7 @@ def _headline(explanation: Explanation, response: ResponseWords) -> str:
         )
 
     then, usual = (
-        response.value(explanation.responses(period).mean())
+        response.value(explanation.mean_response(period))
         for period in (explanation.period, explanation.reference)
     )
     verb = "was" if response.is_class else "averaged"

@@ -108,7 +108,7 @@ def around_period(explanation: Explanation, name: str | None, ax: Axes) -> Axes:
     if name is None:
         values = Period(period.dataset, period.table, rows).y[variables.response]
         values = response.factor * (values if variables.sign > 0 else 1 - values)
-        usual = response.factor * explanation.responses(explanation.reference).mean()
+        usual = response.factor * explanation.mean_response(explanation.reference)
     else:
         values = cells.numbers(variables.read(name, period, rows))
         values = np.where(are_strays(values, *explanation.known_range(name)), np.nan, values)

@@ -132,6 +132,8 @@ def _about_dependent_rows(run: StepwiseRun) -> list[str]:
         note += f" They allow for overdispersion: the variance is {dispersion} times the mean."
     if n_clusters == structure.n and structure.groups is not None:
         note += f" They take the rows to be independent, as there are under {MIN_CLUSTERS} groups."
+    if run.dataset.matrices.sets is not None:
+        note += " The regression is not conditional, as some set has several rows of a class."
     if run.procedure.tunes:
         note += (
             " The tuned level is that of ordinary tests, so a step's p-value may be above it. Give "

@@ -107,15 +107,11 @@ def about_groups(dataset: Dataset) -> list[str]:
 
 def _matched_sets_note(sets: Ints) -> str:
     """Say that rows are compared within matched sets, and what that asks of new rows."""
-    sizes = np.bincount(sets)
-    note = (
-        f"The groups are {len(sizes):,} matched sets, so each row is compared only with the others "
-        "of its set. New rows must come in such sets too. To predict rows one by one, give "
+    return (
+        f"The groups are {sets.max() + 1:,} matched sets, so each row is compared only with the "
+        "others of its set. New rows must come in such sets too. To predict rows one by one, give "
         "matched=False (--no-matched)."
     )
-    if n_alone := int((sizes == 1).sum()):
-        note += f" Alone in a set, and so of no use: {words.count(n_alone, 'row')}."
-    return note
 
 
 def _inferred_groups_note(dataset: Dataset, grouping: Verdict) -> str:
