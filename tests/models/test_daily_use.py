@@ -149,15 +149,17 @@ NEED_MORE = (
     "lags-by-clock",
     "covariates",
     "dates",
+    "matched-sets",
 )
-MANY_CLASSES = ("three-classes", "multinomial-lasso")  # The tests of classes have these.
+# The tests of classes have these.
+MANY_CLASSES = ("three-classes", "multinomial-lasso", "discriminant-rule")
 WRITTEN_OUT = [name for name in CASES if name not in NEED_MORE + MANY_CLASSES]
 
 
 @pytest.mark.parametrize("name", WRITTEN_OUT)
 def test_the_equation_gives_the_predictions(name):
     res, rows = CASES[name](), TRAIN.rename(columns=as_word)
-    functions = {"np": np, "ifelse": np.where, "c": lambda *items: list(items)}
+    functions = {"np": np, "exp": np.exp, "ifelse": np.where, "c": lambda *items: list(items)}
     functions["log"] = lambda x, base=np.e: np.log(x) / np.log(base)
     expected = pd.DataFrame(res.predict(TRAIN))
     for line, (_, column) in zip(res.equation().splitlines(), expected.items(), strict=True):
@@ -172,6 +174,7 @@ def test_the_spreadsheets_formula_gives_the_predictions(name):
     """It has brackets round every operation, so Python can read it after a change of signs."""
     res = CASES[name]()
     functions = {
+        "EXP": np.exp,
         "LN": np.log,
         "LOG": lambda x, base: np.log(x) / np.log(base),
         "NOT": np.logical_not,
