@@ -24,6 +24,7 @@ from plsformula.design.uncertainty import PredictionUncertainty
 from plsformula.numerics.arrays.autocorrelation import variance_inflation
 from plsformula.numerics.arrays.grouping import group_means
 from plsformula.numerics.types import Floats, Ints
+from plsformula.outliers.variance_function import VarianceFunction
 
 #: The fewest errors in which a drift is sought, and the fewest on either side of its start.
 _MIN_ROWS = 20
@@ -71,7 +72,8 @@ class ErrorSeries:
     Attributes
     ----------
     errors : (m,) array
-        Predicted less observed. For a class, the prediction is its probability.
+        Predicted less observed. For a class, the prediction is its probability. A count's error is
+        scaled to a row with the usual expected count.
     labels : Index
         The rows' labels.
     times : DatetimeIndex or None
@@ -97,6 +99,7 @@ class ErrorSeries:
         assert table is not None
         history = evaluation.rows.history or History.of(table, None, None, table.names)
         errors = evaluation.predictions.mean[column] - evaluation.y[column]
+        errors = errors / evaluation.relative_sizes(uncertainty)
         rows = np.flatnonzero(np.isfinite(errors))
         rows = rows[np.argsort(history.time_rank[rows])]
         times = local_times(table, history)
@@ -117,6 +120,10 @@ class ErrorSeries:
         dataset = run.dataset
         held_out = run.judged
         errors = held_out.predictions.mean[column] - held_out.observed[column]
+        if dataset.response.family.has_counts:
+            predicted = held_out.predictions.mean[column]
+            sizes = VarianceFunction.learn(predicted, errors, len(errors)).relative_size(predicted)
+            errors = errors / sizes
         used, codes = np.unique(held_out.rows, return_inverse=True)
         errors = group_means(errors[None], codes)[0]  # Repeated folds predict a row several times.
         rows = dataset.rows[used]

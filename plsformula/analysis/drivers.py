@@ -28,6 +28,7 @@ from plsformula.drivers.procedure import SpikeSlabProcedure
 from plsformula.errors import DataError
 from plsformula.methods.sample import Sample
 from plsformula.methods.working_response import working_matrices
+from plsformula.numerics.arrays.matching import filled_from_sets
 from plsformula.numerics.types import Floats, Ints
 from plsformula.parallel import using_n_jobs
 from plsformula.progress import progress_clock
@@ -93,9 +94,14 @@ class Drivers:
     def dataset(self) -> Dataset:
         """The data as the drivers' model takes them: counts are replaced by their log rate.
 
-        Matched sets are as they were measured, since the model's errors allow for them.
+        Matched sets are as they were measured, since the model's errors allow for them. A gap
+        is filled from its own set, or the set's level would pass for a difference within it.
         """
         dataset = self.given_dataset.as_measured
+        sets = self.given_dataset.matrices.sets
+        if sets is not None and dataset.matrices.has_missing:
+            x = filled_from_sets(dataset.matrices.x, sets)
+            return replace(dataset, matrices=replace(dataset.matrices, x=x))
         if not dataset.response.family.has_counts:
             return dataset
         sample = Sample(dataset.matrices, None, None, self.scheme.structure)

@@ -88,6 +88,15 @@ class Evaluation:
         family = self.predictor.response.family
         return np.asarray(family.prediction_losses(observed, predictions)[0])
 
+    def relative_sizes(self, uncertainty: PredictionUncertainty) -> Floats:
+        """Return how many times the usual error is to be expected in each row (m,).
+
+        A count's error grows with its exposure, which is no fault of the model.
+        """
+        if not self.predictor.response.family.has_counts:
+            return np.ones(self.y.shape[1])
+        return uncertainty.variance_functions[0].relative_size(self.predictions.fitted[0])
+
     def metrics(self, uncertainty: PredictionUncertainty) -> Any:
         """Return the test metrics: a Series, or a table with a column for each variable."""
         response = self.predictor.response
@@ -115,6 +124,7 @@ class Evaluation:
         for variable, cv_error in enumerate(uncertainty.cv_errors):
             response_sd = float(self.predictor.linear.y_sd[variable])
             negligible_loss = family.negligible_loss(response_sd, cv_error.n_rows)
-            if cv_error.is_exceeded_by(self.losses(variable), negligible_loss):
+            sizes = self.relative_sizes(uncertainty)[self.is_tested[variable]]
+            if cv_error.is_exceeded_by(self.losses(variable) / sizes**2, negligible_loss):
                 worse.append(variable)
         return worse

@@ -18,7 +18,7 @@ from plsformula.design.dataset import Dataset
 from plsformula.design.declared import Declared
 from plsformula.design.formula.expression import Expression
 from plsformula.design.formula.offset import offset_among, without_offsets
-from plsformula.design.formula.parser import Formula, columns_of, parse
+from plsformula.design.formula.parser import Formula, columns_of, columns_read_as_text, parse
 from plsformula.design.formula.placeholders import placeholder
 from plsformula.design.formula.term_algebra import Term
 from plsformula.design.matched_sets import unmatched_rows, within_any_sets
@@ -99,7 +99,8 @@ def from_formula(
     labels = declared.named_columns(given)
     table, limits = fill_training_table(given, rows, labels)
     formula = _parse(text, table, namespace, declared, adjust)
-    read_as_text = _columns_read_as_text(formula) if limits.is_below else set()
+    terms = formula.responses + formula.terms + formula.covariates
+    read_as_text = columns_read_as_text(terms) if limits.is_below else set()
     if not read_as_text.isdisjoint(limits.is_below):
         table, limits = fill_training_table(given, rows, [*labels, *read_as_text])
         formula = _parse(text, table, namespace, declared, adjust)
@@ -123,18 +124,6 @@ def _parse(
         reduced = parse(text, table, namespace, not_in_dot + counters + other_results)
         formula = _reduced_if_possible(formula, reduced, counters, other_results)
     return replace(formula, covariates=covariate_terms)
-
-
-def _columns_read_as_text(formula: Formula) -> set[str]:
-    """Return the columns that the formula takes as labels, as in ``C(x)`` or ``x == '<5'``."""
-    terms = formula.responses + formula.terms + formula.covariates
-    expressions = [each for term in terms for each in term if isinstance(each, Expression)]
-    return {
-        column
-        for expression in expressions
-        for column in expression.columns
-        if expression.needs_text(column) or expression.compares_with_text(column)
-    }
 
 
 def from_arrays(endog: Any, exog: Any, missing: str, declared: Declared, adjust: Any) -> Dataset:

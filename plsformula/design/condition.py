@@ -10,11 +10,12 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from plsformula.design.formula.parser import columns_of, parse_right_side
+from plsformula.design.formula.parser import columns_of, columns_read_as_text, parse_right_side
 from plsformula.design.formula.syntax import STRING_LITERAL
 from plsformula.design.matrix.variables import learn_encoder
 from plsformula.design.table import cells
 from plsformula.design.table.cells import Kind
+from plsformula.design.table.detection_limits import fill_training_table
 from plsformula.design.table.source import SourceTable
 from plsformula.errors import FormulaError, InputError
 from plsformula.numerics.types import Bools
@@ -54,6 +55,7 @@ def rows_where(condition: str, data: pd.DataFrame) -> tuple[Bools, list[str], li
     try:
         (term,) = parse_right_side(f"I({expression})", table, {})
         (variable,) = term
+        table, _ = fill_training_table(table, rows, labels=columns_read_as_text([term]))
         kinds = {name: cells.classify(table.column(name)) for name in columns_of([term])}
         encoder = learn_encoder(variable, table, rows, kinds, {})
         if not (encoder.transform and encoder.transform.returns_booleans):

@@ -102,6 +102,10 @@ class VarianceFunction:
         """Return s, the typical absolute error, at each prediction."""
         return _interpolate(predicted, self.knots, self.typical_errors)
 
+    def relative_size(self, predicted: Floats) -> Floats:
+        """Return s at each prediction, over its root mean square in the rows it was learnt from."""
+        return np.asarray(self.typical_error(predicted) / np.sqrt(np.mean(self.typical_errors**2)))
+
     def half_width(self, predicted: Floats, alpha: float) -> Floats:
         """Return the half-widths of intervals that miss a share `alpha` of new observations.
 

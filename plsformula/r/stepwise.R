@@ -295,7 +295,10 @@ conditional_stepwise_answers <- function(sets, blocks, y, new, ...) {
   x[, is.na(fit$coef)] <- 0
   without <- function(j) suppressWarnings(fit_clogit(x[, -j, drop = FALSE], y, sets))$deviance
   ratios <- vapply(seq_len(ncol(x)), without, 0) - fit$deviance
-  coef <- c(stats::qlogis(mean(y)), replace(fit$coef, is.na(fit$coef), 0))
+  coef <- replace(fit$coef, is.na(fit$coef), 0)
+  log_odds <- drop(x %*% coef) / to_deviations
+  excess <- function(intercept) sum(stats::plogis(intercept + log_odds) - y)
+  coef <- c(stats::uniroot(excess, c(-1, 1), extendInt = "upX", tol = 1e-13)$root, coef)
   new_x <- cbind(rep(1, nrow(new[[1]])), do.call(cbind, new[found$active]))
   list(
     steps = found$steps, order = found$active, coef = coef, predicted = new_x %*% coef,

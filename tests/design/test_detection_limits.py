@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import plsformula as pf
+from plsformula.design.condition import rows_where
 from tests.rates import assert_mean, seeds
 
 
@@ -102,3 +103,9 @@ def test_a_file_gives_what_its_table_does(form, tmp_path):
     else:
         path.write_text(text.replace(",", ";").replace(".", ",") if form == "commas" else text)
     assert_allclose(model(pf.read(path)).exog, model(reported).exog)
+
+
+def test_a_condition_reads_such_cells_as_numbers_or_as_text():
+    reported, filled = study(0)
+    assert rows_where("a < 1.5", reported)[0].tolist() == (filled.a < 1.5).tolist()
+    assert rows_where("a == '<LOD'", reported)[0].tolist() == (reported.a == "<LOD").tolist()

@@ -251,3 +251,26 @@ def test_a_rate_is_refused_and_a_decimal_logarithm_is_questioned():
         poisson(pf.Lasso, data, "defects / hours ~ x0")
     res = poisson(pf.Lasso, data, "defects ~ x0 + offset(log10(hours))").fit()
     assert "is not a natural logarithm" in " ".join(str(res.summary()).split())
+
+
+@holds()
+def test_larger_lots_are_no_sign_of_a_worse_model(seed):
+    res = poisson(pf.Stepwise, defect_counts(seed, n=400, excess=0.05)).fit()
+    new = defect_counts(seed + 1000)
+    new.loc[100:, "hours"] *= 4
+    mean = 0.5 * new.hours * np.exp(0.5 * new.x0 - 0.4 * new.x1)
+    new["defects"] = np.random.default_rng(seed).poisson(mean)
+    text = " ".join(str(res.test_summary(new)).split())
+    assert "is clearly worse" not in text
+    assert "are larger" not in text
+    assert "is clearly worse" in str(res.test_summary(new.assign(defects=3 * new.defects)))
+
+
+def test_a_faulty_count_is_left_out_of_its_period():
+    data = defect_counts(0, excess=0.05)
+    data.loc[110, "defects"] = 900
+    res = poisson(pf.SpikeSlab, data).fit()
+    sound = data[100:120].drop(110)
+    text = " ".join(str(res.explain_summary(data[100:120])).split())
+    log_rate = np.log(sound.defects.sum() / sound.hours.sum())
+    assert float(re.search(r"averaged (\S+),", text)[1]) == pytest.approx(log_rate, abs=0.01)

@@ -168,3 +168,23 @@ def test_subjects_sorted_by_their_outcomes_are_no_series():
         data = pd.DataFrame({"ill": outcomes[order].ravel(), "id": np.arange(300).repeat(4)})
         data = data.assign(exposed=1 * is_exposed[order].repeat(4), age=[7, 8, 9, 10] * 300)
         assert pf.Stepwise.from_formula("ill ~ .", data, groups="id").structure.order is None
+
+
+@pytest.mark.parametrize("size", [3, 5])
+def test_conditional_probabilities_give_one_case_a_set_on_average(size):
+    rng = np.random.default_rng(0)
+    is_case = np.arange(100 * size) % size == 0
+    data = pd.DataFrame({"x": rng.normal(2 * is_case), "subject": np.arange(100).repeat(size)})
+    res = paired(pf.Stepwise, data.assign(visit=is_case)).fit(0.05)
+    assert res.predict(which="probability")[True].sum() == pytest.approx(100)
+
+
+@holds()
+def test_a_gap_is_filled_from_its_own_set_for_the_drivers(seed):
+    data = paired_markers(seed, n_pairs=40, p=8, shift=0)
+    data["m0"] += 3 * (data.visit == "second")
+    data.loc[[3, 10, 21, 50], "m0"] = np.nan
+    res = paired(pf.VariableSelection, data, missing="impute").fit(["stepwise"], outer_cv=None)
+    assert ["m0"] in res.drivers["terms"].tolist()
+    with pytest.raises(pf.OptionError, match="the design fixes the mix of classes"):
+        res.explain("subject < 10")

@@ -293,6 +293,10 @@ def _without_far_responses(variables: Variables, period: Period) -> tuple[Period
     """
     y = period.y[variables.response]
     is_far = _are_far_responses(variables, y)
+    dataset = variables.dataset
+    if period.is_own and dataset.matrices.precisions is not None:
+        # The logarithm brings a faulty count close, but it would still decide the period's total.
+        is_far |= np.isin(period.rows, dataset.rows[dataset.matrices.precisions == 0])
     if is_far.sum() > np.isfinite(y).sum() / 2:
         return period, period.rows[:0], True
     if not is_far.any():

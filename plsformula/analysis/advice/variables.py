@@ -58,6 +58,11 @@ class Variables:
     @classmethod
     def of(cls, drivers: Drivers, response: Hashable) -> "Variables":
         """Find the model of a response, or of a class, by its name. A single one needs none."""
+        if drivers.given_dataset.set_column is not None:
+            raise OptionError(
+                "In matched sets the design fixes the mix of classes, so no setting or period can "
+                "change it. Read the drivers, or univariate(), for what differs within the sets."
+            )
         described = drivers.dataset.response
         names = list(described.levels or described.names)
         if response is None:

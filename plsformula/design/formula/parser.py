@@ -110,6 +110,17 @@ class Formula:
     other_results: tuple[str, ...] = ()
 
 
+def columns_read_as_text(terms: Iterable[Term]) -> set[str]:
+    """Return the columns that some terms take as labels, as in ``C(x)`` or ``x == '<5'``."""
+    expressions = [each for term in terms for each in term if isinstance(each, Expression)]
+    return {
+        column
+        for expression in expressions
+        for column in expression.columns
+        if expression.needs_text(column) or expression.compares_with_text(column)
+    }
+
+
 def columns_of(terms: Iterable[Term]) -> list[str]:
     """List the columns that the given terms read, each once, in the order of their first use."""
     variables: list[Any] = list(dict.fromkeys(chain.from_iterable(terms)))

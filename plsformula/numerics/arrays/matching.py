@@ -6,15 +6,15 @@ m rows it is m / (m - 1) times the deviation from the set's mean, so PLS-DA on i
 PLS-DA (Westerhuis, van Velzen, Hoefsloot and Smilde, 2010, Metabolomics 6, 119-128).
 
 The other rows' mean is taken, and not the whole set's, for the sake of conditional logistic
-regression. Its coefficients times these differences are a row's log odds, beside those of its
-class's share: exactly in a pair, and to first order in a larger set.
+regression. Its coefficients times these differences are a row's log odds, but for a constant:
+exactly in a pair, and to first order in a larger set.
 
 `sets` (n,) has a code from 0 for each row's set, and values are (k, n).
 """
 
 import numpy as np
 
-from plsformula.numerics.arrays.grouping import is_paired_design
+from plsformula.numerics.arrays.grouping import group_means, is_paired_design
 from plsformula.numerics.types import Floats, Ints
 
 #: Balanced groups that are larger than this on average are more likely batches than matched sets.
@@ -63,6 +63,14 @@ def within_set_differences(values: Floats, sets: Ints) -> Floats:
     differences = shifted - sum_of_others / np.where(n_others > 0, n_others, np.nan)
     differences[:, sizes[sets] == 1] = 0.0
     return np.ascontiguousarray(differences)
+
+
+def filled_from_sets(values: Floats, sets: Ints) -> Floats:
+    """Give each missing value the mean of its set, if there is one, so that it differs by 0."""
+    is_known = ~np.isnan(values)
+    shares_known = group_means(is_known.astype(float), sets)
+    means = group_means(np.nan_to_num(values), sets) / np.where(shares_known, shares_known, np.nan)
+    return np.where(is_known, values, means[:, sets])
 
 
 def deviation_shares(sets: Ints) -> Floats:

@@ -104,6 +104,10 @@ class Family(ABC):
         mean = self.mean(eta)
         return float(((y - mean) ** 2 / self.variance(mean)).sum() / (len(y) - n_coefficients))
 
+    def prediction_intercept(self, y: Floats, eta: Floats) -> float:
+        """Return what predictions add to a fitted `eta` (n,), if it was fitted without that."""
+        return 0.0
+
     def with_offset(self, offset: Floats) -> "Family":
         """Return the family of the rows whose linear predictor has this `offset` (n,) added."""
         raise NotImplementedError

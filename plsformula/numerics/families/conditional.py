@@ -14,6 +14,7 @@ Unlike the other families, this one belongs to particular rows, and takes only p
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import expit
 
 from plsformula.numerics.families.categorical import Binomial
 from plsformula.numerics.types import Floats, Ints
@@ -51,6 +52,18 @@ class Conditional(Binomial):
     def unit_deviances(self, y: Floats, eta: Floats) -> Floats:
         """Return -2 log p for each case, and 0 for the other rows."""
         return np.asarray(-2 * (y == self._single_class) * self._log_probabilities(eta))
+
+    def prediction_intercept(self, y: Floats, eta: Floats) -> float:
+        """Return the intercept at which the rows' log odds predict the right number of cases.
+
+        Those log odds are taken from within-set differences, and `eta` is from the deviations.
+        """
+        from scipy.optimize import brentq  # It is slow to import.
+
+        sizes = self._set_totals(np.ones(len(y)))
+        log_odds = eta * sizes / np.maximum(sizes - 1, 1)
+        bound = np.abs(log_odds).max() + np.log(len(y))
+        return float(brentq(lambda a: (expit(a + log_odds) - y).sum(), -bound, bound))
 
     def weighted_columns(self, x: Floats, eta: Floats) -> Floats:
         """Return the columns' deviations from their expected value in the case, times sqrt(p)."""

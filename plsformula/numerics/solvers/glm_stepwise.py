@@ -146,8 +146,8 @@ class GLMStepwisePath:
         coef = model.coef[: model.n_always_in]
         if model.family.has_intercept:
             return coef
-        # A prediction still needs one, and that of a model without columns serves.
-        return np.append(model.family.link(model.y.mean(keepdims=True)) * len(model.y) ** 0.5, coef)
+        intercept = model.family.prediction_intercept(model.y, model.coef @ model.x)
+        return np.append(intercept * len(model.y) ** 0.5, coef)
 
     @property
     def coef(self) -> Floats:

@@ -76,8 +76,9 @@ def about_many_dropped_rows(dataset: Dataset) -> list[str]:
     if not _drops_many_rows(dataset):
         return []
     n_used = dataset.matrices.n
-    n_total = n_used + dataset.n_dropped
-    return [f"Only {n_used:,} of {n_total:,} rows were used; the rest have missing cells."]
+    n_total = n_used + dataset.n_unmatched + dataset.n_dropped
+    cause = "missing cells or no match" if dataset.n_unmatched else "missing cells"
+    return [f"Only {n_used:,} of {n_total:,} rows were used; the rest have {cause}."]
 
 
 def _about_rows_between_samples(dataset: Dataset) -> list[str]:
@@ -121,7 +122,7 @@ def _about_rows_lost_to_lags(dataset: Dataset) -> list[str]:
 
 def _dropped_rows_note(dataset: Dataset) -> str:
     """Say how many rows were dropped for missing values, and suggest imputation if it may help."""
-    n_total = dataset.matrices.n + dataset.n_dropped
+    n_total = dataset.matrices.n + dataset.n_unmatched + dataset.n_dropped
     columns = _columns_with_counts(_by_source(dataset, dataset.dropped_counts, max), _MAX_NAMES)
     note = f"{dataset.n_dropped:,} of {n_total:,} rows dropped for missing cells in {columns}."
 
@@ -134,7 +135,7 @@ def _dropped_rows_note(dataset: Dataset) -> str:
 
 def _drops_many_rows(dataset: Dataset) -> bool:
     """Tell whether missing values cost so large a share of the rows as to deserve a warning."""
-    n_total = dataset.matrices.n + dataset.n_dropped
+    n_total = dataset.matrices.n + dataset.n_unmatched + dataset.n_dropped
     return dataset.n_dropped > MAX_DROPPED_SHARE * n_total
 
 
