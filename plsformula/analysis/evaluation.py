@@ -82,11 +82,15 @@ class Evaluation:
         is_tested = self.is_tested[variable]
         return self.y[columns][:, is_tested], self.predictions.take(is_tested, columns)
 
-    def losses(self, variable: int) -> Floats:
-        """Return one variable's loss, such as its squared error, in each row that tests it."""
+    def losses(self, variable: int, uncertainty: PredictionUncertainty) -> Floats:
+        """Return one variable's loss, such as its squared error, in each row that tests it.
+
+        The errors are divided by their `relative_sizes`, to compare with the cross-validated one.
+        """
+        sizes = self.relative_sizes(uncertainty)[self.is_tested[variable]]
         observed, predictions = self.of_variable(variable)
         family = self.predictor.response.family
-        return np.asarray(family.prediction_losses(observed, predictions)[0])
+        return np.asarray(family.prediction_losses(observed, predictions)[0] / sizes**2)
 
     def relative_sizes(self, uncertainty: PredictionUncertainty) -> Floats:
         """Return how many times the usual error is to be expected in each row (m,).
@@ -124,7 +128,6 @@ class Evaluation:
         for variable, cv_error in enumerate(uncertainty.cv_errors):
             response_sd = float(self.predictor.linear.y_sd[variable])
             negligible_loss = family.negligible_loss(response_sd, cv_error.n_rows)
-            sizes = self.relative_sizes(uncertainty)[self.is_tested[variable]]
-            if cv_error.is_exceeded_by(self.losses(variable) / sizes**2, negligible_loss):
+            if cv_error.is_exceeded_by(self.losses(variable, uncertainty), negligible_loss):
                 worse.append(variable)
         return worse

@@ -136,7 +136,9 @@ def _test_against_cv_error(
     """Write "y has an RMSE of 1.4, against 1.2 on held-out rows." for one variable."""
     response = evaluation.predictor.response
     wording = wording_of(response)
-    test_error = wording.loss_in_words(float(evaluation.losses(variable).mean()))
+    test_error = wording.loss_in_words(float(evaluation.losses(variable, uncertainty).mean()))
+    if response.family.has_counts:
+        test_error += " when scaled to counts of the usual size"
     # The metric has been named once, so only the number that ends the second phrase is kept.
     cv_error = wording.loss_in_words(uncertainty.cv_errors[variable].loss).split(" ")[-1]
     name = response.variables[variable]
