@@ -13,7 +13,7 @@ import numpy as np
 from plsformula.analysis.lasso import LassoRun
 from plsformula.methods.tuning import penalty_scale
 from plsformula.numerics.families.classes import class_codes
-from plsformula.numerics.types import Floats, Ints
+from plsformula.numerics.types import Bools, Floats, Ints
 from plsformula.r import export, session
 from plsformula.r.agreement import Check, NotChecked, difference
 from plsformula.r.counterpart import Counterpart, Outcomes
@@ -83,7 +83,7 @@ class LassoInR(Counterpart[LassoRun]):
         fit_tolerance = inputs.tolerance(np.flatnonzero(fit.linear.coef), power=2)
         path_tolerance = inputs.tolerance(np.flatnonzero(knots[-1]), power=2)
 
-        if _is_rank_deficient(inputs):
+        if _is_rank_deficient(inputs, inputs.varies):
             # The Lasso's fitted values are unique even where its coefficients are not.
             yield from self.check_fitted(inputs, r_fit.predicted, fit_tolerance)
             yield NotChecked(
@@ -156,12 +156,13 @@ class GlmnetInR(Counterpart[LassoRun]):
         if not len(eta):
             yield NotChecked("anything, as glmnet did not converge on these columns.")
             return
-        tolerance = _glmnet_tolerance(
-            inputs, np.flatnonzero(coef.any(axis=0) | self.run.is_column_selected)
-        )
+        is_active = coef.any(axis=0) | self.run.is_column_selected
+        tolerance = _glmnet_tolerance(inputs, np.flatnonzero(is_active))
         yield from self.check_fitted(inputs, eta[0], tolerance)
 
-        if self.run.procedure.l1_ratio == 1 and _is_rank_deficient(inputs):
+        # Equal fits have equal coefficients, unless the columns that they use determine each other.
+        is_used = np.asarray(coef.any(axis=0) | fit.linear.coef.any(axis=0))
+        if self.run.procedure.l1_ratio == 1 and _is_rank_deficient(inputs, is_used):
             yield NotChecked("coefficients, which need not be unique as columns determine others.")
         else:
             yield from self._check_coefficients(inputs, coef, eta[0], tolerance)
@@ -260,9 +261,11 @@ def _glmnet_tolerance(inputs: Inputs, columns: Ints) -> float:
     return max(1e-6, _DISTANCE_LEFT * inputs.condition_number(columns) ** 2)
 
 
-def _is_rank_deficient(inputs: Inputs) -> bool:
-    """Tell whether the columns have a lower rank than their number and the rows would allow."""
-    x = inputs.x[:, inputs.varies]
+def _is_rank_deficient(inputs: Inputs, columns: Bools) -> bool:
+    """Tell whether some `columns` have a lower rank than their number and the rows would allow."""
+    if not columns.any():
+        return False
+    x = inputs.x[:, columns]
     centred = x - x.mean(axis=0)
     n, p = centred.shape
     rank = np.linalg.matrix_rank(centred / np.linalg.norm(centred, axis=0), _ZERO_SINGULAR_VALUE)
