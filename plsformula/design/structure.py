@@ -1,7 +1,7 @@
 """The input to the search for dependence between rows, prepared from a table and a formula.
 
 `plsformula.structure` tests for groups, replicates and time order, but sees only arrays. This file
-reads those arrays from the table for `design.build`: the data to test (`observations`), and the
+reads those arrays from the table for the pipeline: the data to test (`observations`), and the
 groupings and orders to test them for (`candidates`). It also finds the columns that ``.`` brought
 into the formula although they only label the rows (`find_label_columns`).
 """

@@ -1,4 +1,4 @@
-"""The stages by which ``design.build`` turns a table and a formula into a `Dataset`.
+"""The stages by which ``design.pipeline`` turns a table and a formula into a `Dataset`.
 
 ``working_table``
     Takes the subset, orders the rows in time, and adds lags and preprocessed spectra as columns.
