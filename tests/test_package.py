@@ -13,7 +13,7 @@ def test_import_and_a_summary_load_nothing_heavy():
     script = """
 import sys, plsformula as pf
 heavy = lambda: [m for m in ("matplotlib.pyplot", "sklearn", "rpy2") if m in sys.modules]
-print(heavy())
+print(heavy() + [m for m in ["scipy.stats"] if m in sys.modules])
 str(pf.VariableSelection.from_formula("y ~ .", pf.simulation.make_data(n=60)[0]).fit().summary())
 print(heavy())
 """

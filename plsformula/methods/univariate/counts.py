@@ -6,7 +6,6 @@ exposure is small. These are the tests of a stepwise result (see `robust_stepwis
 
 import numpy as np
 from scipy.linalg import orth
-from scipy.stats import rankdata
 
 from plsformula.methods.stepwise_clusters import clusters_of
 from plsformula.numerics.arrays.matrices import Matrices
@@ -28,6 +27,8 @@ def count_p_values(
     rows = np.flatnonzero(is_complete)
     columns = x.reshape(n_terms * width, -1)[:, rows]
     if by_rank:
+        from scipy.stats import rankdata  # It is slow to import.
+
         columns = rankdata(columns, axis=1)
 
     covariates = np.empty((0, len(rows)))

@@ -13,6 +13,7 @@ Unlike the other families, this one belongs to particular rows, and takes only p
 """
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.sparse import csr_array
 from scipy.special import expit
 
@@ -58,8 +59,6 @@ class Conditional(Binomial):
 
         Those log odds are taken from within-set differences, and `eta` is from the deviations.
         """
-        from scipy.optimize import brentq  # It is slow to import.
-
         sizes = self._set_totals(np.ones(len(y)))
         log_odds = eta * sizes / np.maximum(sizes - 1, 1)
         bound = np.abs(log_odds).max() + np.log(len(y))
