@@ -68,7 +68,7 @@ class Comparison:
 
     @property
     def reference(self) -> AnyRun:
-        """The run that speaks for them all, of their folds and of how responses are pooled."""
+        """One run, from which to read what all share: the data, folds and response weights."""
         return self.all_runs[-1]
 
     @property

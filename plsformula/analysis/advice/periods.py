@@ -130,7 +130,7 @@ class Period:
 
     @cached_property
     def mean_y(self) -> Floats:
-        """Its means (q,), which have a meaning only if it was measured in some row."""
+        """The mean (q,) of `y`. It is not to be used if the response was measured in no row."""
         return self.dataset.response.mean_values(self._measured, self.table, self.rows)
 
     @cached_property

@@ -34,7 +34,7 @@ def are_matched_sets(y: Floats, groups: Ints) -> bool:
 
 
 def single_class(y: Floats, sets: Ints) -> int | None:
-    """Return the one of two classes, 1 or 0, of which no set has two rows. None is for neither."""
+    """Return the class, 1 or 0, that has at most one row in every set, or None if neither has."""
     if len(y) > 1:
         return None
     for code in (1, 0):

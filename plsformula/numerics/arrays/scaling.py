@@ -97,7 +97,7 @@ class ScaledData:
         )
 
     def own_family(self, family: Family) -> Family:
-        """Return the `family` as the solvers take it for these rows: with any offset."""
+        """Return the `family`, with these rows' offset if they have one."""
         return family if self.offset is None else family.with_offset(self.offset)
 
     @property

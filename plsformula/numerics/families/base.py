@@ -105,7 +105,7 @@ class Family(ABC):
         return float(((y - mean) ** 2 / self.variance(mean)).sum() / (len(y) - n_coefficients))
 
     def prediction_intercept(self, y: Floats, eta: Floats) -> float:
-        """Return what predictions add to a fitted `eta` (n,), if it was fitted without that."""
+        """Return the intercept for predictions, if the linear predictor `eta` (n,) has none."""
         return 0.0
 
     def with_offset(self, offset: Floats) -> "Family":

@@ -40,7 +40,8 @@ from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
 #: The prior standard deviation of a slope. The score of two classes is scaled to a root mean square
 #: of 1 for it.
 _PRIOR_SD = 2.5
-#: Discriminant scores are scaled so that it is 1 for them, which is the slope that theory gives.
+#: With this factor a discriminant score's slope has a prior standard deviation of 1. That is the
+#: size of the slope itself in linear discriminant analysis.
 _DISCRIMINANT_SCALE = 1 / _PRIOR_SD
 #: This share of the indicators' own covariance is added to that of their residuals, so that a class
 #: which is predicted exactly leaves it invertible.

@@ -67,7 +67,7 @@ def about_unused_rows(dataset: Dataset) -> list[str]:
         notes.append(_dropped_rows_note(dataset))
     if dataset.n_unmatched:
         rows = words.count(dataset.n_unmatched, "row")
-        notes.append(f"Not used, for want of another class in the same matched set: {rows}.")
+        notes.append(f"Not used, as no other class is in the same matched set: {rows}.")
     return notes
 
 
