@@ -29,6 +29,11 @@ _R_JOBS = {
         family <- if (max(y) > 1) "multinomial" else "binomial"
         glmnet::cv.glmnet(x, y, family = family, foldid = folds + 1)$lambda.min
     }""",
+    "R cv.glmnet, classes to 0.001": """function(x, y, folds) {
+        family <- if (max(y) > 1) "multinomial" else "binomial"
+        fit <- glmnet::cv.glmnet(x, y, family = family, foldid = folds + 1, lambda.min.ratio = 1e-3)
+        fit$lambda.min
+    }""",
 }
 
 

@@ -1,15 +1,24 @@
-"""Time plsformula and its peers in turn, on one thread, and check that they agree."""
+"""Time plsformula and its peers in turn, on one thread, and check that they agree.
+
+python -m benchmarks.speed [--r] [PART...]
+"""
 
 import os
 import platform
+import subprocess
+import sys
+import tempfile
 import time
 from functools import partial
+from pathlib import Path
 
 import click
 import joblib
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
+from sklearn import datasets
+from sklearn.cross_decomposition import PLSRegression
 from threadpoolctl import threadpool_limits
 
 import plsformula as pf
@@ -20,6 +29,7 @@ from plsformula.simulation.study import replicate
 SMALL, TALL, WIDE = (500, 100), (100_000, 200), (200, 20_000)
 SQUARE, LARGE_SQUARE, OBLONG = (1000, 1000), (2000, 2000), (5000, 1000)
 GLMNET = "R cv.glmnet"
+CLASS_TABLES = ("iris", "wine", "breast_cancer")
 
 
 def table(shape, kind="sparse"):
@@ -39,6 +49,12 @@ def table(shape, kind="sparse"):
     return data
 
 
+def class_table(name):
+    """Return one of scikit-learn's tables, with its classes as text in the column `y`."""
+    loaded = getattr(datasets, f"load_{name}")(as_frame=True)
+    return loaded.data.assign(y=loaded.target_names[loaded.target])
+
+
 def fit(model, data):
     """Do our job, with the defaults."""
     return model.from_formula("y ~ .", data).fit()
@@ -49,25 +65,26 @@ def compare(data):
     return str(fit(pf.VariableSelection, data).summary())
 
 
-#: Model, shape, kind of table, peer and the speed-up aimed at. A peer that is text runs in R.
-RACES = [
-    (pf.Lasso, SMALL, "sparse", GLMNET, 3),
-    (pf.Lasso, SQUARE, "sparse", GLMNET, 1.5),
-    (pf.Lasso, LARGE_SQUARE, "sparse", GLMNET, 1),
-    (pf.Lasso, OBLONG, "sparse", GLMNET, 1),
-    (pf.Lasso, WIDE, "sparse", GLMNET, 3),
-    (pf.Lasso, TALL, "sparse", peers.sklearn_lasso, 4),
-    (pf.Lasso, SQUARE, "dense", GLMNET, 1),
-    (pf.Lasso, LARGE_SQUARE, "dense", GLMNET, 1),
-    (pf.Lasso, SQUARE, "drifting", GLMNET, 1),
-    (pf.Lasso, SMALL, "sparse", "R cv.lars", 1),
-    (pf.PLS, SMALL, "sparse", peers.ikpls_fast, 2),
-    (pf.PLS, SQUARE, "sparse", peers.ikpls_plain, 1),
-    (pf.PLS, LARGE_SQUARE, "sparse", peers.ikpls_plain, 1),
-    (pf.PLS, OBLONG, "sparse", peers.ikpls_plain, 1),
-    (pf.PLS, WIDE, "sparse", peers.ikpls_plain, 2),
-    (pf.PLS, TALL, "sparse", peers.ikpls_fast, 4),
-    (pf.PLS, SMALL, "sparse", "R plsr", 1),
+#: The shape, the kind of table, the peer and the speed-up aimed at. A peer that is text runs in R.
+LASSO_RACES = [
+    (SMALL, "sparse", GLMNET, 3),
+    (SQUARE, "sparse", GLMNET, 1.5),
+    (LARGE_SQUARE, "sparse", GLMNET, 1),
+    (OBLONG, "sparse", GLMNET, 1),
+    (WIDE, "sparse", GLMNET, 3),
+    (TALL, "sparse", peers.sklearn_lasso, 4),
+    ((1500, 1500), "dense", GLMNET, 1.5),
+    (SQUARE, "drifting", GLMNET, 1.5),
+    (SMALL, "sparse", "R cv.lars", 1),
+]
+PLS_RACES = [
+    (SMALL, "sparse", peers.ikpls_fast, 1.5),
+    (SQUARE, "sparse", peers.ikpls_plain, 1.5),
+    (OBLONG, "sparse", peers.ikpls_plain, 1.5),
+    (OBLONG, "sparse", peers.ikpls_fast, 1.5),
+    (WIDE, "sparse", peers.ikpls_plain, 1.5),
+    (TALL, "sparse", peers.ikpls_fast, 4),
+    (SMALL, "sparse", "R plsr", 1),
 ]
 
 
@@ -119,9 +136,9 @@ def row(job, shape, peer, times, aim, gap=None):
     }
 
 
-def against_peers(with_r):
-    """Yield a row for each race."""
-    for model, shape, kind, peer, aim in RACES:
+def with_numeric_response(model, races, with_r):
+    """Yield a row for each race of a tuned model."""
+    for shape, kind, peer, aim in races:
         if isinstance(peer, str) and not with_r:
             continue
         data = table(shape, kind)
@@ -133,7 +150,37 @@ def against_peers(with_r):
         yield row(f"{model.__name__}, {kind}", shape, peer, times, aim, gap)
 
 
-def on_the_study():
+def with_classes(with_r):
+    """Yield races of the logistic Lasso with glmnet."""
+    if not with_r:
+        return
+    races = [(name, class_table(name), "R cv.glmnet, classes to 0.001", 2) for name in CLASS_TABLES]
+    for make, n in ((classes.wafers, 1500), (classes.diagnoses, 200)):
+        data = make(np.random.default_rng(0), n)[0]
+        races.append((make.__name__, data, "R cv.glmnet, classes", 1))
+    for name, data, peer, aim in races:
+        built = pf.Lasso.from_formula("y ~ .", data)
+        x, y = bare(data)
+        theirs = peers.r_job(peer, x, pd.factorize(y)[0], fold_labels(built.fit()))
+        times = race(partial(fit, pf.Lasso, data), theirs, built.fit)[0]
+        yield row(f"Lasso, {name}", x.shape, GLMNET, times, aim)
+
+
+def comparisons(with_r):
+    """Yield races of the whole comparison and its summary with one run of glmnet."""
+    if not with_r:
+        return
+    races = [(name, class_table(name), "R cv.glmnet, classes to 0.001") for name in CLASS_TABLES]
+    for name, data, peer in [*races, ("sparse", table((500, 1000)), GLMNET)]:
+        x, y = bare(data)
+        coded = y if peer == GLMNET else pd.factorize(y)[0]
+        theirs = peers.r_job(peer, x, coded, fold_labels(fit(pf.Lasso, data)))
+        compare(data)
+        times = race(partial(compare, data), theirs)[0]
+        yield row(f"Comparison, {name}", x.shape, GLMNET, times, 0.1)
+
+
+def on_the_study(with_r):
     """Yield a race of one replication of the paper's study."""
     data, beta = table(SMALL), pf.simulation.make_data(n=SMALL[0], p=SMALL[1])[1]
     (x, y), folds = bare(data), np.arange(len(data)) % 5
@@ -145,27 +192,78 @@ def on_the_study():
     yield row("Study replication", SMALL, peers.sklearn_study, times, 15, gap)
 
 
-def against_glmnet():
-    """Yield races of the logistic Lasso, and of the whole comparison, with one run of glmnet."""
-    for make, n in ((classes.wafers, 1500), (classes.diagnoses, 200)):
-        data = make(np.random.default_rng(0), n)[0]
-        ours, (x, y) = partial(fit, pf.Lasso, data), bare(data)
-        job = peers.r_job("R cv.glmnet, classes", x, pd.factorize(y)[0], fold_labels(ours()))
-        yield row(f"Lasso, {make.__name__}", x.shape, GLMNET, race(ours, job)[0], 1)
-    data = table((500, 1000))
-    ours, job = partial(compare, data), peers.r_job(GLMNET, *bare(data), np.arange(500) % 5)
-    ours()
-    yield row("Comparison and summary", (500, 1000), GLMNET, race(ours, job)[0], 0.1)
+def scoring(with_r):
+    """Yield races of predicting new rows, from the same DataFrame, by PLS on all the columns."""
+    shape = (300_000, 40)
+    data = table((shape[0] + 2000, shape[1]))
+    train = data[:2000]
+    new = data[2000:].drop(columns="y").copy()
+    ours = fit(pf.PLS, train)
+    theirs = PLSRegression(ours.ncomp).fit(train.drop(columns="y"), train["y"])
+    jobs = {
+        "predict": (partial(ours.predict, new), 1),
+        "get_prediction": (lambda: ours.get_prediction(new).summary_frame()["mean"], 0.1),
+    }
+    for name, (job, aim) in jobs.items():
+        job()
+        times, (predicted, expected) = race(job, partial(theirs.predict, new))
+        gap = np.abs(predicted - expected).max() / train["y"].std()
+        yield row(name, shape, "scikit-learn's predict", times, aim, gap)
+
+
+#: Runs a program, and then prints its peak memory in kilobytes.
+_WITH_PEAK = "{}\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+_PREDICT = "from plsformula.cli import main\nmain({!r}, standalone_mode=False)"
+_COPY = "import pandas as pd\npd.read_csv({!r}).to_csv({!r}, index=False)"
+
+
+def peak_bytes(program):
+    """Run a program in a fresh Python, and return the most memory that it held."""
+    command = [sys.executable, "-c", _WITH_PEAK.format(program)]
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run(command, env=one_thread, check=True, capture_output=True)
+    return 1024 * int(done.stdout.split()[-1])
+
+
+def scoring_a_file(with_r):
+    """Yield a race of the command `predict`, starting Python included, with a copy by pandas."""
+    shape = (200_000, 50)
+    data = table((shape[0] + 2000, shape[1])).round(4)
+    with tempfile.TemporaryDirectory() as folder:
+        model, new, few, out = (
+            str(Path(folder, name)) for name in ("m.json", "new.csv", "few.csv", "out.csv")
+        )
+        fit(pf.PLS, data[:2000]).save(model)
+        data[2000:].drop(columns="y").to_csv(new, index=False)
+        data[:10].drop(columns="y").to_csv(few, index=False)
+        at_rest = peak_bytes(_PREDICT.format(["predict", model, few, "--out", out]))
+        ours = partial(peak_bytes, _PREDICT.format(["predict", model, new, "--out", out]))
+        times, (peak, _) = race(ours, partial(peak_bytes, _COPY.format(new, out)))
+    tables = (peak - at_rest) / (8 * np.prod(shape))
+    job = f"plsformula predict, in {tables:.1f} x the table's memory"
+    yield row(job, shape, "pandas' read and write", times, 1)
+
+
+PARTS = {
+    "lasso": partial(with_numeric_response, pf.Lasso, LASSO_RACES),
+    "pls": partial(with_numeric_response, pf.PLS, PLS_RACES),
+    "classes": with_classes,
+    "comparison": comparisons,
+    "study": on_the_study,
+    "scoring": scoring,
+    "file": scoring_a_file,
+}
 
 
 @click.command()
 @click.option("--r", "with_r", is_flag=True, help="Race R too. Needs the validation environment.")
-def main(with_r):
-    """Print the races of the page on speed."""
+@click.argument("parts", type=click.Choice(list(PARTS)), nargs=-1)
+def main(with_r, parts):
+    """Print the races of the page on speed: all, or some PARTS."""
     click.echo(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     click.echo(session.versions() if with_r else "R was not raced.")
     with threadpool_limits(1), joblib.parallel_config(n_jobs=1):
-        rows = [*against_peers(with_r), *on_the_study(), *(against_glmnet() if with_r else [])]
+        rows = [each for name in parts or PARTS for each in PARTS[name](with_r)]
     click.echo(f"\n{pd.DataFrame(rows).to_string(index=False)}")
 
 

@@ -17,13 +17,14 @@ import numpy as np
 from plsformula.errors import OptionError, check_choice, check_number
 from plsformula.methods import elastic_net, lasso_grid
 from plsformula.methods.base import Fit
+from plsformula.methods.lasso_folds import FoldPath
 from plsformula.methods.sample import FEW_FOLDS, Sample
 from plsformula.methods.stopping import can_stop
 from plsformula.methods.tuning import RULES, TuningCurve, penalty_scale
 from plsformula.numerics.arrays.linear_model import LinearModel
 from plsformula.numerics.arrays.scaling import Fold, ScaledData
 from plsformula.numerics.families.base import Family
-from plsformula.numerics.solvers.lars import LassoPath, LassoTracer, lasso_path
+from plsformula.numerics.solvers.lars import LassoPath, lasso_path
 from plsformula.numerics.types import Floats
 
 #: The penalties that cross-validation may try, as shares of the smallest that selects nothing.
@@ -150,7 +151,7 @@ class LassoProcedure:
             chosen = curve.choose(self.rule)
             lambda_ = float(curve.values[chosen])
         elif sample.splitter is not None:
-            curve = _penalty_curve(sample, np.array([float(lambda_)]), tracers={})
+            curve = _penalty_curve(sample, np.array([float(lambda_)]))
 
         train = sample.whole()
         penalty = lambda_ * penalty_scale(train.n, sample.matrices.n)
@@ -203,15 +204,16 @@ def _search_penalties(sample: Sample) -> TuningCurve:
     """Cross-validate falling penalties, until `can_stop` says that smaller ones will not win."""
     penalties = _penalties_to_try(sample)
     path_length = min(len(sample.matrices.x), sample.splits.smallest_training_size - 1)
-    tracers: dict[int, LassoTracer] = {}
-    if _WORTH_STOPPING * path_length > _FIRST_SIZE:
-        size = _FIRST_SIZE
-        while size < path_length:
-            curve = _penalty_curve(sample, penalties, tracers, size)
-            if len(curve.values) == len(penalties) or can_stop(curve, sample, size):
-                return curve
-            size += min(size // 2, _LONGEST_STEP)
-    return _penalty_curve(sample, penalties, tracers)
+    if _WORTH_STOPPING * path_length <= _FIRST_SIZE:
+        return _penalty_curve(sample, penalties)
+    paths: dict[int, FoldPath] = {}
+    size = _FIRST_SIZE
+    while size < path_length:
+        curve = _penalty_curve(sample, penalties, paths, size)
+        if len(curve.values) == len(penalties) or can_stop(curve, sample, size):
+            return curve
+        size += min(size // 2, _LONGEST_STEP)
+    return _penalty_curve(sample, penalties, paths)
 
 
 def _penalties_to_try(sample: Sample) -> Floats:
@@ -223,24 +225,24 @@ def _penalties_to_try(sample: Sample) -> Floats:
 
 
 def _penalty_curve(
-    sample: Sample, penalties: Floats, tracers: dict[int, LassoTracer], size: int | None = None
+    sample: Sample,
+    penalties: Floats,
+    paths: dict[int, FoldPath] | None = None,
+    size: int | None = None,
 ) -> TuningCurve:
     """Cross-validate those `penalties` that every fold reaches with at most `size` active columns.
 
-    `tracers` holds the folds' unfinished paths, so that a later call goes on where this one ends.
+    Any `paths` hold the folds' unfinished ones, so that a later call goes on where this one ends.
     """
 
     def score(fold: Fold, k: int) -> Floats:
-        train = fold.train
-        in_fold = penalties * penalty_scale(train.n, sample.matrices.n)
-        tracer = tracers.pop(k, None) or LassoTracer(len(train.x), train.y[0], train.effective_n)
-        path = tracer.follow(train.x, in_fold[-1], size)
-        if path.lambdas[-1] > in_fold[0]:  # Whatever the size, a curve needs its first point.
-            path = tracer.follow(train.x, in_fold[0])
+        in_fold = penalties * penalty_scale(fold.train.n, sample.matrices.n)
+        if paths is None:
+            return FoldPath(fold, in_fold, is_long=False).scores(fold, size)
+        path = paths.pop(k, None) or FoldPath(fold, in_fold, is_long=True)
         if size is not None and k < FEW_FOLDS:
-            tracers[k] = tracer
-        reached = in_fold[in_fold >= path.lambdas[-1]]
-        return fold.score(path.columns, path.at_lambda(reached)[:, None])
+            paths[k] = path
+        return path.scores(fold, size)
 
     scores = sample.map_folds(score, range(len(sample.splits)))
     count = min(fold_scores.shape[1] for fold_scores in scores)

@@ -6,25 +6,20 @@ as in Friedman, Hastie and Tibshirani (2010, Journal of Statistical Software 33)
 the same grid for least squares.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from plsformula.errors import OptionError
 from plsformula.methods.sample import Sample
 from plsformula.methods.stopping import can_stop
-from plsformula.methods.tuning import (
-    LikelihoodCurve,
-    TuningCurve,
-    cross_validate_likelihood,
-    penalty_scale,
-)
+from plsformula.methods.tuning import TuningCurve, cross_validate_path, penalty_scale
 from plsformula.numerics.arrays.linear_model import LinearModel
 from plsformula.numerics.arrays.scaling import RowwiseFold, ScaledData
 from plsformula.numerics.kernels.lars import LassoEvents
 from plsformula.numerics.solvers.glm_lasso import EXACT, ROUGH, GLMLasso
 from plsformula.numerics.solvers.lars import LassoPath
-from plsformula.numerics.types import Floats
+from plsformula.numerics.types import Floats, Ints
 
 #: The grid has this many penalties a decade.
 _PER_DECADE = 20
@@ -33,34 +28,41 @@ _DECADES = 5
 #: The grid ends where a whole decade has changed the loss by less than this share. The fit is then
 #: as good as unpenalised.
 _LEVELLED_OFF = 1e-3
+#: The folds take turns after so many penalties as have this many cells between them. That saves
+#: calls on a small table, and on a large one wastes no fit beyond the point where the search stops.
+_CELLS_PER_BATCH = 300_000
 #: A linear predictor that moves this far between the smallest penalty and none is diverging.
 _DIVERGED = 10.0
 
 
-def cross_validate(sample: Sample, given: float | None, l1_ratio: float) -> LikelihoodCurve:
+def cross_validate(sample: Sample, given: float | None, l1_ratio: float) -> TuningCurve:
     """Cross-validate the penalty that is `given` or, without one, the grid as far as is useful."""
-    largest = _null_fit(sample, sample.whole(), l1_ratio).largest
-    penalties = penalties_to_try(sample, grid_below(largest), given)
-    size = 0
+    if given is None:
+        largest = _null_fit(sample, sample.whole(), l1_ratio).largest
+        penalties = penalties_to_try(sample, grid_below(largest))
+    else:
+        penalties = np.array([float(given)])
+    cells = len(sample.rows) * len(sample.matrices.x) * len(sample.matrices.y)
+    batch_size = min(1 + _CELLS_PER_BATCH // cells, _PER_DECADE)
+    sizes = np.zeros(len(penalties), dtype=np.int64)  # Of the last fold's models.
 
     def path_in(fold: RowwiseFold, _: int) -> Iterator[Floats]:
-        nonlocal size
         lasso = _null_fit(sample, fold.train, l1_ratio)
-        grid = grid_below(lasso.largest)
-        previous = np.inf
-        for penalty in penalties * penalty_scale(fold.train.n, sample.matrices.n):
-            for step in steps_down(grid, previous, penalty):
-                lasso.solve(step, ROUGH)
-            previous = penalty
-            columns = np.flatnonzero(lasso.coef.any(axis=0))
-            size = len(columns)
-            yield fold.eta(columns, lasso.coef[:, columns], lasso.unpenalised)
+        in_fold = penalties * penalty_scale(fold.train.n, sample.matrices.n)
+        lasso.follow(steps_down_to(in_fold[0], grid_below(lasso.largest))[:-1], ROUGH)
+        for start in range(0, len(in_fold), batch_size):
+            fits = lasso.follow(in_fold[start : start + batch_size], ROUGH, to_saturation=True)
+            is_used = np.asarray(fits.coef.any(axis=1))
+            sizes[start : start + len(is_used)] = is_used.sum(axis=1)
+            columns = np.flatnonzero(is_used.any(axis=0))
+            yield fold.eta(columns, fits.coef[:, :, columns], fits.unpenalised)
             if lasso.saturated:
                 return
 
-    return cross_validate_likelihood(
-        sample, "lambda_", penalties, path_in, lambda curve: is_finished(curve, sample, size)
-    )
+    def can_stop_after(curve: TuningCurve) -> bool:
+        return is_finished(curve, sample, sizes[len(curve.values) - 1])
+
+    return cross_validate_path(sample, "lambda_", penalties, path_in, can_stop_after)
 
 
 def fit_at(
@@ -79,15 +81,19 @@ def fit_at(
     train = sample.whole()
     lasso = _null_fit(sample, train, l1_ratio)
     final_penalty = lambda_ * penalty_scale(train.n, sample.matrices.n)
+    grid = grid_below(lasso.largest)
+    steps = steps_down_to(final_penalty, grid)
 
-    def coef_at(penalty: float) -> Floats:
-        if penalty:
-            lasso.solve(penalty, EXACT if exact or penalty == final_penalty else ROUGH)
+    coefs = list(lasso.follow(steps[:-1], EXACT if exact else ROUGH).coef)
+    if len(steps):
+        if final_penalty:
+            lasso.solve(final_penalty, EXACT)
         else:
             _solve_unpenalised(lasso)
-        return lasso.coef
-
-    path = follow_grid(grid_below(lasso.largest), final_penalty, coef_at)
+        coefs.append(lasso.coef)
+    by_number = [coef.T.ravel() for coef in coefs]
+    nonzeros = [(np.flatnonzero(coef), coef[coef != 0]) for coef in by_number]
+    path = as_path(grid[0], steps, nonzeros)
     return train.linear_predictor(np.arange(len(train.x)), lasso.coef, lasso.unpenalised), path
 
 
@@ -102,21 +108,8 @@ def grid_below(largest: float, decades: int = _DECADES) -> Floats:
     return largest * np.logspace(0, -decades, decades * _PER_DECADE + 1)
 
 
-def follow_grid(grid: Floats, final: float, coef_at: Callable[[float], Floats]) -> LassoPath:
-    """Return the path down a `grid` to a `final` penalty, given each one's coefficients (q, p)."""
-    penalties = [grid[0]]
-    nonzero_coefs: list[dict[int, float]] = [{}]
-    for penalty in steps_down(grid, np.inf, final):
-        coef = coef_at(penalty).T.ravel()
-        penalties.append(penalty)
-        nonzero_coefs.append({j: coef[j] for j in np.flatnonzero(coef).tolist()})
-    return _as_path(np.array(penalties), nonzero_coefs)
-
-
-def penalties_to_try(sample: Sample, grid: Floats, given: float | None) -> Floats:
-    """Return the `given` penalty, or else the sample's `grid` on the scale of all the rows."""
-    if given is not None:
-        return np.array([float(given)])
+def penalties_to_try(sample: Sample, grid: Floats) -> Floats:
+    """Return the sample's `grid` on the scale of all the rows."""
     # If no column is correlated with the response, every penalty gives the null model.
     if grid[0] <= 1e-10 * np.linalg.norm(sample.whole().y):
         return np.ones(1)
@@ -128,15 +121,14 @@ def is_finished(curve: TuningCurve, sample: Sample, size: int) -> bool:
     return _has_levelled_off(curve.loss) or can_stop(curve, sample, size)
 
 
-def steps_down(grid: Floats, previous: float, penalty: float) -> list[float]:
-    """List the penalties to solve in turn, to get from the `previous` one to this `penalty`.
+def steps_down_to(penalty: float, grid: Floats) -> Floats:
+    """Return the penalties to solve in turn, to get from the top of a `grid` to this `penalty`.
 
-    Newton's method needs a start near its solution, so a long way is filled with the grid's points.
+    Each fit needs a start near its solution, so a long way is filled with the grid's points.
     """
     if penalty >= grid[0] * (1 - 1e-9):  # It still selects nothing.
-        return []
-    is_well_between = (grid < 0.9 * min(previous, grid[0])) & (0.9 * grid > penalty)
-    return [*grid[is_well_between], penalty]
+        return np.zeros(0)
+    return np.append(grid[1:][0.9 * grid[1:] > penalty], penalty)
 
 
 def _solve_unpenalised(lasso: GLMLasso) -> None:
@@ -156,15 +148,20 @@ def _has_levelled_off(loss: Floats) -> bool:
     return len(loss) > _PER_DECADE and bool(np.ptp(loss[-_PER_DECADE:]) < _LEVELLED_OFF * loss[-1])
 
 
-def _as_path(penalties: Floats, nonzero_coefs: list[dict[int, float]]) -> LassoPath:
-    """Lay out the fits on a grid as a path, with an event where a coefficient enters or leaves."""
-    numbers = sorted(set().union(*nonzero_coefs))
-    coefs = np.array([[fit.get(j, 0.0) for j in numbers] for fit in nonzero_coefs])
-    columns = np.array(numbers, dtype=np.int64)
+def as_path(largest: float, steps: Floats, nonzeros: list[tuple[Ints, Floats]]) -> LassoPath:
+    """Lay out the fits on a grid as a path, with an event where a coefficient enters or leaves.
+
+    The path starts from the null fit at the `largest` penalty. `nonzeros` has the numbers and the
+    values of the coefficients at each of the `steps` after that.
+    """
+    columns = np.unique(np.concatenate([np.zeros(0, np.int64), *(own for own, _ in nonzeros)]))
+    coefs = np.zeros((1 + len(steps), len(columns)))
+    for row, (numbers, values) in zip(coefs[1:], nonzeros, strict=True):
+        row[np.searchsorted(columns, numbers)] = values
 
     actions = np.diff((coefs != 0).astype(np.int64), axis=0)
     knot, position = np.nonzero(actions)
     # Of the coefficients that enter between two penalties, the larger probably entered first.
     order = np.lexsort((-np.abs(coefs[knot + 1, position]), knot))
     events = LassoEvents(knot[order], columns[position[order]], actions[knot, position][order])
-    return LassoPath(columns, coefs, penalties, events)
+    return LassoPath(columns, coefs, np.append(largest, steps), events)

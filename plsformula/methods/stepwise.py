@@ -29,7 +29,7 @@ from plsformula.methods.base import Fit
 from plsformula.methods.sample import Sample
 from plsformula.methods.stepwise_clusters import as_least_squares, clusters_of, response_sd
 from plsformula.methods.stopping import can_stop
-from plsformula.methods.tuning import RULES, LikelihoodCurve, TuningCurve, cross_validate_likelihood
+from plsformula.methods.tuning import RULES, TuningCurve, cross_validate_path
 from plsformula.numerics.arrays.matching import deviation_shares
 from plsformula.numerics.arrays.scaling import Fold, RowwiseFold, ScaledData
 from plsformula.numerics.arrays.terms import Terms
@@ -257,7 +257,7 @@ class StepwiseProcedure:
                 return curve
             n_levels += 1
 
-    def _likelihood_curve(self, sample: Sample, levels: Sequence[float]) -> LikelihoodCurve:
+    def _likelihood_curve(self, sample: Sample, levels: Sequence[float]) -> TuningCurve:
         """Cross-validate one level after another."""
         last_size = 0
 
@@ -267,12 +267,12 @@ class StepwiseProcedure:
             for level in levels:
                 path = search.path(self._rules(level, fold.train.n))
                 last_size = len(path.columns)
-                yield fold.eta(path.columns, path.coef[None], path.always_in_coef[None])
+                yield fold.eta(path.columns, path.coef[None, None], path.always_in_coef[None, None])
 
-        def is_finished(curve: LikelihoodCurve) -> bool:
+        def is_finished(curve: TuningCurve) -> bool:
             return self._is_finished(curve, sample, levels, last_size)
 
-        return cross_validate_likelihood(sample, "alpha", np.array(levels), path_in, is_finished)
+        return cross_validate_path(sample, "alpha", np.array(levels), path_in, is_finished)
 
     def _least_squares_paths(
         self, sample: Sample, train: ScaledData, fold: int | None, levels: Sequence[float]

@@ -17,11 +17,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from plsformula.methods.sample import Sample
-from plsformula.numerics.arrays.scaling import RowwiseFold, ScaledData
+from plsformula.numerics.arrays.scaling import ScaledData
 from plsformula.numerics.families.base import Family
 from plsformula.numerics.families.classes import class_codes
 from plsformula.numerics.link import IDENTITY, Link
@@ -141,6 +142,12 @@ class TuningCurve:
         """Keep the candidates at the `positions`, with a new `name` and tuning `values`."""
         return replace(self, name=name, values=values, scores=self.scores[:, :, positions])
 
+    def followed_by(self, other: Self) -> Self:
+        """Return the curve of these candidates, and then of some others on the same folds."""
+        values = np.hstack([self.values, other.values], dtype=np.float64)
+        scores = np.concatenate([self.scores, other.scores], axis=2)
+        return replace(self, values=values, scores=scores)
+
     def choose(self, rule: str) -> int:
         """Return the position of the simplest candidate that one of the `RULES` accepts."""
         response_sd = np.sqrt((self.sst * self.weights**2).mean() / self.counts.sum())
@@ -225,45 +232,52 @@ class LikelihoodCurve(TuningCurve):
             calibration=self.calibration[positions],
         )
 
-    def followed_by(self, other: "LikelihoodCurve") -> "LikelihoodCurve":
+    def followed_by(self, other: Self) -> Self:
         """Return the curve of these candidates, and then of some others on the same folds."""
         return replace(
-            self,
-            values=np.hstack([self.values, other.values], dtype=np.float64),
-            scores=np.concatenate([self.scores, other.scores], axis=2),
+            super().followed_by(other),
             mean_loss=np.append(self.mean_loss, other.mean_loss),
             mean_loss_se=np.append(self.mean_loss_se, other.mean_loss_se),
             calibration=np.concatenate([self.calibration, other.calibration]),
         )
 
 
-def cross_validate_likelihood(
+def cross_validate_path(
     sample: Sample,
     name: str,
     values: Floats,
-    path_in: Callable[[RowwiseFold, int], Iterator[Floats]],
-    can_stop: Callable[[LikelihoodCurve], bool],
-) -> LikelihoodCurve:
-    """Cross-validate one tuning value after another, with all the folds advancing together.
+    path_in: Callable[[Any, int], Iterator[Floats]],
+    can_stop: Callable[[TuningCurve], bool],
+) -> TuningCurve:
+    """Cross-validate tuning values in order, with all the folds advancing together.
 
     Parameters
     ----------
     sample : Sample
     name, values
-        The tuning value's name, and the values to try in order.
+        The tuning value's name, and the values to try.
     path_in : callable
-        Given a fold and its number, it yields the linear predictor (q, test rows) at each of the
-        values. The curve ends when any fold yields no more.
+        Given a fold and its number, it yields the results of a few values at a time. For least
+        squares those are from `Fold.score`, and otherwise from `RowwiseFold.eta`. The curve ends
+        where any fold's results do.
     can_stop : callable
-        Given the curve so far, it tells whether the remaining values can be skipped.
+        Given the curve up to some value, it tells whether the later ones can be skipped.
     """
+    pool = TuningCurve.pool if sample.matrices.family.is_least_squares else _likelihood_curve
+    model_axis = 1 if sample.matrices.family.is_least_squares else 0
     curve = None
+    n_tried = 0
     paths = sample.map_folds(path_in, range(len(sample.splits)))
-    for i, eta_by_fold in enumerate(zip(*paths, strict=False)):
-        point = _likelihood_point(sample, name, values[i : i + 1], eta_by_fold)
-        curve = point if curve is None else curve.followed_by(point)
-        if can_stop(curve):
-            break
+    for by_fold in zip(*paths, strict=False):
+        count = min(results.shape[model_axis] for results in by_fold)
+        in_common = [results.take(range(count), model_axis) for results in by_fold]
+        batch = pool(sample, name, values[n_tried : n_tried + count], in_common)
+        curve = batch if curve is None else curve.followed_by(batch)
+        for length in range(n_tried + 1, n_tried + count + 1):
+            so_far = curve.take(np.arange(length), name, values[:length])
+            if can_stop(so_far):
+                return so_far
+        n_tried += count
     assert curve is not None
     return curve
 
@@ -306,25 +320,23 @@ def _squared_error_curve(
     )
 
 
-def _likelihood_point(
-    sample: Sample, name: str, value: Floats, eta_by_fold: Sequence[Floats]
+def _likelihood_curve(
+    sample: Sample, name: str, values: Floats, eta_by_fold: Sequence[Floats]
 ) -> LikelihoodCurve:
-    """Return the curve of one candidate, from its linear predictor in each fold's test rows."""
+    """Return a curve, from the linear predictors (candidates, q, test rows) of each fold."""
     family = sample.matrices.family
-    sums = []
-    losses = []
-    for eta, test in zip(eta_by_fold, sample.splits.tests, strict=True):
-        y = sample.matrices.y[:, test]
-        residuals = (y - family.mean(eta))[None]
-        sums.append(np.array([residuals.sum(axis=2), (residuals**2).sum(axis=2)]))
-        losses.append(family.tuning_losses(y, eta))
-    row_losses = np.concatenate(losses)
+    tests = sample.splits.tests
+    y = sample.matrices.y[:, np.concatenate(tests)]
+    eta = np.concatenate(eta_by_fold, axis=2)
+    residuals = y - family.mean(eta)
+    fold_starts = np.cumsum([0, *map(len, tests[:-1])])
+    sums = np.add.reduceat([residuals, residuals**2], fold_starts, axis=3)
     return _with_loss(
-        _squared_error_curve(sample, name, value, sums),
+        _squared_error_curve(sample, name, values, list(np.moveaxis(sums, 3, 0))),
         sample,
-        losses=row_losses[None],
-        weights=np.ones(len(row_losses)),
-        calibration=np.zeros((1, 0, len(sample.matrices.y))),
+        losses=family.tuning_losses(y, eta),
+        weights=np.ones(y.shape[1]),
+        calibration=np.zeros((len(values), 0, len(y))),
     )
 
 

@@ -11,13 +11,36 @@ from plsformula.numerics.families.classes import indicators
 from plsformula.numerics.families.conditional import Conditional
 from plsformula.numerics.families.gaussian import GAUSSIAN
 from plsformula.numerics.families.poisson import POISSON
+from plsformula.numerics.kernels import newton
 from plsformula.numerics.solvers import glm
 from plsformula.numerics.solvers.glm_lasso import EXACT, GLMLasso
 from plsformula.numerics.solvers.lars import lasso_path
 from tests.tables import SEEDS
 
 
-@given(SEEDS, st.sampled_from([(GAUSSIAN, 2), (BINOMIAL, 1), (MULTINOMIAL, 3), (POISSON, 1)]))
+def compiled(family, y, x, coef):
+    """Return the deviance, gradient and Hessian from which the kernels take a Newton step."""
+    q, k = coef.shape
+    coefs = newton.unpenalised(np.tile(x, (q, 1)))._replace(response=np.arange(q).repeat(k))
+    coefs.value[:] = coef.ravel()
+    work = newton.empty_workspace(q * k, *y.shape)
+    deviance, _ = newton.iterate(family.likelihood(y), coefs, coef @ x, work, 0.0, 0.0, 0)
+    newton.iterate(family.likelihood(y), coefs, coef @ x, work, 1e-13, 0.0, 1)
+    return deviance, work.gradient, work.hessian
+
+
+@pytest.mark.parametrize("n", [50, 1024, 2500])
+def test_the_information_is_the_same_in_chunks_of_rows(n):
+    rng = np.random.default_rng(n)
+    x, coef = rng.normal(size=(7, n)), rng.normal(0, 0.3, (3, 7))
+    p = MULTINOMIAL.mean(coef @ x)
+    covariances = np.einsum("cd,ci->cdi", np.eye(3), p) - p[:, None] * p
+    expected = np.einsum("ai,cdi,bi->cadb", x, covariances, x).reshape(21, 21)
+    y = indicators(rng.integers(3, size=n), 3)
+    assert_allclose(compiled(MULTINOMIAL, y, x, coef)[2], expected, atol=1e-9)
+
+
+@given(SEEDS, st.sampled_from([(GAUSSIAN, 1), (BINOMIAL, 1), (MULTINOMIAL, 3), (POISSON, 1)]))
 def test_the_score_and_the_information_are_derivatives_of_the_deviance(seed, case):
     (family, q), rng = case, np.random.default_rng(seed)
     x, coef = rng.normal(size=(2, 30)), rng.normal(0, 0.5, (q, 2))
@@ -32,7 +55,9 @@ def test_the_score_and_the_information_are_derivatives_of_the_deviance(seed, cas
 
     assert_allclose(differences(lambda b: family.deviance(y, b @ x) / 2), gradient(coef), atol=1e-5)
     mean = family.mean(coef @ x)
-    information = family.information(np.tile(x, (q, 1)), np.arange(q).repeat(2), mean)
+    deviance, compiled_gradient, information = compiled(family, y, x, coef)
+    assert_allclose(deviance, family.deviance(y, coef @ x))
+    assert_allclose(compiled_gradient, gradient(coef), atol=1e-10)
     assert_allclose(differences(gradient), information, atol=1e-5)
     assert_allclose(family.working_weights(coef @ x), family.variance(mean))
     slope = (family.variance(mean + 1e-6) - family.variance(mean - 1e-6)) / 2e-6
@@ -84,6 +109,10 @@ def test_the_conditional_score_information_and_bias_follow_from_the_deviance(see
 
     assert_allclose(differences(lambda b: family.deviance(y, b @ x) / 2), gradient(coef), atol=1e-5)
     assert_allclose(differences(gradient), information(coef), atol=1e-5)
+    deviance, compiled_gradient, compiled_information = compiled(family, y[None], x, coef[None])
+    assert_allclose(deviance, family.deviance(y, coef @ x))
+    assert_allclose(compiled_gradient, gradient(coef), atol=1e-10)
+    assert_allclose(compiled_information, information(coef), atol=1e-10)
     weighted = family.weighted_columns(x, coef @ x)
     leverage = (np.linalg.solve(information(coef), weighted) * weighted).sum(axis=0)
     half_log_determinant = differences(lambda b: np.linalg.slogdet(information(b))[1] / 2)

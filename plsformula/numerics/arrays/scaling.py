@@ -284,11 +284,14 @@ class RowwiseFold(Fold):
         return np.concatenate(parts)
 
     def eta(self, columns: Ints, coef: Floats, unpenalised: Floats) -> Floats:
-        """Return the test rows' linear predictor (q, n). See `ScaledData.linear_predictor`."""
-        intercept = unpenalised[:, :1] / math.sqrt(self.train.n)
-        combination = coef @ self.x[columns] + unpenalised[:, 1:] @ self.covariates + self.offset
+        """Return the test rows' linear predictor (models, q, n) under several models.
+
+        The arguments are as for `ScaledData.linear_predictor`, with a first axis for the models.
+        """
+        intercept = unpenalised[..., :1] / math.sqrt(self.train.n)
+        combination = coef @ self.x[columns] + unpenalised[..., 1:] @ self.covariates + self.offset
         return intercept + self._about_training_mean(combination)
 
     def _about_training_mean(self, values: Floats) -> Floats:
         """Add the last entry's shift of the mean back to each test row."""
-        return values[:, :-1] + values[:, -1:] / math.sqrt(self.n)
+        return values[..., :-1] + values[..., -1:] / math.sqrt(self.n)

@@ -19,6 +19,7 @@ from typing import ClassVar
 import numpy as np
 
 from plsformula.numerics.families.predictions import Predictions
+from plsformula.numerics.kernels.likelihood import Likelihood
 from plsformula.numerics.types import Floats, Ints
 
 #: An error below this share of the response's standard deviation is rounding error.
@@ -28,12 +29,14 @@ _ROUNDING = 1e-8
 class Family(ABC):
     """The distribution of a response.
 
-    A new family defines `name` and the five abstract methods. The other methods suit any response
-    that is numeric, and classes override them.
+    A new family defines `name`, `code` and the five abstract methods. The other methods suit any
+    response that is numeric, and classes override them.
     """
 
     #: The name that R's glm and glmnet know it by.
     name: ClassVar[str]
+    #: The code of its compiled form in `kernels.likelihood`.
+    code: ClassVar[int]
     #: Whether a fit depends on the rows only through their cross-products. It then has exact
     #: algorithms, such as least angle regression. Otherwise the likelihood is maximised by steps.
     is_least_squares: ClassVar[bool] = False
@@ -112,25 +115,14 @@ class Family(ABC):
         """Return the family of the rows whose linear predictor has this `offset` (n,) added."""
         raise NotImplementedError
 
-    def information(self, x: Floats, response_of: Ints, mean: Floats) -> Floats:
-        """Return Fisher's information (k, k) for the coefficients of the given columns.
+    @property
+    def offset(self) -> Floats | float:
+        """What `with_offset` adds to each row's linear predictor."""
+        return 0.0
 
-        Parameters
-        ----------
-        x : (k, n) array
-            The column that each coefficient multiplies.
-        response_of : (k,) int array
-            The row of the linear predictor that each coefficient belongs to, in ascending order.
-        mean : (q, n) array
-            The expected response.
-        """
-        information = np.zeros((len(x), len(x)))
-        bounds = np.searchsorted(response_of, np.arange(len(mean) + 1))
-        for row, variance in enumerate(self.variance(mean)):
-            block = slice(bounds[row], bounds[row + 1])
-            weighted = x[block] * np.sqrt(variance)
-            information[block, block] = weighted @ weighted.T
-        return information
+    def likelihood(self, y: Floats) -> Likelihood:
+        """Return the response `y` (q, n) as the compiled solvers take it, without any offset."""
+        return Likelihood(self.code, np.ascontiguousarray(y, np.float64), np.ones(y.shape[1]))
 
     def marginal(self) -> "Family":
         """Return the family of one column of the coded response, taken alone."""
@@ -157,8 +149,11 @@ class Family(ABC):
         return None
 
     def tuning_losses(self, y: Floats, eta: Floats) -> Floats:
-        """Return what tuning charges (n,) for each held-out row: its deviance."""
-        return np.asarray(self.unit_deviances(y, eta).sum(axis=0))
+        """Return what tuning charges (n,) for each held-out row: its deviance.
+
+        `eta`, and so the result, may have a further first axis for several models.
+        """
+        return np.asarray(self.unit_deviances(y, eta).sum(axis=-2))
 
     def null_loss(self, y: Floats) -> float:
         """Return the mean of those losses for a model that has only an intercept."""

@@ -17,6 +17,7 @@ from plsformula.numerics.families import classes
 from plsformula.numerics.families.auc_interval import auc_interval
 from plsformula.numerics.families.base import Family
 from plsformula.numerics.families.predictions import Predictions
+from plsformula.numerics.kernels import likelihood
 from plsformula.numerics.types import Floats, Ints
 
 #: A least-squares score of a 0/1 response errs by 1 in any misclassified row, and by somewhat more
@@ -127,6 +128,7 @@ class Binomial(Categorical):
     """Two classes, coded 0 and 1."""
 
     name = "binomial"
+    code = likelihood.BINOMIAL
 
     def mean(self, eta: Floats) -> Floats:
         """Return the probability of the class coded 1."""
@@ -163,6 +165,7 @@ class Multinomial(Categorical):
     """Three classes or more, each with its own indicator and its own log odds."""
 
     name = "multinomial"
+    code = likelihood.MULTINOMIAL
 
     def mean(self, eta: Floats) -> Floats:
         """Return the probability of each class."""
@@ -171,13 +174,6 @@ class Multinomial(Categorical):
     def unit_deviances(self, y: Floats, eta: Floats) -> Floats:
         """Return minus twice the log probability of the observed class, (1, n)."""
         return 2 * (classes.log_normaliser(eta) - (y * eta).sum(axis=0))
-
-    def information(self, x: Floats, response_of: Ints, mean: Floats) -> Floats:
-        """Return Fisher's information, in which two different classes covary by -p_j p_k."""
-        weighted = x * mean[response_of]
-        between_classes = -(weighted @ weighted.T)
-        within_classes = super().information(x, response_of, mean)
-        return np.where(response_of[:, None] == response_of, within_classes, between_classes)
 
     def marginal(self) -> Family:
         """Return the binomial family: one class against the rest."""

@@ -18,6 +18,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from plsformula.numerics.families.categorical import Binomial
+from plsformula.numerics.kernels.likelihood import CONDITIONAL, Likelihood
 from plsformula.numerics.types import Floats, Ints
 
 
@@ -35,6 +36,7 @@ class Conditional(Binomial):
     """
 
     name = "conditional"
+    code = CONDITIONAL
     has_intercept = False
 
     def __init__(self, y: Floats, sets: Ints, single_class: int) -> None:
@@ -53,6 +55,10 @@ class Conditional(Binomial):
     def unit_deviances(self, y: Floats, eta: Floats) -> Floats:
         """Return -2 log p for each case, and 0 for the other rows."""
         return np.asarray(-2 * (y == self._single_class) * self._log_probabilities(eta))
+
+    def likelihood(self, y: Floats) -> Likelihood:
+        """Return the response (1, n) and its sets, as the compiled solvers take them."""
+        return super().likelihood(y)._replace(sets=self.sets, case=int(self._single_class))
 
     def prediction_intercept(self, y: Floats, eta: Floats) -> float:
         """Return the intercept at which the rows' log odds predict the right number of cases.

@@ -9,6 +9,7 @@ import numpy as np
 
 from plsformula.numerics.families.base import Family
 from plsformula.numerics.families.predictions import Predictions
+from plsformula.numerics.kernels import likelihood
 from plsformula.numerics.types import Floats
 
 
@@ -16,6 +17,7 @@ class Gaussian(Family):
     """One or several numeric responses: y = eta + normal noise of constant variance."""
 
     name = "gaussian"
+    code = likelihood.NORMAL
     is_least_squares = True
     criterion = ("rmse", "se")
 

@@ -17,10 +17,9 @@ from scipy.special import gammaln, kl_div, xlogy
 
 from plsformula.numerics.families.base import Family
 from plsformula.numerics.families.predictions import Predictions
+from plsformula.numerics.kernels import likelihood
 from plsformula.numerics.types import Floats
 
-#: The linear predictor is kept within this of 0, so that a mean is never 0 or infinite.
-_MAX_LOG_MEAN = 100.0
 #: The range in which the logarithm of the excess variance k is sought.
 _LOG_EXCESS_BOUNDS = (-14, 5)
 
@@ -29,17 +28,18 @@ class Poisson(Family):
     """Counts, whose variance may exceed their mean."""
 
     name = "poisson"
+    code = likelihood.POISSON
     ratio_name = "rate_ratio"
     has_counts = True
     least_value = 0.0
 
     def link(self, mean: Floats) -> Floats:
         """Return the logarithm of the mean."""
-        return np.log(np.maximum(mean, np.exp(-_MAX_LOG_MEAN)))
+        return np.log(np.maximum(mean, np.exp(-likelihood.MAX_LOG_MEAN)))
 
     def mean(self, eta: Floats) -> Floats:
         """Return the expected count."""
-        return np.exp(np.clip(eta, -_MAX_LOG_MEAN, _MAX_LOG_MEAN))
+        return np.exp(np.clip(eta, -likelihood.MAX_LOG_MEAN, likelihood.MAX_LOG_MEAN))
 
     def variance(self, mean: Floats) -> Floats:
         """Return the mean itself."""
@@ -88,6 +88,11 @@ class _PoissonWithOffset(Poisson):
 
     def __init__(self, offset: Floats) -> None:
         self._offset = offset
+
+    @property
+    def offset(self) -> Floats:
+        """Each row's offset."""
+        return self._offset
 
     def link(self, mean: Floats) -> Floats:
         """Return the constant linear predictor at which the rows have this overall `mean`."""

@@ -24,7 +24,7 @@ They are reorthogonalised all the same, which keeps the accuracy of textbook NIP
 import math
 from typing import NamedTuple
 
-from plsformula.numerics.kernels.compiler import ONE, TWO, helper, kernel
+from plsformula.numerics.kernels.compiler import ONE, TWO, ZERO, helper, kernel
 from plsformula.numerics.kernels.vectors import (
     add_four,
     add_scaled,
@@ -165,7 +165,7 @@ def _cross_products(
         # Columns are taken four at a time for speed, and then any that remain.
         for j in range(0, k - 3, 4):
             indices = columns[j], columns[j + 1], columns[j + 2], columns[j + 3]
-            products = dot_four(x, indices, resid[response])
+            products = dot_four(x, indices, ZERO, resid[response])
             block_cross = cross[response, j:]
             block_scale = scale[j:]
             for i in range(4):

@@ -7,7 +7,7 @@ Where two vectors differ in length, each docstring says which one sets the numbe
 import math
 from typing import Any
 
-from plsformula.numerics.kernels.compiler import helper, vectorised
+from plsformula.numerics.kernels.compiler import ZERO, helper, vectorised
 from plsformula.numerics.types import Floats
 
 FourFloats = tuple[float, float, float, float]
@@ -60,15 +60,15 @@ def clear(out: Floats) -> None:
 
 
 @vectorised
-def dot_four(matrix: Floats, indices: FourIndices, vector: Floats) -> FourFloats:
-    """Return the inner products of `vector` with four rows of `matrix`.
+def dot_four(matrix: Floats, indices: FourIndices, start: int, vector: Floats) -> FourFloats:
+    """Return the inner products of `vector` with four rows of `matrix`, from entry `start` on.
 
     Sharing one pass over `vector` takes a third less time than four calls of `dot`.
     """
-    row0 = matrix[indices[0]]
-    row1 = matrix[indices[1]]
-    row2 = matrix[indices[2]]
-    row3 = matrix[indices[3]]
+    row0 = matrix[indices[0], start:]
+    row1 = matrix[indices[1], start:]
+    row2 = matrix[indices[2], start:]
+    row3 = matrix[indices[3], start:]
     total0 = total1 = total2 = total3 = 0.0
     for i in range(len(vector)):
         total0 += row0[i] * vector[i]
@@ -98,7 +98,7 @@ def project_out(basis: Floats, k: int, vector: Floats, coordinates: Floats) -> N
     """
     for a in range(0, k - 3, 4):
         indices = a, a + 1, a + 2, a + 3
-        products = dot_four(basis, indices, vector)
+        products = dot_four(basis, indices, ZERO, vector)
         negated = -products[0], -products[1], -products[2], -products[3]
         add_four(negated, basis, indices, vector)
         for i in range(4):

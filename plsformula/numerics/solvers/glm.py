@@ -5,7 +5,7 @@ reweighted least squares (McCullagh and Nelder, 1989, section 2.5):
 
     b <- b + inv(X' W X) X' (y - mu)
 
-A step that would raise the deviance is halved. The `Family` supplies mu, W and the deviance.
+The steps are taken by `kernels.newton`.
 
 Where the columns separate the classes, the likelihood has no maximum (Albert and Anderson, 1984,
 Biometrika 71). Firth's (1993, Biometrika 80) penalised likelihood still has one.
@@ -16,17 +16,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from plsformula.numerics.families.base import Family
+from plsformula.numerics.kernels import newton
 from plsformula.numerics.types import Floats
-from plsformula.progress import raise_if_cancelled
+from plsformula.progress import MULTIPLICATIONS_PER_CALL, raise_if_cancelled
 
 #: The most Newton steps. Even under separation the deviance settles in a few dozen.
 _MAX_STEPS = 200
 #: Firth's iteration converges only linearly, so it gets more.
 _MAX_FIRTH_STEPS = 1000
-#: The most times that one step is halved.
+#: The most times that one of its steps is halved.
 _MAX_HALVINGS = 30
-#: Newton's method stops once a step would lower the deviance by less than this.
+#: Newton's method stops after a step that was to lower the deviance by less than this.
 _CONVERGED = 1e-10
+#: The share by which the information's diagonal is raised, since under separation it is singular.
+_DAMPING = 1e-13
 #: A linear predictor that still moves this much, when the deviance no longer does, is diverging.
 _DIVERGING = 0.1
 #: A deviance below this is a perfect fit.
@@ -59,7 +62,7 @@ def information(family: Family, x: Floats, eta: Floats) -> Floats:
     matrix = weighted @ weighted.T
     # Under separation the weights vanish. A tiny ridge keeps the matrix invertible.
     diagonal = slice(None, None, len(x) + 1)
-    matrix.flat[diagonal] *= 1 + 1e-13
+    matrix.flat[diagonal] *= 1 + _DAMPING
     matrix.flat[diagonal] += 1e-18
     return np.asarray(matrix)
 
@@ -74,39 +77,31 @@ def maximise(family: Family, x: Floats, y: Floats, start: Floats | None = None) 
         Linearly independent columns, with the constant if the family has an intercept.
     y : (n,) array
     start : (k,) array, optional
-        Coefficients to start from. They are used if they fit better than zeros.
+        Coefficients to start from, in place of zeros.
     """
-    coef = np.zeros(len(x))
-    if start is not None and family.deviance(y, start @ x) < family.deviance(y, coef @ x):
-        coef = start
-    eta = coef @ x
-    deviance = family.deviance(y, eta)
+    k, n = x.shape
+    likelihood = family.likelihood(y[None])
+    coefs = newton.unpenalised(np.ascontiguousarray(x, np.float64))
+    if start is not None:
+        coefs.value[:] = start
+    eta = (coefs.value @ x + family.offset)[None]
+    work = newton.empty_workspace(k, 1, n)
 
-    for _ in range(_MAX_STEPS):
+    # Compiled code cannot be interrupted, so on a large table it takes a few steps at a time.
+    steps_per_call = min(1 + MULTIPLICATIONS_PER_CALL // (n * (k + 10) ** 2), _MAX_STEPS)
+    for _ in range(_MAX_STEPS // steps_per_call):
         raise_if_cancelled()
-        gradient = x @ (y - family.mean(eta))
-        step = np.linalg.solve(information(family, x, eta), gradient)
-        eta_step = step @ x
-        if step @ gradient < _CONVERGED:
+        deviance, has_converged = newton.iterate(
+            likelihood, coefs, eta, work, _DAMPING, _CONVERGED, steps_per_call
+        )
+        if has_converged:
             break
-        for _ in range(_MAX_HALVINGS):
-            new_deviance = family.deviance(y, eta + eta_step)
-            if new_deviance <= deviance:
-                break
-            step = step / 2
-            eta_step = eta_step / 2
-        else:
-            break  # No step helps, so the deviance is as low as rounding allows.
-        coef = coef + step
-        eta = eta + eta_step
-        deviance = new_deviance
 
-    separated = bool(np.abs(eta_step).max() > _DIVERGING or deviance < PERFECT_FIT)
-    if not separated:
-        # The last step no longer changes the deviance, but it doubles the coefficients' digits.
-        coef = coef + step
-        eta = eta + eta_step
-    return GLMFit(coef, eta, deviance, separated)
+    separated = bool(np.abs(work.eta_step).max() > _DIVERGING or deviance < PERFECT_FIT)
+    if separated and start is not None:
+        # A start that is far out in some rows can look the same, as their weights have vanished.
+        return maximise(family, x, y)
+    return GLMFit(coefs.value, eta[0] - family.offset, deviance, separated)
 
 
 def firth(family: Family, x: Floats, y: Floats) -> Floats:

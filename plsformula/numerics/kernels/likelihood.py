@@ -1,0 +1,167 @@
+"""The families' deviance and its first two derivatives, in the compiled form that `newton` needs.
+
+`plsformula.numerics.families` states each model. All have their canonical link, so with respect to
+the linear predictor eta, half the deviance has the gradient mean - y, and its Hessian is the
+covariance of the coded response y.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from plsformula.numerics.kernels.compiler import helper, stage
+from plsformula.numerics.kernels.vectors import clear
+from plsformula.numerics.types import Floats, Ints
+
+#: The codes of the families.
+NORMAL, BINOMIAL, MULTINOMIAL, POISSON, CONDITIONAL = range(5)
+#: The linear predictor of counts is kept within this of 0, so that a mean is never 0 or infinite.
+MAX_LOG_MEAN = 100.0
+
+
+class Likelihood(NamedTuple):
+    """A response and its distribution.
+
+    Attributes
+    ----------
+    family : int
+        One of the codes above.
+    y : (q, n) array
+    weights : (n,) array
+        How many times each row counts. Matched sets take no weights.
+    sets : (n,) int array
+        For the conditional likelihood, each row's set, numbered from 0. Otherwise it is empty.
+    case : int
+        For the conditional likelihood, the value of `y` that no set has twice.
+    """
+
+    family: int
+    y: Floats
+    weights: Floats
+    sets: Ints = np.zeros(0, dtype=np.int64)
+    case: int = 1
+
+
+class Moments(NamedTuple):
+    """What `evaluate` finds at one linear predictor. Each array has the shape (q, n)."""
+
+    #: The expected response or, in matched sets, each row's probability of being the case.
+    mean: Floats
+    #: The variance function, and y less its expectation. Both are multiplied by the weights.
+    variance: Floats
+    residuals: Floats
+    scratch: Floats
+
+
+@helper
+def evaluate(likelihood: Likelihood, eta: Floats, out: Moments) -> float:
+    """Write the moments at the linear predictor `eta` (q, n), and return the deviance."""
+    if likelihood.family == MULTINOMIAL:
+        return _evaluate_multinomial(likelihood, eta, out)
+    if likelihood.family == CONDITIONAL:
+        return _evaluate_conditional(likelihood, eta[0], out)
+    deviance = 0.0
+    for i, weight in enumerate(likelihood.weights):
+        y = likelihood.y[0, i]
+        mean, variance, unit_deviance = _one_row(likelihood.family, y, eta[0, i])
+        out.mean[0, i] = mean
+        out.variance[0, i] = weight * variance
+        out.residuals[0, i] = weight * (y - mean)
+        deviance += weight * unit_deviance
+    return deviance
+
+
+@stage
+def _one_row(family: int, y: float, eta: float) -> tuple[float, float, float]:
+    """Return one row's mean, variance and unit deviance."""
+    if family == BINOMIAL:
+        # Only numbers up to 0 are exponentiated, so nothing overflows.
+        odds = math.exp(-abs(eta))
+        likelier = 1 / (1 + odds)
+        mean = likelier if eta > 0 else odds * likelier
+        return mean, odds * likelier**2, 2 * (max((1 - 2 * y) * eta, 0.0) - math.log(likelier))
+    if family == POISSON:
+        mean = math.exp(min(max(eta, -MAX_LOG_MEAN), MAX_LOG_MEAN))
+        log_ratio = math.log(y / mean) if y > 0 else 0.0
+        return mean, mean, 2 * (y * log_ratio - y + mean)
+    return eta, 1.0, (y - eta) ** 2
+
+
+@stage
+def _evaluate_multinomial(likelihood: Likelihood, eta: Floats, out: Moments) -> float:
+    deviance = 0.0
+    for i, weight in enumerate(likelihood.weights):
+        largest = -math.inf
+        for c in range(len(eta)):
+            largest = max(largest, eta[c, i])
+        total = 0.0
+        for c in range(len(eta)):
+            out.mean[c, i] = math.exp(eta[c, i] - largest)
+            total += out.mean[c, i]
+        deviance += 2 * weight * math.log(total)
+        for c in range(len(eta)):
+            p = out.mean[c, i] / total
+            out.mean[c, i] = p
+            out.variance[c, i] = weight * p * (1 - p)
+            out.residuals[c, i] = weight * (likelihood.y[c, i] - p)
+            deviance += 2 * weight * likelihood.y[c, i] * (largest - eta[c, i])
+    return deviance
+
+
+@stage
+def _evaluate_conditional(likelihood: Likelihood, eta: Floats, out: Moments) -> float:
+    sign = 2 * likelihood.case - 1
+    is_case = likelihood.y[0]
+    p = out.mean[0]
+    # Each row's odds are taken against those of its set's case. A set without one has NaN.
+    eta_of_case = out.variance[0]
+    for i in range(len(p)):
+        eta_of_case[i] = math.nan
+    for i, own_set in enumerate(likelihood.sets):
+        if is_case[i] == likelihood.case:
+            eta_of_case[own_set] = eta[i]
+    totals = out.scratch[0]
+    clear(totals)
+    for i, own_set in enumerate(likelihood.sets):
+        log_odds = sign * (eta[i] - eta_of_case[own_set])
+        p[i] = 0.0 if math.isnan(log_odds) else math.exp(min(log_odds, MAX_LOG_MEAN))
+        totals[own_set] += p[i]
+
+    deviance = 0.0
+    for i, own_set in enumerate(likelihood.sets):
+        p[i] /= max(totals[own_set], 1.0)
+        out.residuals[0, i] = -sign * p[i]
+        if is_case[i] == likelihood.case:
+            out.residuals[0, i] += sign
+            deviance += 2 * math.log(totals[own_set])
+    return deviance
+
+
+@stage
+def covariance_times(
+    likelihood: Likelihood, moments: Moments, c: int, d: int, x: Floats, start: int, out: Floats
+) -> None:
+    """Multiply a column by the covariance of rows `c` and `d` of the coded response.
+
+    `x` holds the column's values from the observation `start` on, and so then does `out`. Matched
+    sets need the whole column.
+    """
+    if likelihood.family == CONDITIONAL:
+        p = moments.mean[0]
+        in_case = moments.scratch[0]  # The column's expected value in each set's case.
+        clear(in_case)
+        for i, own_set in enumerate(likelihood.sets):
+            in_case[own_set] += p[i] * x[i]
+        for i, own_set in enumerate(likelihood.sets):
+            out[i] = p[i] * (x[i] - in_case[own_set])
+    elif c == d:
+        variance = moments.variance[c, start:]
+        for i in range(len(x)):
+            out[i] = variance[i] * x[i]
+    else:
+        weights = likelihood.weights[start:]
+        p_c = moments.mean[c, start:]
+        p_d = moments.mean[d, start:]
+        for i in range(len(x)):
+            out[i] = -weights[i] * p_c[i] * p_d[i] * x[i]
