@@ -59,7 +59,7 @@ class Chain:
 
         # There must be room for the response, a full model and the two nodes of a proposal.
         room = 1 + self._capacity + 2 * min(widths.max(), self._capacity)
-        self._models = (allocate_model(room), allocate_model(room))
+        self._models = (allocate_model(room, self.n_nodes), allocate_model(room, self.n_nodes))
 
         grid_starts = prior.inclusion.grid_starts
         self._state = State(
@@ -91,7 +91,7 @@ class Chain:
         iteration = 0
         while iteration < iterations:
             raise_if_cancelled()  # Compiled code cannot be interrupted, so it pauses for this.
-            iteration, swapped = run_iterations(
+            iteration = run_iterations(
                 self._problem,
                 self._prior,
                 proposals,
@@ -102,8 +102,6 @@ class Chain:
                 iteration,
                 MULTIPLICATIONS_PER_CALL,
             )
-            if swapped:
-                model, trial = trial, model
         return _trimmed(trace)
 
     def _draw_proposals(self, iterations: int, weights: Floats) -> Proposals:

@@ -26,7 +26,7 @@ import numpy as np
 
 from plsformula.errors import DataError, OptionError, check_choice, check_number
 from plsformula.methods.base import Fit
-from plsformula.methods.sample import Sample
+from plsformula.methods.sample import FEW_FOLDS, Sample
 from plsformula.methods.stepwise_clusters import as_least_squares, clusters_of, response_sd
 from plsformula.methods.stopping import can_stop
 from plsformula.methods.tuning import RULES, TuningCurve, cross_validate_path
@@ -49,6 +49,11 @@ _QUICK_TERMS = 500
 #: An irrelevant term that passes a test at 0.2 has an F of 3.2 on average. So it harms predictions
 #: as much as itself and 2.2 more terms would, had they been put in without a test.
 _SELECTION_BIAS = 2.2
+#: A Gram matrix pays if the model has one in this many of the columns, since the later levels
+#: take several times as many steps again.
+_COLUMNS_PER_STEP = 32
+#: It is kept only if it is at most this many times the size of its training set.
+_MAX_GRAM_RATIO = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -240,12 +245,16 @@ class StepwiseProcedure:
         """Cross-validate the first levels together, and then one more at a time."""
         scores_by_fold: list[list[Floats]] = [[] for _ in range(len(sample.splits))]
         n_levels = self._n_always_tried(sample, levels)
+        grams: dict[int, Floats] = {}
+        sizes = [0]
 
         def score_new_levels(fold: Fold, k: int) -> int:
             """Extend the scores of fold `k`, and return the size of its last model."""
             scores = scores_by_fold[k]
             new_levels = levels[len(scores) : n_levels]
-            for path in self._least_squares_paths(sample, fold.train, k, new_levels):
+            if k not in grams and k < FEW_FOLDS and _is_worth_a_gram(fold.train, sizes[-1]):
+                grams[k] = fold.train.x @ fold.train.x.T
+            for path in self._least_squares_paths(sample, fold.train, k, new_levels, grams.get(k)):
                 scores.append(fold.score(path.columns, path.coef[None, None]))
             return len(path.columns)
 
@@ -275,7 +284,12 @@ class StepwiseProcedure:
         return cross_validate_path(sample, "alpha", np.array(levels), path_in, is_finished)
 
     def _least_squares_paths(
-        self, sample: Sample, train: ScaledData, fold: int | None, levels: Sequence[float]
+        self,
+        sample: Sample,
+        train: ScaledData,
+        fold: int | None,
+        levels: Sequence[float],
+        gram: Floats | None = None,
     ) -> Iterator[StepwisePath]:
         """Search at each level, on the training set of a `fold`, or of the whole sample."""
         terms = sample.matrices.terms
@@ -283,7 +297,7 @@ class StepwiseProcedure:
         rules = [self._rules(level, train.n) for level in levels]
         clusters = self._search_clusters(sample, fold)
         if clusters is None:
-            return search_with_covariates(train, terms, self.forced(terms), rules)
+            return search_with_covariates(train, terms, self.forced(terms), rules, gram)
         search = self.robust_search(sample, train, clusters)
         return (as_least_squares(search.path(each), train) for each in rules)
 
@@ -330,21 +344,34 @@ class StepwiseProcedure:
             )
 
 
+def _is_worth_a_gram(train: ScaledData, last_size: int) -> bool:
+    """Tell whether to keep a fold's Gram matrix for the levels after a model of `last_size`."""
+    p, m = train.x.shape
+    fits_in_memory = p <= _MAX_GRAM_RATIO * m
+    return fits_in_memory and last_size * _COLUMNS_PER_STEP > p and not train.adjustment
+
+
 def _training_rows(sample: Sample, fold: int | None) -> Ints:
     """Return the training rows of a `fold`, or all the sample's."""
     return sample.rows if fold is None else sample.splits.train(fold)
 
 
 def search_with_covariates(
-    train: ScaledData, terms: Terms, forced: Bools, rules: Sequence[StepwiseRules]
+    train: ScaledData,
+    terms: Terms,
+    forced: Bools,
+    rules: Sequence[StepwiseRules],
+    gram: Floats | None = None,
 ) -> Iterator[StepwisePath]:
     """Yield the candidates' part of a least-squares search by each of the `rules`.
 
     Any covariates have already been regressed out of the columns. They still join the search, as
-    one more forced term, so that the tests count their degrees of freedom.
+    one more forced term, so that the tests count their degrees of freedom. Without them, any `gram`
+    is passed on to `StepwiseSearch`.
     """
     if not len(train.covariates):
-        yield from map(StepwiseSearch(train.x, train.y[0], train.n, terms, forced).path, rules)
+        search = StepwiseSearch(train.x, train.y[0], train.n, terms, forced, gram)
+        yield from map(search.path, rules)
         return
     x = np.vstack([train.x, train.covariates])
     all_terms = terms.followed_by(Terms.of_sizes(np.array([len(train.covariates)])))

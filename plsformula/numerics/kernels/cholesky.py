@@ -8,8 +8,24 @@ its column takes about k^2 operations, where factorising afresh takes k^3 / 3 (G
 import math
 
 from plsformula.numerics.kernels.compiler import helper, stage
-from plsformula.numerics.kernels.vectors import add_scaled, dot
+from plsformula.numerics.kernels.vectors import add_rows, add_scaled, assign_scaled, dot
 from plsformula.numerics.types import Floats
+
+#: The floor on a squared diagonal element of R, which rounding can make negative.
+_SMALLEST_PIVOT = 1e-16
+
+
+@helper
+def factorise(matrix: Floats, k: int, scratch: Floats) -> None:
+    """Replace the upper triangle of A, which is the first `k` rows and columns, by R."""
+    for i in range(k):
+        for above in range(i):
+            scratch[above] = -matrix[above, i]
+        row = matrix[i, i:k]
+        add_rows(scratch[:i], matrix, i, row)
+        diagonal = math.sqrt(max(row[0], _SMALLEST_PIVOT))
+        assign_scaled(1 / diagonal, row, row)
+        row[0] = diagonal
 
 
 @helper
@@ -20,7 +36,7 @@ def solve_transposed(root: Floats, k: int, vector: Floats) -> None:
         add_scaled(-vector[i], root[i, i + 1 : k], vector[i + 1 :])
 
 
-@stage
+@helper
 def solve(root: Floats, k: int, vector: Floats) -> None:
     """Replace the first `k` entries of `vector`, z, by the solution of R x = z."""
     for i in range(k - 1, -1, -1):

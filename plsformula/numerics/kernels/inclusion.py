@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plsformula.numerics.kernels.compiler import helper
+from plsformula.numerics.kernels.compiler import helper, inlined
 from plsformula.numerics.kernels.sweep import SHARED, Problem
 from plsformula.numerics.kernels.vectors import clear, dot
 from plsformula.numerics.types import Floats, Ints
@@ -77,7 +77,7 @@ def recount(problem: Problem, tally: Tally, nodes: Ints, precisions: Floats) -> 
             count(problem, tally, node, precisions[node], 1.0)
 
 
-@helper
+@inlined
 def count(problem: Problem, tally: Tally, node: int, precision: float, change: float) -> None:
     """Count a node with this slab as having entered (`change` is 1) or left (-1)."""
     counts = tally.counts
@@ -104,7 +104,7 @@ def count(problem: Problem, tally: Tally, node: int, precision: float, change: f
                 counts[LINKS_ACROSS] += change
 
 
-@helper
+@inlined
 def log_prior(prior: InclusionPrior, tally: Tally) -> float:
     """Return the joint log prior of the model's nodes and the present hyperparameters."""
     value = prior.empty_log_weight if tally.counts[VARIABLES] == 0 else 0.0

@@ -177,7 +177,7 @@ def _cross_products(
                 block_cross[2] * block_scale[2],
                 block_cross[3] * block_scale[3],
             )
-            add_four(factors, x, indices, z_cross[response])
+            add_four(factors, x, indices, ZERO, z_cross[response])
         for j in range(k - k % 4, k):
             product = dot(x[columns[j]], resid[response])
             largest = max(largest, abs(product))

@@ -19,11 +19,18 @@ draws all the random numbers beforehand.
 import math
 from typing import NamedTuple
 
-from plsformula.numerics.kernels import inclusion, sweep
-from plsformula.numerics.kernels.compiler import helper, kernel
+from plsformula.numerics.kernels import cholesky, inclusion, sweep
+from plsformula.numerics.kernels.compiler import helper, inlined, kernel
 from plsformula.numerics.kernels.inclusion import InclusionPrior, Tally
-from plsformula.numerics.kernels.sweep import POSTERIOR, SHARED, Problem, SlabPrecision, SweptModel
-from plsformula.numerics.kernels.vectors import add_scaled, dot
+from plsformula.numerics.kernels.sweep import (
+    POSTERIOR,
+    PRIOR,
+    SHARED,
+    Problem,
+    SlabPrecision,
+    SweptModel,
+)
+from plsformula.numerics.kernels.vectors import clear, dot
 from plsformula.numerics.types import Floats, Ints, Records
 
 #: Rounding error builds up as nodes come and go, so the model is swept afresh once in this many
@@ -32,8 +39,6 @@ _REBUILD_EVERY = 5
 #: Updating the slab costs the cube of the model's size. So the interval between updates, which is
 #: one iteration for a small model, grows by one for each this many columns.
 _COLUMNS_PER_DELAY = 64
-#: The floor on a squared diagonal element of a Cholesky factor, which rounding can make negative.
-_SMALLEST_PIVOT = 1e-16
 
 
 class Prior(NamedTuple):
@@ -134,7 +139,7 @@ def run_iterations(
     trace: Trace,
     first_iteration: int,
     work_limit: int,
-) -> tuple[int, bool]:
+) -> int:
     """Run the chain and fill in its `trace`, pausing now and then so that it can be interrupted.
 
     Parameters
@@ -148,22 +153,18 @@ def run_iterations(
 
     Returns
     -------
-    next_iteration : int
-        Where to go on from. It is the number of iterations once all are done.
-    swapped : bool
-        Whether `model` and `trial` have exchanged roles.
+    int
+        The iteration to go on from. It is their number once all are done.
     """
-    n = problem.n
     variances = prior.variances
     correlations = prior.correlations
     if first_iteration == 0:
         _rebuild(problem, model, state, _slab_precision(prior, state.slab[0], state.slab[1]))
         inclusion.recount(problem, state.tally, state.nodes, state.precisions)
     work = 0
-    swapped = False
     for iteration in range(first_iteration, len(proposals.nodes)):
         if work > work_limit:
-            return iteration, swapped
+            return iteration
         size = model.totals.n_entries
         work += (proposals.nodes.shape[1] + 3 * size) * size * (len(problem.y) + 4 * size)
         random = proposals.per_iteration[iteration]
@@ -175,36 +176,38 @@ def run_iterations(
         _update_nodes(problem, prior, proposals, iteration, state, slab, model, trial)
 
         # Step 2: the coefficients. The trial model is idle, so it lends its memory.
-        root = trial.matrices[POSTERIOR]
-        _cholesky(problem, model, slab, root)
-        _draw_coefficients(problem, model, root, random.chi_squared, trace, iteration)
-
+        rss = _factorise_posterior(problem, model, slab, trial)
+        _draw_coefficients(model, trial, math.sqrt(rss / random.chi_squared), trace, iteration)
         for position in range(len(state.nodes)):
             state.nodes[position] = trace.nodes[iteration, position]
-        interval = 1 + model.totals.n_entries // _COLUMNS_PER_DELAY
-        if iteration % (_REBUILD_EVERY * interval) == 0:
-            _rebuild(problem, model, state, slab)
 
-        # Step 3: the shared slab. That changes much of L, so the proposal has to be swept afresh.
+        # Step 3: the shared slab.
+        interval = 1 + model.totals.n_entries // _COLUMNS_PER_DELAY
+        needs_rebuilding = iteration % (_REBUILD_EVERY * interval) == 0
         variance = present_variance + random.variance_step
         correlation = random.correlation if random.correlation >= 0 else present_correlation
         if iteration % interval == 0 and 0 <= variance < len(variances):
-            _rebuild(problem, trial, state, _slab_precision(prior, variance, correlation))
-            gain = sweep.log_likelihood(trial, n) - sweep.log_likelihood(model, n)
+            gain = -_factorised_log_likelihood(problem, model, slab, rss, trial)
+            proposal = _slab_precision(prior, variance, correlation)
+            rss = _factorise_posterior(problem, model, proposal, trial)
+            gain += _factorised_log_likelihood(problem, model, proposal, rss, trial)
             gain += variances[variance].log_weight - variances[present_variance].log_weight
             gain += correlations[correlation].log_weight
             gain -= correlations[present_correlation].log_weight
             if gain > random.slab_log_uniform:
                 state.slab[0] = variance
                 state.slab[1] = correlation
-                model, trial = trial, model
-                swapped = not swapped
+                # That changes much of L, so the model has to be swept afresh.
+                needs_rebuilding |= proposal != slab
+                slab = proposal
+        if needs_rebuilding:
+            _rebuild(problem, model, state, slab)
 
         # Step 4: the hyperparameters of inclusion.
         inclusion.draw(prior.inclusion, state.tally, proposals.gibbs_uniform[iteration])
         trace.hyperparameters[iteration, 0] = state.slab[1]
         trace.hyperparameters[iteration, 1] = state.tally.rows[0]
-    return len(proposals.nodes), swapped
+    return len(proposals.nodes)
 
 
 @helper
@@ -263,7 +266,7 @@ def _update_nodes(
             model.totals.n_entries = n_entries  # This discards the pending entries.
 
 
-@helper
+@inlined
 def _apply_move(
     problem: Problem, model: SweptModel, nodes: Ints, leaves: tuple[bool, bool], slab: SlabPrecision
 ) -> None:
@@ -275,7 +278,7 @@ def _apply_move(
         sweep.admit(problem.forest, model, node, slab)
 
 
-@helper
+@inlined
 def _tally_move(
     problem: Problem,
     state: State,
@@ -294,73 +297,82 @@ def _tally_move(
 
 
 @helper
-def _cholesky(problem: Problem, model: SweptModel, slab: SlabPrecision, root: Floats) -> None:
-    """Write the lower triangular Cholesky factor of X'X + L to `root`.
-
-    Row a belongs to entry a + 1. The model already holds the inverse of X'X + L, but with nearly
-    collinear columns that is too inaccurate to draw from.
-    """
+def _prior_precision(problem: Problem, model: SweptModel, slab: SlabPrecision, out: Floats) -> None:
+    """Write the upper triangle of L to `out`. Row a belongs to entry a + 1."""
     forest = problem.forest
-    entries = model.entries
-    for a in range(model.totals.n_entries - 1):
-        node = entries[a + 1].node
-        column = entries[a + 1].column
-
-        # Row a of X'X + L, up to the diagonal.
-        for b in range(a + 1):
-            root[a, b] = sweep.inner_product(problem.x, problem.gram, column, entries[b + 1].column)
-        root[a, a] += entries[a + 1].precision
-        if entries[a + 1].precision == SHARED:
-            root[a, a] += slab.diagonal
-            for link in range(forest.link_starts[node], forest.link_starts[node + 1]):
+    k = model.totals.n_entries - 1
+    for a in range(k):
+        entry = model.entries[a + 1]
+        clear(out[a, a:k])
+        out[a, a] = entry.precision
+        if entry.precision == SHARED:
+            out[a, a] += slab.diagonal
+            for link in range(forest.link_starts[entry.node], forest.link_starts[entry.node + 1]):
                 neighbour = sweep.sharing_entry_of(model, forest.neighbours[link])
-                root[a, a] += slab.per_link_within if neighbour else slab.per_link_across
-                if 0 < neighbour <= a:
-                    root[a, neighbour - 1] += slab.off_diagonal * forest.signs[link]
+                out[a, a] += slab.per_link_within if neighbour else slab.per_link_across
+                if neighbour > a + 1:
+                    out[a, neighbour - 1] += slab.off_diagonal * forest.signs[link]
 
-        # Row a of the factor, in its place.
-        for b in range(a + 1):
-            remainder = root[a, b] - dot(root[a, :b], root[b])
-            if b < a:
-                root[a, b] = remainder / root[b, b]
-            else:
-                root[a, b] = math.sqrt(max(remainder, _SMALLEST_PIVOT))
+
+@helper
+def _factorise_posterior(
+    problem: Problem, model: SweptModel, slab: SlabPrecision, out: SweptModel
+) -> float:
+    """Factorise X'X + L as R'R, and return RSS.
+
+    R goes to the POSTERIOR matrix of `out`, and inv(R') X'y to its `scratch`. The model already
+    holds the inverse of X'X + L, but with nearly collinear columns that is too inaccurate to draw
+    from.
+    """
+    k = model.totals.n_entries - 1
+    root = out.matrices[POSTERIOR]
+    _prior_precision(problem, model, slab, root)
+    for a in range(k):
+        column = model.entries[a + 1].column
+        for b in range(a, k):
+            other = model.entries[b + 1].column
+            root[a, b] += sweep.inner_product(problem.x, problem.gram, column, other)
+    cholesky.factorise(root, k, out.scratch)
+
+    for a in range(k):
+        out.scratch[a] = problem.xty[model.entries[a + 1].column]
+    cholesky.solve_transposed(root, k, out.scratch)
+    # The squared length of that vector is the explained part of y'y, which is 1.
+    return max(1 - dot(out.scratch[:k], out.scratch), 0.0) + sweep.JITTER
+
+
+@helper
+def _factorised_log_likelihood(
+    problem: Problem, model: SweptModel, slab: SlabPrecision, rss: float, factors: SweptModel
+) -> float:
+    """Return what `sweep.log_likelihood` does, from the results of `_factorise_posterior`."""
+    k = model.totals.n_entries - 1
+    prior_root = factors.matrices[PRIOR]
+    _prior_precision(problem, model, slab, prior_root)
+    cholesky.factorise(prior_root, k, factors.new_rows[0])
+    log_likelihood = -0.5 * (problem.n - 1) * math.log(rss)
+    for a in range(k):
+        log_likelihood += math.log(prior_root[a, a] / factors.matrices[POSTERIOR, a, a])
+    return log_likelihood
 
 
 @helper
 def _draw_coefficients(
-    problem: Problem,
-    model: SweptModel,
-    root: Floats,
-    chi_squared: float,
-    trace: Trace,
-    iteration: int,
+    model: SweptModel, factors: SweptModel, sigma: float, trace: Trace, iteration: int
 ) -> None:
-    """Draw sigma and the coefficients given the model, and record them and the model's columns.
+    """Draw the coefficients given the model and `sigma`, and record them and the model's columns.
 
-    With X'X + L = R R', where R is `root`, and z the standard normal numbers in `trace.coef`,
+    With R from `_factorise_posterior`, and z the standard normal numbers in `trace.coef`,
 
-        sigma^2 = RSS / chi_squared,    beta = inv(R R') X'y + sigma * inv(R') z.
+        beta = inv(R'R) X'y + sigma * inv(R) z.
     """
     k = model.totals.n_entries - 1
     coef = trace.coef[iteration]
-    mean = model.scratch
-
-    # Forward substitution gives inv(R) X'y, whose squared length is the explained part of y'y = 1.
+    mean = factors.scratch
+    cholesky.solve(factors.matrices[POSTERIOR], k, mean)
+    cholesky.solve(factors.matrices[POSTERIOR], k, coef)
     for a in range(k):
-        xty = problem.xty[model.entries[a + 1].column]
-        mean[a] = (xty - dot(root[a, :a], mean)) / root[a, a]
-    rss = max(1 - dot(mean[:k], mean), sweep.JITTER)
-    sigma = math.sqrt(rss / chi_squared)
-
-    # Back substitution, for the mean and the random part together.
-    for a in range(k - 1, -1, -1):
-        mean[a] = mean[a] / root[a, a]
-        deviation = coef[a] / root[a, a]
-        add_scaled(-mean[a], root[a, :a], mean)
-        add_scaled(-deviation, root[a, :a], coef)
-        coef[a] = mean[a] + sigma * deviation
-
+        coef[a] = mean[a] + sigma * coef[a]
         entry = model.entries[a + 1]
         trace.nodes[iteration, a] = entry.node
         trace.columns[iteration, a] = entry.column

@@ -8,12 +8,16 @@ the basis, is the model's rank without the intercept.
 `stepwise_scores` scores the terms of this model, and `stepwise` runs the search.
 """
 
+import math
 from typing import NamedTuple
 
 from plsformula.numerics.kernels.basis import Basis, append_column, project, remove_column
 from plsformula.numerics.kernels.compiler import helper
-from plsformula.numerics.kernels.vectors import dot, index_of
+from plsformula.numerics.kernels.vectors import add_scaled, assign_scaled, dot, index_of, norm
 from plsformula.numerics.types import Bools, Floats, Ints
+
+#: Weights of a greater length than this would magnify the Gram matrix's rounding error too much.
+_MAX_WEIGHTS = 100.0
 
 
 class Design(NamedTuple):
@@ -33,19 +37,22 @@ class Design(NamedTuple):
     term_of_column: Ints
     #: (terms,): whether each term must stay in the model.
     forced: Bools
+    #: (p, p): the columns' inner products, which make a long search faster, or an empty array.
+    gram: Floats
 
 
 class ColumnTotals(NamedTuple):
     """Running totals, from which the gain of adding any one column takes a single division.
 
     With e_j the residual of column j on the model, adding that column lowers the residual sum of
-    squares by (e_j'y)^2 / e_j'e_j. Both arrays have shape (p,), or are empty if none are kept.
+    squares by (e_j'y)^2 / e_j'e_j. The arrays have shape (p,), or are empty if none are kept.
     """
 
     #: e_j'e_j, which is the column's tolerance, 1 - R^2.
     unexplained: Floats
     #: e_j'y.
     cross_product: Floats
+    scratch: Floats
 
 
 class Model(NamedTuple):
@@ -81,7 +88,7 @@ def append_term(design: Design, basis: Basis, totals: ColumnTotals, k: int, term
         if index_of(basis.columns, k, column) < k:
             continue
         if append_column(basis, k, design.x, column):
-            _update_totals(design.x, design.y, totals, basis.q[k], -1.0)
+            _update_totals(design, totals, basis, k, column, -1.0)
             k += 1
     return k
 
@@ -92,10 +99,11 @@ def remove_term(design: Design, model: Model, k: int, term: int) -> int:
     model.active[term] = False
     # Going backwards, the column that moves into a vacated position has already been looked at.
     for position in range(k - 1, -1, -1):
-        if design.term_of_column[model.basis.columns[position]] == term:
+        column = model.basis.columns[position]
+        if design.term_of_column[column] == term:
             remove_column(model.basis, k, position)
             k -= 1
-            _update_totals(design.x, design.y, model.totals, model.basis.q[k], 1.0)
+            _update_totals(design, model.totals, model.basis, k, column, 1.0)
     # Other terms' columns that were aliased with this one may now be needed.
     return span_active_terms(design, model, k)
 
@@ -115,11 +123,29 @@ def span_active_terms(design: Design, model: Model, k: int) -> int:
 
 @helper
 def _update_totals(
-    x: Floats, y: Floats, totals: ColumnTotals, direction: Floats, sign: float
+    design: Design, totals: ColumnTotals, basis: Basis, k: int, column: int, sign: float
 ) -> None:
-    """Update the totals for a unit vector that joined the span (`sign` -1) or left it (+1)."""
-    y_coordinate = dot(direction, y)
-    for j in range(len(totals.unexplained)):
-        x_coordinate = dot(x[j], direction)
+    """Update the totals for a `column` that joined `k` others (`sign` -1) or left them (+1).
+
+    The direction that the span gained or lost is ``basis.q[k]``.
+    """
+    if len(totals.unexplained) == 0:
+        return
+    direction = basis.q[k]
+    x_coordinates = totals.scratch
+    # The direction is a combination of those columns. So its products with all the columns are
+    # the same combination of k + 1 rows of the Gram matrix, which is less to read than the table.
+    weights = basis.w[k, :k]
+    own_weight = 1 / dot(design.x[column], direction)
+    if len(design.gram) and math.hypot(norm(weights), own_weight) < _MAX_WEIGHTS:
+        assign_scaled(own_weight, design.gram[column], x_coordinates)
+        for i in range(k):
+            add_scaled(weights[i], design.gram[basis.columns[i]], x_coordinates)
+    else:
+        for j in range(len(x_coordinates)):
+            x_coordinates[j] = dot(design.x[j], direction)
+
+    y_coordinate = dot(direction, design.y)
+    for j, x_coordinate in enumerate(x_coordinates):
         totals.unexplained[j] += sign * x_coordinate * x_coordinate
         totals.cross_product[j] += sign * x_coordinate * y_coordinate

@@ -34,7 +34,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plsformula.numerics.kernels.compiler import ONE, TWO, ZERO, helper, inlined
-from plsformula.numerics.kernels.vectors import add_scaled, assign_scaled, clear, dot
+from plsformula.numerics.kernels.vectors import add_rows, add_scaled, assign_scaled, clear, dot
 from plsformula.numerics.types import Floats, Ints, Record, Records, records
 
 #: Added to y'y, which is 1, so that an exact fit leaves a residual to take the logarithm of.
@@ -148,6 +148,8 @@ class SweptModel(NamedTuple):
         The POSTERIOR and PRIOR matrices. Only the first `totals.n_entries` entries are in use.
     entries : (room,) record array
         The `column`, `node` and `state` of each entry, and the `precision` of its own slab.
+    last_entries : (nodes,) int array
+        Where each node was last put among the swept entries. `entry_of` tells if it is still there.
     totals : record
         `n_entries` includes the response. `log_det_ratio` is log(det(X'X + L) / det(L)).
     new_rows, scratch : (2, room) and (room,) float arrays
@@ -156,25 +158,27 @@ class SweptModel(NamedTuple):
 
     matrices: Floats
     entries: Records
+    last_entries: Ints
     totals: Record
     new_rows: Floats
     scratch: Floats
 
 
-def allocate_model(room: int) -> SweptModel:
-    """Allocate a model with room for this many entries."""
+def allocate_model(room: int, n_nodes: int) -> SweptModel:
+    """Allocate a model with room for this many entries, of nodes numbered below `n_nodes`."""
     totals = records("n_entries,log_det_ratio", [[0], [0.0]])
     entries = [*np.zeros((3, room), dtype=np.int64), np.zeros(room)]
     return SweptModel(
         matrices=np.zeros((2, room, room)),
         entries=records("column,node,state,precision", entries),
+        last_entries=np.zeros(n_nodes, dtype=np.int64),
         totals=totals[0],
         new_rows=np.zeros((2, room)),
         scratch=np.zeros(room),
     )
 
 
-@helper
+@inlined
 def log_likelihood(model: SweptModel, n: int) -> float:
     """Return the log marginal likelihood, up to a constant.
 
@@ -184,7 +188,7 @@ def log_likelihood(model: SweptModel, n: int) -> float:
     return -0.5 * ((n - 1) * math.log(rss) + model.totals.log_det_ratio)
 
 
-@helper
+@inlined
 def inner_product(x: Floats, gram: Floats, a: int, b: int) -> float:
     """Return the inner product of predictors `a` and `b`, from `gram` unless that is empty."""
     return float(gram[a, b] if len(gram) else dot(x[a], x[b]))
@@ -198,16 +202,16 @@ def reset(model: SweptModel) -> None:
     model.totals.log_det_ratio = 0.0
 
 
-@helper
+@inlined
 def entry_of(model: SweptModel, node: int) -> int:
-    """Return a node's first entry if it is in the model, or 0 (which is false) if it is out."""
-    for i in range(1, model.totals.n_entries):
-        if model.entries[i].node == node and model.entries[i].state == _SWEPT:
-            return i
-    return 0
+    """Return an entry of a node if it is in the model, or 0 (which is false) if it is out."""
+    i = model.last_entries[node]
+    entry = model.entries[i]
+    is_there = i < model.totals.n_entries and entry.node == node and entry.state == _SWEPT
+    return i if is_there else 0
 
 
-@helper
+@inlined
 def sharing_entry_of(model: SweptModel, node: int) -> int:
     """Return what `entry_of` does if the node shares the slab, and otherwise 0."""
     entry = entry_of(model, node)
@@ -238,14 +242,21 @@ def append_pending(
 
         # The new column's rows of L and of X'X + L, before any sweeping.
         clear(rows[PRIOR, :new])
-        for link in range(forest.link_starts[node], forest.link_starts[node + 1]):
-            for i in range(1, new):
-                both_share = precision == SHARED and entries[i].precision == SHARED
-                if both_share and entries[i].node == forest.neighbours[link]:
-                    rows[PRIOR, i] = slab.off_diagonal * forest.signs[link]
+        if precision == SHARED:
+            for link in range(forest.link_starts[node], forest.link_starts[node + 1]):
+                element = slab.off_diagonal * forest.signs[link]
+                swept = sharing_entry_of(model, forest.neighbours[link])
+                if swept:
+                    rows[PRIOR, swept] = element
+                for i in range(first_pending, new):
+                    if (
+                        entries[i].node == forest.neighbours[link]
+                        and entries[i].precision == SHARED
+                    ):
+                        rows[PRIOR, i] = element
         rows[POSTERIOR, RESPONSE] = problem.xty[column]
         for i in range(1, new):
-            product = inner_product(problem.x, problem.gram, entries[i].column, column)
+            product = inner_product(problem.x, problem.gram, column, entries[i].column)
             rows[POSTERIOR, i] = product + rows[PRIOR, i]
 
         # All the earlier sweeps are applied to the new row at once, as one product with the matrix.
@@ -254,9 +265,7 @@ def append_pending(
             row = rows[which]
             correction = model.scratch[:new]
             clear(correction)
-            for i in range(1, first_pending):
-                if row[i] != 0:  # Most of L is zero.
-                    add_scaled(row[i], matrix[i, :new], correction)
+            add_rows(row[1:first_pending], matrix[1:], ZERO, correction)
             for i in range(new):
                 unswept = 0.0 if 0 < i < first_pending else row[i]
                 matrix[i, new] = matrix[new, i] = unswept - correction[i]
@@ -279,20 +288,17 @@ def copy_neighbourhood(
 
     Flipping those nodes in the copy gives the same likelihood as flipping them in the model.
     """
-    size = 1
+    out.totals.n_entries = 1
     for i in range(1, model.totals.n_entries):
-        owner = model.entries[i].node
-        is_involved = False
-        for node in nodes:
-            is_involved |= owner == node
-            for link in range(forest.link_starts[node], forest.link_starts[node + 1]):
-                is_involved |= owner == forest.neighbours[link]
-        if is_involved:
-            out.entries[size] = model.entries[i]
-            # The copy has no use for the column, so that field notes where the entry came from.
-            out.entries[size].column = i
-            size += 1
+        if model.entries[i].node == nodes[0] or model.entries[i].node == nodes[-1]:
+            _copy_entry(model, i, out)
+    for node in nodes:
+        for link in range(forest.link_starts[node], forest.link_starts[node + 1]):
+            neighbour = forest.neighbours[link]
+            if entry_of(model, neighbour) and not entry_of(out, neighbour):
+                _copy_entry(model, entry_of(model, neighbour), out)
 
+    size = out.totals.n_entries
     for which in range(2):
         for a in range(size):
             for b in range(size):
@@ -301,10 +307,20 @@ def copy_neighbourhood(
                 out.matrices[which, a, b] = model.matrices[which, source_a, source_b]
 
     out.totals.log_det_ratio = model.totals.log_det_ratio
-    out.totals.n_entries = size
 
 
-@helper
+@inlined
+def _copy_entry(model: SweptModel, i: int, out: SweptModel) -> None:
+    new = out.totals.n_entries
+    out.entries[new] = model.entries[i]
+    # The copy has no use for the column, so that field notes where the entry came from.
+    out.entries[new].column = i
+    if out.entries[new].state == _SWEPT:
+        out.last_entries[out.entries[new].node] = new
+    out.totals.n_entries += 1
+
+
+@inlined
 def remove(forest: ChowLiuForest, model: SweptModel, node: int, slab: SlabPrecision) -> None:
     """Take a node that is in the model out of it."""
     entries = model.entries
@@ -318,7 +334,7 @@ def remove(forest: ChowLiuForest, model: SweptModel, node: int, slab: SlabPrecis
         _change_links(forest, model, node, slab, -1.0)
 
 
-@helper
+@inlined
 def admit(forest: ChowLiuForest, model: SweptModel, node: int, slab: SlabPrecision) -> None:
     """Sweep in a node's pending entries."""
     entries = model.entries
@@ -330,6 +346,7 @@ def admit(forest: ChowLiuForest, model: SweptModel, node: int, slab: SlabPrecisi
                 if diagonal == SHARED:
                     diagonal = _change_links(forest, model, node, slab, 1.0)
             model.totals.log_det_ratio += math.log(_pivot(model, i, _SWEPT, diagonal))
+            model.last_entries[node] = i
 
 
 @helper
@@ -364,6 +381,8 @@ def compact(model: SweptModel) -> None:
             last = model.totals.n_entries - 1
             model.totals.n_entries = last
             model.entries[i] = model.entries[last]
+            if i < last:
+                model.last_entries[model.entries[i].node] = i
             for which in range(2):
                 assign_scaled(
                     1.0, model.matrices[which, last, : last + 1], model.matrices[which, i]

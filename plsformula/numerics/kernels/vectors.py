@@ -7,7 +7,7 @@ Where two vectors differ in length, each docstring says which one sets the numbe
 import math
 from typing import Any
 
-from plsformula.numerics.kernels.compiler import ZERO, helper, vectorised
+from plsformula.numerics.kernels.compiler import ZERO, helper, inlined, vectorised
 from plsformula.numerics.types import Floats
 
 FourFloats = tuple[float, float, float, float]
@@ -79,14 +79,32 @@ def dot_four(matrix: Floats, indices: FourIndices, start: int, vector: Floats) -
 
 
 @vectorised
-def add_four(factors: FourFloats, matrix: Floats, indices: FourIndices, out: Floats) -> None:
-    """Add four rows of `matrix`, each times its factor, to `out` in one pass."""
-    a = matrix[indices[0]]
-    b = matrix[indices[1]]
-    c = matrix[indices[2]]
-    d = matrix[indices[3]]
+def add_four(
+    factors: FourFloats, matrix: Floats, indices: FourIndices, start: int, out: Floats
+) -> None:
+    """Add four rows of `matrix` from entry `start` on, each times its factor, to `out`."""
+    a = matrix[indices[0], start:]
+    b = matrix[indices[1], start:]
+    c = matrix[indices[2], start:]
+    d = matrix[indices[3], start:]
     for i in range(len(out)):
         out[i] += factors[0] * a[i] + factors[1] * b[i] + factors[2] * c[i] + factors[3] * d[i]
+
+
+@inlined
+def add_rows(factors: Floats, matrix: Floats, start: int, out: Floats) -> None:
+    """Add ``factors @ matrix[: len(factors), start:]`` to `out`, whose length is that used.
+
+    Rows whose factor is 0 are mostly not read.
+    """
+    k = len(factors)
+    for a in range(0, k - 3, 4):
+        four = factors[a], factors[a + 1], factors[a + 2], factors[a + 3]
+        if four[0] != 0 or four[1] != 0 or four[2] != 0 or four[3] != 0:
+            add_four(four, matrix, (a, a + 1, a + 2, a + 3), start, out)
+    for a in range(k - k % 4, k):
+        if factors[a] != 0:
+            add_scaled(factors[a], matrix[a, start : start + len(out)], out)
 
 
 @helper
@@ -100,7 +118,7 @@ def project_out(basis: Floats, k: int, vector: Floats, coordinates: Floats) -> N
         indices = a, a + 1, a + 2, a + 3
         products = dot_four(basis, indices, ZERO, vector)
         negated = -products[0], -products[1], -products[2], -products[3]
-        add_four(negated, basis, indices, vector)
+        add_four(negated, basis, indices, ZERO, vector)
         for i in range(4):
             coordinates[a + i] += products[i]
     for a in range(k - k % 4, k):

@@ -64,9 +64,13 @@ class StepwiseSearch:
         How the columns make up terms.
     forced : (terms,) bool array
         The terms that are always in the model.
+    gram : (p, p) array, optional
+        The columns' inner products. They change only the time taken.
     """
 
-    def __init__(self, x: Floats, y: Floats, n: int, terms: Terms, forced: Bools) -> None:
+    def __init__(
+        self, x: Floats, y: Floats, n: int, terms: Terms, forced: Bools, gram: Floats | None = None
+    ) -> None:
         term_columns = np.flatnonzero(~terms.is_reference_level)
         self._design = Design(
             x=x,
@@ -78,6 +82,7 @@ class StepwiseSearch:
             ),
             term_of_column=terms.term_of_column,
             forced=forced,
+            gram=np.zeros((0, 0)) if gram is None else gram,
         )
         self._margins = terms.marginal_pairs
         self._max_rank = min(len(term_columns), len(y), n - 1)
@@ -134,12 +139,12 @@ class StepwiseSearch:
         n_terms = len(design.forced)
         self._model = self._empty_model(
             ColumnTotals(
-                unexplained=np.vecdot(design.x, design.x), cross_product=design.x @ design.y
+                unexplained=np.vecdot(design.x, design.x),
+                cross_product=design.x @ design.y,
+                scratch=np.empty(len(design.x)),
             )
         )
-        self._trial = self._empty_model(
-            ColumnTotals(unexplained=np.zeros(0), cross_product=np.zeros(0))
-        )
+        self._trial = self._empty_model(ColumnTotals._make(np.zeros((3, 0))))
         self._movable = np.zeros(n_terms, dtype=bool)
 
         max_steps = _MAX_STEPS_PER_TERM * min(n_terms, design.n)
