@@ -392,6 +392,7 @@ class Run(Generic[P, F]):
         return NewRows(
             x=self._used_columns(training.complete.x),
             missing=np.isnan(self._used_columns(training.x)),
+            is_incomplete=np.zeros(training.n, dtype=bool),
             imputation_variance=imputation_variance,
             index=self.dataset.index,
             training_spectra=self.monitored_values,

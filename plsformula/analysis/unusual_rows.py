@@ -101,7 +101,7 @@ class RowFlags:
         return cls(
             values=values,
             scores=scores,
-            no_prediction=np.asarray(np.isnan(rows.x).any(axis=0)),
+            no_prediction=rows.is_incomplete,
             mostly_imputed=_is_mostly_imputed(predictor, rows),
             uneven_times=np.isin(np.arange(len(rows.index)), list(rows.lag_span_mismatches)),
             stuck=_stuck_cells(domain, values, rows),
@@ -180,6 +180,8 @@ def _is_mostly_imputed(predictor: Predictor, rows: NewRows) -> Bools:
     The measures are the number of columns, the sum of their absolute standardised coefficients, and
     the variance that imputing them adds, against the variance of the response.
     """
+    if not rows.missing.any():
+        return np.zeros(len(rows.index), dtype=bool)
     columns = predictor.columns
     importance = np.abs(predictor.linear.std_coef[:, columns]).sum(axis=0)
     response_variance = predictor.linear.y_sd[:, None] ** 2
@@ -197,7 +199,7 @@ def _stuck_cells(domain: ApplicabilityDomain, x: Floats, rows: NewRows) -> Bools
     """
     stuck = np.zeros(x.shape, dtype=bool)
     # No streak is longer than this, which rules out most columns without a loop.
-    longest_possible_streak = x.shape[1] - _changes(x).sum(axis=1)
+    longest_possible_streak = x.shape[1] - _count_changes(x)
     may_be_stuck = (domain.stuck_run_length > 0) & (
         longest_possible_streak >= domain.stuck_run_length
     )
@@ -227,12 +229,13 @@ def _is_process_record(rows: NewRows) -> bool:
     columns_read = numeric_columns[evenly_spaced(len(numeric_columns), _MAX_COLUMNS_READ)]
     n_changing = 0
     for _, values in rows.table.numeric_blocks(columns_read, np.arange(len(rows.index))):
-        n_changing += int(np.count_nonzero(_changes(values).mean(axis=1) > 0.5))
+        n_changing += int(np.count_nonzero(_count_changes(values) > (values.shape[1] - 1) / 2))
     # One changing column may be the setting that a table of trials steps through.
     return n_changing > 1 and n_changing >= len(columns_read) / 2
 
 
-def _changes(x: Floats) -> Bools:
-    """Tell where each column differs from its previous value, (k, m - 1)."""
+def _count_changes(x: Floats) -> Ints:
+    """Count the values in each column of `x` (k, m) that differ from the one before."""
     # Unlike !=, these comparisons are false for a missing value.
-    return (x[:, 1:] < x[:, :-1]) | (x[:, 1:] > x[:, :-1])
+    changes = ((column[1:] < column[:-1]) | (column[1:] > column[:-1]) for column in x)
+    return np.fromiter(map(np.count_nonzero, changes), np.int64, len(x))

@@ -28,6 +28,7 @@ from plsformula.files.reading import read_table
 from plsformula.models.advice import describe_period
 from plsformula.models.comparison import VariableSelection
 from plsformula.numerics.types import Bools
+from plsformula.report.render.files import Content
 
 
 @dataclass(frozen=True)
@@ -261,7 +262,7 @@ def _write_results(
         summary += f"\n\n{optimum.summary()}"
     if explanation is not None:
         summary += f"\n\n{describe_period(explanation).summary()}"
-    files: dict[Path, str | bytes] = {}
+    files: dict[Path, Content] = {}
     remarks = [
         *outputs.reading_remarks(None if arguments.join_path else arguments.file, tables.training),
         *outputs.reading_remarks(arguments.test_path, tables.test),

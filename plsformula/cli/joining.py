@@ -94,4 +94,5 @@ def _with_frame(table: Table, frame: pd.DataFrame, used_names: Collection[str]) 
         names=match_spelling(list(map(str, frame.columns)), used_names),
         columns=[column.array for _, column in frame.items()],
         index=frame.index,
+        stream_raw=None,
     )

@@ -1,11 +1,12 @@
 """Check the paths of a command's outputs, encode tables as CSV, TSV or .xlsx, and write them."""
 
+import codecs
 import datetime
 import io
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 import pandas as pd
@@ -15,7 +16,12 @@ from plsformula.files.cells.table import Table
 from plsformula.files.formats import frames, workbook
 from plsformula.models.saved import check_model_path
 from plsformula.report.render.escape import to_csv
-from plsformula.report.render.files import check_report_path, check_writable, write_atomically
+from plsformula.report.render.files import (
+    Content,
+    check_report_path,
+    check_writable,
+    write_atomically,
+)
 
 #: Excel's limit on the rows of a sheet, including the header.
 _MAX_SHEET_ROWS = 1_048_576
@@ -87,11 +93,29 @@ def encode_table(
     """Return a table, without its index, as the bytes of the format that `path` ends in."""
     if is_workbook(path):
         return _encode_workbook(frame, path)
-    if path.suffix.lower() == ".tsv":
-        separator = "\t"
-    text = to_csv(frame, sep=separator, decimal=decimal)
+    text = to_csv(frame, sep=separator_for(path, separator), decimal=decimal)
+    buffer = io.BytesIO()
+    write_text(lambda: [text], buffer)
+    return buffer.getvalue()
+
+
+def separator_for(path: Path, default: str) -> str:
+    """Return the separator of a text table at this path."""
+    return "\t" if path.suffix.lower() == ".tsv" else default
+
+
+def write_text(make_parts: Callable[[], Iterable[str]], file: BinaryIO) -> None:
+    """Write the parts of a text table as ASCII or, if it has other characters, as marked UTF-8."""
+    for part in make_parts():
+        if not part.isascii():
+            break
+        file.write(part.encode())
+    else:
+        return
     # Without a byte-order mark, Excel takes UTF-8 for the computer's own code page.
-    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+    file.seek(0)
+    file.write(codecs.BOM_UTF8)
+    file.writelines(part.encode() for part in make_parts())
 
 
 def _encode_workbook(frame: pd.DataFrame, path: Path) -> bytes:
@@ -139,7 +163,7 @@ def reading_remarks(path: Path | None, table: Table | None) -> list[str]:
 
 
 def write_and_print(
-    summary: object, files: Mapping[Path, str | bytes], remarks: Sequence[str] = ()
+    summary: object, files: Mapping[Path, Content], remarks: Sequence[str] = ()
 ) -> None:
     """Write the files. Print the summary to standard output, and remarks to standard error."""
     write_atomically(files)

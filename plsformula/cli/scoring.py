@@ -5,12 +5,14 @@ its prediction interval, and a flag if the row is unlike the training data.
 """
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from plsformula.cli import outputs
+from plsformula.cli.extended_text import extended_text, input_heading
 from plsformula.design.predictor import Predictor
 from plsformula.errors import errors_prefixed_with
 from plsformula.files.cells.table import Table
@@ -18,6 +20,7 @@ from plsformula.files.cells.values import parse_cell
 from plsformula.models.prediction import PredictionMixin
 from plsformula.progress import progress_clock
 from plsformula.report.prediction import unusual
+from plsformula.report.render.files import Content
 
 #: Digits that a spreadsheet would alter as a number: with a leading zero, or over 15 of them.
 _IDENTIFIER = re.compile(r"0\d+|\d{16,}")
@@ -31,12 +34,12 @@ def default_predictions_path(input_path: Path) -> Path:
 @progress_clock("Predicting")
 def predict_table(
     model: PredictionMixin, predictor: Predictor, table: Table, input_path: Path, output_path: Path
-) -> tuple[bytes, str]:
+) -> tuple[Content, str]:
     """Predict the rows of a `table` that was read from `input_path`.
 
     Returns
     -------
-    content : bytes
+    content : bytes or function
         The file of predictions, in the format that `output_path` ends in. A text file keeps the
         input's semicolons and decimal commas.
     remark : str
@@ -48,10 +51,13 @@ def predict_table(
     if not predictor.support.any():
         remark = "The model selected no variable, so it predicts the same for every row."
     predictions.columns = _prediction_headings(predictions.columns, predictor)
-    inputs = _input_columns(table, predictions, for_workbook=outputs.is_workbook(output_path))
-    combined = pd.concat([*inputs, predictions], axis=1)
-    separator = ";" if table.separator == ";" or table.decimal == "," else ","
-    return outputs.encode_table(combined, output_path, separator, table.decimal), remark
+    if outputs.is_workbook(output_path):
+        combined = pd.concat([*_sheet_columns(table, predictions), predictions], axis=1)
+        return outputs.encode_table(combined, output_path), remark
+    has_semicolons = table.separator == ";" or table.decimal == ","
+    separator = outputs.separator_for(output_path, ";" if has_semicolons else ",")
+    make_text = partial(extended_text, table, predictions, separator)
+    return partial(outputs.write_text, make_text), remark
 
 
 def _prediction_headings(columns: pd.Index, predictor: Predictor) -> Any:
@@ -74,14 +80,14 @@ def _with_response(heading: str, response_name: object) -> str:
     return f"{heading}[{response_name}]"
 
 
-def _input_columns(table: Table, predictions: pd.DataFrame, for_workbook: bool) -> list[pd.Series]:
-    """Return the input's columns as they were written, renamed if a prediction has their name."""
+def _sheet_columns(table: Table, predictions: pd.DataFrame) -> list[pd.Series]:
+    """Return the input's columns as they were written, but with numbers as numbers."""
     raw_table = table.read_raw(list(range(len(table.names))))
     columns = []
     for (name, cells), (_, parsed) in zip(raw_table.items(), table.frame.items(), strict=True):
-        if for_workbook and parsed.dtype.kind in "fiub":  # Numbers or booleans.
+        if parsed.dtype.kind in "fiub":  # Numbers or booleans.
             cells = _as_sheet_values(cells, table.decimal)
-        heading = f"{name} (input)" if name in predictions else name
+        heading = input_heading(name, predictions)
         columns.append(
             pd.Series(cells.to_numpy(object), index=predictions.index, dtype=object, name=heading)
         )

@@ -53,9 +53,11 @@ class NewRows:
     Attributes
     ----------
     x : (k, m) array
-        The model's columns after imputation. A row that still has NaN gets no prediction.
+        The model's columns after imputation. They may be a view of the user's data.
     missing : (k, m) bool array
         The cells that were missing before imputation.
+    is_incomplete : (m,) bool array
+        The rows that still have NaN, and so get no prediction.
     imputation_variance : (q, m) array
         The variance that imputation adds to the linear predictor.
     index : Index
@@ -76,6 +78,7 @@ class NewRows:
 
     x: Floats
     missing: Bools
+    is_incomplete: Bools
     imputation_variance: Floats
     index: pd.Index
     table: SourceTable | None = None
@@ -88,7 +91,7 @@ class NewRows:
     @property
     def observed_x(self) -> Floats:
         """The model's columns (k, m), with NaN in place of any value that was imputed."""
-        return np.where(self.missing, np.nan, self.x)
+        return np.where(self.missing, np.nan, self.x) if self.missing.any() else self.x
 
     def added_variance(self, family: Family, predicted: Floats) -> Floats:
         """Return the variance (q, m) that imputation adds to the `predicted` responses."""
@@ -233,7 +236,7 @@ class Predictor:
 
         def scores_of(linear: LinearModel) -> Floats:
             scores = linear.predict(rows.x, np.arange(len(rows.index)), self.columns)
-            scores[:, np.isnan(rows.x).any(axis=0)] = np.nan
+            scores[:, rows.is_incomplete] = np.nan
             return scores
 
         return self.link.predict(self.linear, scores_of)
@@ -265,7 +268,11 @@ class Predictor:
             lacks_history = ~rows_with_history(history, list(needed.lags.values()))
             span_mismatches = needed.lag_span_mismatches(history)
         table = needed.add_to_new_rows(source, history) if needed else source
-        x = self.design.matrix(table, np.arange(len(table.frame)), self.support)
+        # Most tables need no copy and no search for gaps, which would take most of the time.
+        x = self.design.complete_matrix(table, self.support)
+        is_complete = x is not None
+        if x is None:
+            x = self.design.matrix(table, np.arange(len(table.frame)), self.support)
 
         # Recording stops here, so that a failure in a donor column does not cost a row.
         undefined = source.undefined_rows or {}
@@ -277,16 +284,20 @@ class Predictor:
             lone_rows = np.flatnonzero(np.bincount(sets)[sets] == 1).tolist()
             undefined |= dict.fromkeys(lone_rows, "it is the only row of its matched set")
 
-        missing = np.isnan(x)
+        missing = np.zeros(x.shape, dtype=bool) if is_complete else np.isnan(x)
         imputation_variance = self._impute_in_place(x, missing, table, history, lacks_history)
         # A failed transform also left NaN, but its row must not be predicted from an imputed value.
-        x[:, list(undefined)] = np.nan
+        x = _without_values_in(x, list(undefined))
         undefined_expansion = self._rows_without_expansion(x, index, strict)
-        x[:, list(undefined_expansion)] = np.nan
+        x = _without_values_in(x, list(undefined_expansion))
+        is_incomplete = np.zeros(len(index), dtype=bool)
+        if not is_complete or undefined or undefined_expansion:
+            is_incomplete = _has_nan(x)
 
         return NewRows(
             x=x,
             missing=missing,
+            is_incomplete=is_incomplete,
             imputation_variance=imputation_variance,
             index=index,
             table=source,
@@ -384,7 +395,7 @@ class Predictor:
         if self.linear.expansion is None:
             return {}
         scores = self.linear.predict(x, np.arange(len(index)), self.columns)
-        is_complete = ~np.isnan(x).any(axis=0)
+        is_complete = ~_has_nan(x)
         rows = np.flatnonzero(np.isnan(scores).any(axis=0) & is_complete)
         reason = "the model's own preprocessing has no value"
         if strict and len(rows):
@@ -406,9 +417,9 @@ class Predictor:
     ) -> Floats:
         """Impute the `missing` cells of `x` (k, m), and return the added variance (q, m)."""
         added_variance = np.zeros((len(self.linear.coef), x.shape[1]))
-        incomplete_rows = np.flatnonzero(missing.any(axis=0))
-        if self.imputer is None or len(incomplete_rows) == 0:
+        if self.imputer is None or not missing.any():
             return added_variance
+        incomplete_rows = np.flatnonzero(missing.any(axis=0))
 
         # The imputer works on all p columns of the design.
         columns = self.columns
@@ -470,6 +481,19 @@ class Predictor:
         for part, block in table.numeric_blocks(positions[read_together], rows):
             values[columns[part]] = np.where(np.abs(block) > cells.MAX_MAGNITUDE, np.nan, block)
         return values
+
+
+def _without_values_in(x: Floats, rows: list[int]) -> Floats:
+    """Return `x` (k, m) with NaN in the given rows. It is copied first, if there are any."""
+    if rows:
+        x = x.copy()
+        x[:, rows] = np.nan
+    return x
+
+
+def _has_nan(x: Floats) -> Bools:
+    """Tell which rows of `x` (k, m) have NaN. Their sums show it in one fast pass."""
+    return np.asarray(np.isnan(np.ones(len(x)) @ x))
 
 
 def _label_array(values: Any, labels: list[Hashable]) -> pd.DataFrame:

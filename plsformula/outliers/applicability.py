@@ -68,6 +68,10 @@ _MIN_LEARNING_ROWS = 500
 _MAX_LEARNING_ROWS = 5000
 #: A value that passes a limit by this share of its column's size differs only by rounding.
 _ROUNDING = 1e-9
+#: New rows are checked in chunks of about this many cells, which stay in the processor's cache,
+_CHUNK_CELLS = 1 << 15
+#: but of at least this many rows.
+_MIN_CHUNK_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,14 +84,14 @@ class NoveltyFlags:
         The cells that fail the range check.
     unusual_combination : (m,) bool array
         The rows that fail the cell check or the row check or, of training rows, the score check.
-    cell_z_scores : (k, m) array
-        How many standard deviations each cell is from what the rest of its row predicts. The
-        largest in a row is the likeliest to be at fault.
+    cell_z_scores : dict of (k,) arrays
+        For each of those rows, how many standard deviations each cell is from what the rest of the
+        row predicts. The largest is the likeliest to be at fault.
     """
 
     out_of_range: Bools
     unusual_combination: Bools
-    cell_z_scores: Floats
+    cell_z_scores: dict[int, Floats]
 
     @property
     def is_outside(self) -> Bools:
@@ -143,29 +147,44 @@ class ApplicabilityDomain:
         """Return z, (continuous columns, m), for rows `x` (k, m)."""
         continuous = self.scale > 0
         transformed = columns.asinh_transform(x[continuous], self.knee[continuous])
-        return (transformed - self.centre[continuous, None]) / self.scale[continuous, None]
+        transformed -= self.centre[continuous, None]
+        transformed /= self.scale[continuous, None]
+        return transformed
 
     def flag(self, x: Floats) -> NoveltyFlags:
         """Put rows (k, m) to the three checks. A missing value never fails one."""
+        k, m = x.shape
         tolerance = _ROUNDING * np.maximum(np.abs(self.low), np.abs(self.high))
-        is_too_low = x < (self.floor - tolerance)[:, None]
-        is_too_high = x > (self.ceiling + tolerance)[:, None]
+        floor = (self.floor - tolerance)[:, None]
+        ceiling = (self.ceiling + tolerance)[:, None]
+        continuous = self.scale > 0
+        flags = NoveltyFlags(
+            out_of_range=np.empty((k, m), dtype=bool),
+            unusual_combination=np.zeros(m, dtype=bool),
+            cell_z_scores={},
+        )
+        rows_per_chunk = max(_CHUNK_CELLS // max(k, 1), _MIN_CHUNK_ROWS)
+        for start in range(0, m, rows_per_chunk):
+            rows = slice(start, start + rows_per_chunk)
+            flags.out_of_range[:, rows] = (x[:, rows] < floor) | (x[:, rows] > ceiling)
+            if continuous.sum() > 1:
+                z_scores = self._unusual_combinations(x[:, rows])
+                flags.cell_z_scores.update({start + row: z for row, z in z_scores.items()})
+        flags.unusual_combination[list(flags.cell_z_scores)] = True
+        return flags
 
+    def _unusual_combinations(self, x: Floats) -> dict[int, Floats]:
+        """Return `NoveltyFlags.cell_z_scores` for the rows of `x` that fail a cell or row check."""
         continuous = self.scale > 0
         z = self.standardise(x)
         weighted_residuals = self.ppca.precision_times(z)
-        residual_sizes = np.abs(weighted_residuals)
+        z[np.isnan(z)] = 0.0
+        fails_row_check = np.einsum("km,km->m", z, weighted_residuals) > self.distance_limit
+        residual_sizes = np.abs(weighted_residuals, out=weighted_residuals)
         fails_cell_check = (residual_sizes > self.cell_limits[continuous, None]).any(axis=0)
-        fails_row_check = np.nansum(z * weighted_residuals, axis=0) > self.distance_limit
-        has_combinations = continuous.sum() > 1
-
-        cell_z_scores = np.zeros(x.shape)
-        cell_z_scores[continuous] = residual_sizes / self.ppca.precision_sd[:, None]
-        return NoveltyFlags(
-            out_of_range=is_too_low | is_too_high,
-            unusual_combination=(fails_cell_check | fails_row_check) & has_combinations,
-            cell_z_scores=cell_z_scores,
-        )
+        rows = np.flatnonzero(fails_cell_check | fails_row_check)
+        z_scores = residual_sizes[:, rows] / self.ppca.precision_sd[:, None]
+        return _by_row(rows, z_scores, continuous)
 
     def extended_to(self, x: Floats, recentre: bool) -> "ApplicabilityDomain":
         """Return a domain in which rows like a few new ones, `x` (k, m), are ordinary.
@@ -377,15 +396,20 @@ class DomainFit:
         fails_cell_check = held_out.largest_studentised > cell_limit
         fails_row_check = held_out.mahalanobis > row_limit
         flags.out_of_range[:, self.learning_rows] = fails_range_check
-        flags.unusual_combination[self.learning_rows] = fails_cell_check | fails_row_check
-        flags.cell_z_scores[np.ix_(self.is_continuous, self.learning_rows)] = held_out.studentised
+        fails = fails_cell_check | fails_row_check
+        flags.unusual_combination[self.learning_rows] = fails
+        flags.cell_z_scores.update(
+            _by_row(self.learning_rows[fails], held_out.studentised[:, fails], self.is_continuous)
+        )
 
         # The cells of a row that fails only the score check agree, so its largest are blamed.
         z = domain.standardise(x)
         is_only_extreme = (trimmed.t2(z) > t2_limit) & ~flags.unusual_combination
         extreme_values = np.abs(np.nan_to_num(z[:, is_only_extreme]))
         flags.unusual_combination[is_only_extreme] = True
-        flags.cell_z_scores[np.ix_(self.is_continuous, is_only_extreme)] = extreme_values
+        flags.cell_z_scores.update(
+            _by_row(np.flatnonzero(is_only_extreme), extreme_values, self.is_continuous)
+        )
         return flags
 
     @cached_property
@@ -398,6 +422,13 @@ class DomainFit:
         widened = np.zeros(len(self.scale))
         widened[self.is_continuous] = values
         return widened
+
+
+def _by_row(rows: Ints, values: Floats, is_continuous: Bools) -> dict[int, Floats]:
+    """Return `values` (continuous columns, rows) by row, with 0 for each of the other columns."""
+    widened = np.zeros((len(rows), len(is_continuous)))
+    widened[:, is_continuous] = values.T
+    return dict(zip(rows.tolist(), widened, strict=True))
 
 
 def _rate_per_check(alpha: float) -> float:

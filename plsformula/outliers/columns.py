@@ -76,7 +76,10 @@ def asinh_knees(x: Floats) -> Floats:
 
 def asinh_transform(x: Floats, knee: Floats) -> Floats:
     """Return asinh(x / knee) for the columns whose knee is above 0, and the others unchanged."""
-    return np.where(knee[:, None] > 0, np.arcsinh(x * reciprocal(knee)[:, None]), x)
+    is_skewed = knee > 0
+    transformed = x.astype(np.float64)
+    transformed[is_skewed] = np.arcsinh(x[is_skewed] * reciprocal(knee[is_skewed, None]))
+    return transformed
 
 
 def inverse_asinh_transform(transformed: Floats, knee: Floats) -> Floats:

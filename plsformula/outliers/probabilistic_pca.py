@@ -77,6 +77,11 @@ class ProbabilisticPCA:
         """M = WW' + noise * I, (a, a)."""
         return self.loadings @ self.loadings.T + self.noise * np.eye(len(self.loadings))
 
+    @cached_property
+    def _to_scores(self) -> Floats:
+        """inv(M) W, (a, k), which gives a complete row's expected scores."""
+        return np.asarray(np.linalg.solve(self._m_matrix, self.loadings))
+
     @property
     def log_determinant(self) -> float:
         """The logarithm of the determinant of Sigma."""
@@ -84,10 +89,10 @@ class ProbabilisticPCA:
         _, log_det_m = np.linalg.slogdet(self._m_matrix)
         return float(log_det_m + (n_columns - n_components) * math.log(self.noise))
 
-    @property
+    @cached_property
     def precision_sd(self) -> Floats:
         """The standard deviations (k,) of inv(Sigma) z, which are the roots of diag(inv(Sigma))."""
-        leverage = (self.loadings * np.linalg.solve(self._m_matrix, self.loadings)).sum(axis=0)
+        leverage = (self.loadings * self._to_scores).sum(axis=0)
         return np.sqrt(np.maximum(1 - leverage, _NEGLIGIBLE) / self.noise)
 
     @property
@@ -109,14 +114,18 @@ class ProbabilisticPCA:
         A missing value is taken at its conditional mean, so its own entry is 0.
         """
         is_missing = np.isnan(z)
-        zero_filled = np.nan_to_num(z)
-        projections = self.loadings @ zero_filled
-        scores = np.linalg.solve(self._m_matrix, projections)
-        for row in np.flatnonzero(is_missing.any(axis=0)):
-            missing_loadings = self.loadings[:, is_missing[:, row]]
-            m_of_observed = self._m_matrix - missing_loadings @ missing_loadings.T
-            scores[:, row] = np.linalg.solve(m_of_observed, projections[:, row])
-        return np.where(is_missing, 0.0, zero_filled - self.loadings.T @ scores) / self.noise
+        has_missing = bool(is_missing.any())
+        zero_filled = np.where(is_missing, 0.0, z) if has_missing else z
+        scores = self._to_scores @ zero_filled
+        if has_missing:
+            for row in np.flatnonzero(is_missing.any(axis=0)):
+                missing_loadings = self.loadings[:, is_missing[:, row]]
+                m_of_observed = self._m_matrix - missing_loadings @ missing_loadings.T
+                scores[:, row] = np.linalg.solve(m_of_observed, self.loadings @ zero_filled[:, row])
+        residuals = zero_filled - self.loadings.T @ scores
+        residuals[is_missing] = 0.0
+        residuals *= 1 / self.noise
+        return np.asarray(residuals)
 
 
 def fit_covariance(z: Floats) -> ProbabilisticPCA:

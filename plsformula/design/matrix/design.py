@@ -142,6 +142,16 @@ class Design:
         """List the table's columns that the given terms read. `wanted` is a mask over the terms."""
         return columns_of(self.term_variables[t] for t in np.flatnonzero(wanted).tolist())
 
+    def complete_matrix(self, table: SourceTable, wanted: Bools) -> Floats | None:
+        """Return `matrix` for all the rows, if it is just some columns with nothing missing.
+
+        It may be a view of the user's data, and so must not be changed.
+        """
+        if wanted[list(self.codings)].any():
+            return None
+        terms = np.flatnonzero(wanted).tolist()
+        return table.complete_numbers([str(self.term_variables[t][0]) for t in terms])
+
     def matrix(self, table: SourceTable, rows: Ints, wanted: Bools | None = None) -> Floats:
         """Compute the design matrix (columns, rows), with NaN for missing values.
 

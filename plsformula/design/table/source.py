@@ -377,6 +377,19 @@ class SourceTable:
         self.copy_numbers(names, rows, np.arange(len(names)), values)
         return values
 
+    def complete_numbers(self, names: list[str]) -> Floats | None:
+        """Return k whole columns (k, n), if all are plain numbers with none missing or too large.
+
+        It may be a view of the user's data, and so must not be changed.
+        """
+        if not names or not all(map(self.positions.__contains__, names)):
+            return None
+        positions = self.positions_of(names)
+        if not self.is_numeric[positions].all():
+            return None
+        values = np.ascontiguousarray(self._read_block(positions))
+        return None if cells.may_be_missing_or_too_large(values).any() else values
+
     def copy_numbers(self, names: list[str], rows: Ints, targets: Ints, out: Floats) -> None:
         """Write k columns straight into a larger array. Text and infinite values are errors.
 

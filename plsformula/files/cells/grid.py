@@ -7,11 +7,13 @@ The *head* is the first rows that are not empty, in which the header is looked f
 everything below the header, and is parsed in bulk.
 """
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import pandas as pd
 
 from plsformula.errors import DataError
+from plsformula.numerics.types import Ints
 
 #: The size limit for a file. A year of 200 tags by the minute takes about half of it.
 MAX_BYTES = 2_000_000_000
@@ -51,6 +53,14 @@ class Grid(Protocol):
 
     def check_widths(self, lines: list[int], min_cells: int, max_cells: int) -> None:
         """Raise an error if one of `lines` has too few cells, or values beyond `max_cells`."""
+
+
+@runtime_checkable
+class StreamingGrid(Protocol):
+    """A grid that does not hold its cells, and can read them again a row at a time."""
+
+    def stream_raw(self, lines: Ints, positions: list[int]) -> Iterator[list[str]]:
+        """Yield the trimmed cells at some positions, in the rows on the given ascending lines."""
 
 
 def check_size(n_bytes: int, limit: int) -> None:

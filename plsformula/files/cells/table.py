@@ -5,7 +5,7 @@ tell the user what was skipped or reinterpreted. It can also read any column aga
 written.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -48,6 +48,9 @@ class Table:
         The names of the columns that were durations, and have been converted to minutes.
     lab_columns : list of str
         If two files were joined, the names of the columns that came from the laboratory's.
+    stream_raw : function or None
+        If each row is one of a text file, it yields the names and then each row's cells, as
+        `read_raw` has them. That spares holding every cell as text at once.
     """
 
     names: list[str]
@@ -61,6 +64,7 @@ class Table:
     has_types: bool = False
     durations: Sequence[str] = ()
     lab_columns: Sequence[str] = ()
+    stream_raw: Callable[[], Iterator[list[str]]] | None = None
 
     @cached_property
     def frame(self) -> pd.DataFrame:

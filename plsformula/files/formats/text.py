@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from plsformula.errors import DataError, OptionError
-from plsformula.files.cells.grid import HEAD_ROWS, Row, non_empty
+from plsformula.files.cells.grid import HEAD_ROWS, Row, non_empty, padded
 from plsformula.files.cells.values import MISSING_TEXTS
 from plsformula.files.formats.delimited import csv_reader, guess_separator, split_rows
 from plsformula.numerics.types import Ints
@@ -41,7 +41,7 @@ _EXPORT_ADVICE = "If it is another program's own file, export a table from there
 
 
 class TextGrid:
-    """A delimited text file, as a `grid.Grid`.
+    """A delimited text file, as a `grid.Grid` and a `grid.StreamingGrid`.
 
     Parameters
     ----------
@@ -107,6 +107,33 @@ class TextGrid:
         frame = self._read_csv(int(self._body_lines[0]), self._body_width, options)
         return frame[positions].set_axis(self._body_lines)
 
+    def stream_raw(self, lines: Ints, positions: list[int]) -> Iterator[list[str]]:
+        """Yield the trimmed cells at some positions, in the rows on the given ascending lines."""
+        is_every_column = positions == list(range(self._body_width))
+        for _, cells in self._rows_on(lines.tolist()):
+            if len(cells) != self._body_width:
+                cells = padded(cells, self._body_width)
+            yield cells if is_every_column else [cells[j] for j in positions]
+
+    def _rows_on(self, lines: list[int]) -> Iterator[Row]:
+        """Yield the rows that start on the given ascending lines."""
+        with self._lines() as unread:
+            next_line = 1
+            for line in lines:
+                if line < next_line:  # It was part of the last row, which had a multi-line cell.
+                    continue
+                text = next(islice(unread, line - next_line, None))
+                next_line = line + 1
+                # Most lines have nothing to unquote or to trim, and then need no parser.
+                if '"' not in text and self._separator != " ":
+                    cells = text.removesuffix("\n").split(self._separator)
+                    has_spaces = " " in text or not "".join(cells).isprintable()
+                    yield Row(line, [cell.strip() for cell in cells] if has_spaces else cells)
+                    continue
+                reader = csv_reader(chain([text], unread), self._separator)
+                yield Row(line, [cell.strip() for cell in next(reader)])
+                next_line += reader.line_num - 1
+
     def truncate(self, line: int) -> None:
         """Ignore a line and all that follow it from now on."""
         self._last_line = line - 1
@@ -121,26 +148,13 @@ class TextGrid:
         """
         if not lines or self._is_certainly_rectangular(max_cells):
             return
-        with self._lines() as unread:
-            next_line = 1
-            for line in lines:
-                if line < next_line:  # It was part of the last row, which had a multi-line cell.
-                    continue
-                text = next(islice(unread, line - next_line, None))
-                next_line = line + 1
-                # Fast path: without quotes, counting the separators gives the number of cells.
-                can_count = '"' not in text and self._separator != " "
-                if can_count and min_cells <= text.count(self._separator) + 1 <= max_cells:
-                    continue
-                reader = csv_reader(chain([text], unread), self._separator)
-                cells = [cell.strip() for cell in next(reader)]
-                next_line += reader.line_num - 1
-                if len(cells) < min_cells or non_empty(cells[max_cells:]):
-                    raise DataError(
-                        f"Line {line} has {len(cells)} cells, and the header has {min_cells}. Look "
-                        "there for a missing or stray separator or quotation mark, name the "
-                        f"separator with --sep, or leave it out with --drop-lines {line}."
-                    )
+        for line, cells in self._rows_on(lines):
+            if len(cells) < min_cells or non_empty(cells[max_cells:]):
+                raise DataError(
+                    f"Line {line} has {len(cells)} cells, and the header has {min_cells}. Look "
+                    "there for a missing or stray separator or quotation mark, name the "
+                    f"separator with --sep, or leave it out with --drop-lines {line}."
+                )
 
     def _is_certainly_rectangular(self, max_cells: int) -> bool:
         """Tell from one quick count of separators whether all the body's lines are equally wide.

@@ -152,7 +152,15 @@ def pivot(table: Table, tag_column: int, key_names: Collection[str]) -> Table:
     )
     n_untagged = len(tag_of_row) - len(tagged_rows)
     notes = [*table.notes, pivot_note, *_notes_on_dropped(long, dropped_columns, n_untagged)]
-    return replace(table, names=names, columns=columns, index=index, read_raw=read_raw, notes=notes)
+    return replace(
+        table,
+        names=names,
+        columns=columns,
+        index=index,
+        read_raw=read_raw,
+        stream_raw=None,
+        notes=notes,
+    )
 
 
 def _read_tags(table: Table, tag_column: int) -> np.ndarray:

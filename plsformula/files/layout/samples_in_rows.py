@@ -10,13 +10,14 @@ Titles above the header, and units or totals below it, are skipped with a note::
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from plsformula.errors import DataError
 from plsformula.files.cells.columns import Column
-from plsformula.files.cells.grid import Grid
+from plsformula.files.cells.grid import Grid, StreamingGrid
 from plsformula.files.cells.options import ReadingOptions
 from plsformula.files.cells.table import Table
 from plsformula.files.cells.values import normalise, normalised_set
@@ -85,7 +86,15 @@ def read_samples_in_rows(
         cells = trim_cells(grid.read_raw(in_grid).loc[index])
         return cells.set_axis([names[j] for j in in_grid], axis=1)
 
-    return make_table(grid, names, variables, index, read_raw, notes + column_notes, body.decimal)
+    table = make_table(grid, names, variables, index, read_raw, notes + column_notes, body.decimal)
+    if not isinstance(grid, StreamingGrid):
+        return table
+
+    def stream_raw() -> Iterator[list[str]]:
+        yield [names[j] for j in kept_positions]
+        yield from grid.stream_raw(index.to_numpy(), kept_positions)
+
+    return replace(table, stream_raw=stream_raw)
 
 
 def _positions_or_all(names: list[str], wanted_names: Collection[str]) -> Sequence[int]:

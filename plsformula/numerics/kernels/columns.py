@@ -58,13 +58,19 @@ def add_linear_predictor(x: Floats, rows: Ints, centre: Floats, coef: Floats, ou
     The shapes are (p, n) for `x`, (m,) for `rows`, (p,) for `centre`, (q, p) for `coef` and
     (q, m) for `out`. A variable whose coefficient is 0 is not read.
     """
+    is_every_row = len(rows) == x.shape[1]
+    for i, row in enumerate(rows):
+        is_every_row &= row == i
     for j in range(len(x)):
         source = x[j]
         offset = centre[j]
         for response in range(len(coef)):
             factor = coef[response, j]
-            if factor != 0:
-                target = out[response]
+            target = out[response]
+            if factor != 0 and is_every_row:  # Reading straight through is twice as fast.
+                for i in range(len(rows)):
+                    target[i] += factor * (source[i] - offset)
+            elif factor != 0:
                 for i in range(len(rows)):
                     target[i] += factor * (source[np.uint64(rows[i])] - offset)
 

@@ -54,7 +54,7 @@ def count_unusual_rows(predictions: pd.DataFrame) -> str:
 
 def disagreeing_columns(flags: RowFlags, row: int) -> Ints:
     """List the column that disagrees most with the rest of a row, and any that nearly match it."""
-    z_scores = flags.novelty.cell_z_scores[:, row]
+    z_scores = flags.novelty.cell_z_scores[row]
     n_named = min((z_scores >= _SHARE_OF_WORST * z_scores.max()).sum(), _MAX_NAMED)
     return np.argsort(-z_scores, kind="stable")[:n_named]
 
@@ -77,9 +77,11 @@ class _ReasonWriter:
         design = predictor.design
         # A name that stands beside a value includes any preprocessing, as the value does.
         exact_names = pd.Index(design.full_column_names).str.strip()
-        self._exact_names = exact_names[predictor.columns]
-        self._judged_names = exact_names[flags.judged.numbers]
-        self._plain_names = pd.Index(design.column_names, tupleize_cols=False)[flags.judged.numbers]
+        plain_names = pd.Index(design.column_names, tupleize_cols=False)
+        # Arrays are many times quicker to index, and a large table has thousands of unusual rows.
+        self._exact_names = exact_names[predictor.columns].to_numpy(object)
+        self._judged_names = exact_names[flags.judged.numbers].to_numpy(object)
+        self._plain_names = plain_names[flags.judged.numbers].to_numpy(object)
 
     def all_reasons(self, row: int) -> str:
         """Join all the reasons of the row at a position."""

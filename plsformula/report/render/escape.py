@@ -5,6 +5,7 @@ would interpret. In a spreadsheet that is a security risk, known as CSV injectio
 """
 
 import re
+from typing import Any
 
 import pandas as pd
 
@@ -46,7 +47,7 @@ def latex(text: str) -> str:
     return text.translate(_LATEX_ESCAPES)
 
 
-def spreadsheet(cell: object) -> object:
+def spreadsheet(cell: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if not isinstance(cell, str) or _HARMLESS_SIGNED_TEXT.fullmatch(cell):
         return cell

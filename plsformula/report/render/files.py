@@ -7,13 +7,16 @@ The checks keep a mistyped output path from overwriting another kind of file, su
 import mmap
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from uuid import uuid4
 
 from plsformula.errors import OptionError
+
+#: What a file is to hold: text, bytes, or a function that writes them to the open file.
+Content = str | bytes | Callable[[BinaryIO], None]
 
 
 def check_writable(path: Path) -> None:
@@ -59,7 +62,7 @@ def check_report_path(path: Path) -> None:
     check_replaceable(path, required_text, "a web page")
 
 
-def write_atomically(texts: Mapping[Any, str | bytes]) -> None:
+def write_atomically(texts: Mapping[Any, Content]) -> None:
     """Write several files, and replace none of them until all have been written in full.
 
     `texts` maps each path to its content. Text is encoded as UTF-8. Each goes first to a draft in
@@ -78,7 +81,10 @@ def write_atomically(texts: Mapping[Any, str | bytes]) -> None:
                 # The old file's permissions are applied before there is any content to expose.
                 if path.exists():
                     shutil.copymode(path, draft)
-                file.write(content.encode() if isinstance(content, str) else content)
+                if callable(content):
+                    content(file)
+                else:
+                    file.write(content.encode() if isinstance(content, str) else content)
 
         for path, draft in drafts.items():
             draft.replace(path)
