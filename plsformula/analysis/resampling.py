@@ -5,7 +5,8 @@ user's data.
 
 `stability` reruns each procedure on random halves of the rows, and reports how often each term is
 selected. This is the subsampling of Meinshausen and Bühlmann (2010). Only the frequencies are
-reported, and not their bound on the number of false selections.
+reported, and not their bound on the number of false selections. `stability_as_tuned` keeps the
+tuning values of the whole table, as they do. It is many times faster, and serves the report.
 
 `permutation_q2` tests the null hypothesis that the predictors carry no information on the response.
 Its statistic is Q2 = 1 - (cross-validated loss) / (the null model's loss). That is 1 - PRESS / SST
@@ -34,6 +35,7 @@ moderate-sized data sets. Statistics in Medicine 24, 693-708.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,7 +46,7 @@ from plsformula.analysis.heldout import nested_cross_validate
 from plsformula.analysis.run import AnyRun
 from plsformula.design.matrix.response import Response
 from plsformula.errors import check_count
-from plsformula.methods.base import Procedure, fit_only
+from plsformula.methods.base import Fit, Procedure, fit_only, reselect
 from plsformula.methods.pls import PLSFit
 from plsformula.methods.sample import Sample
 from plsformula.numerics.arrays.adjustment import residualise
@@ -87,6 +89,22 @@ def stability(
     if vips[0] is not None:
         table["vip_lower"], table["vip_upper"] = np.quantile(vips, _VIP_QUANTILES, axis=0)
     return table
+
+
+def stability_as_tuned(
+    runs: Sequence[AnyRun], n_resamples: int, rng: Any, n_jobs: int | None
+) -> pd.DataFrame:
+    """Return the frequencies of `stability`, but with each run's tuning values kept as they are."""
+    check_count("n_resamples", n_resamples, 2)
+    dataset = runs[0].dataset
+    reselect_in_half = partial(
+        Resampler.from_runs(runs).reselect_in_half, [run.fit for run in runs]
+    )
+    seeds = draw_seeds(rng, n_resamples).tolist()
+    cells_per_job = dataset.matrices.x.size // 2
+    selections = run_jobs(reselect_in_half, seeds, n_jobs, "Resampling", cells_per_job)
+    frequencies = np.mean(selections, axis=0)
+    return pd.DataFrame(frequencies.T, index=dataset.terms, columns=[run.name for run in runs])
 
 
 def permutation_q2(
@@ -169,6 +187,14 @@ class Resampler:
         pls_fits = [fit for fit in fits if isinstance(fit, PLSFit)]
         vip = pls_fits[0].term_vip(terms) if pls_fits else None
         return [fit.shortlist(terms) for fit in fits], vip
+
+    def reselect_in_half(self, fits: Sequence[Fit], seed: int) -> list[Bools]:
+        """Return the terms that each procedure selects in one half, tuned as in its `fits`."""
+        sample = Sample(
+            self.matrices, self.splitter, self.structure.random_half(seed), self.structure
+        )
+        pairs = zip(self.procedures.values(), fits, strict=True)
+        return [reselect(procedure, sample, fit) for procedure, fit in pairs]
 
     def cross_validated_q2(self, seed: int | None) -> list[float]:
         """Return each procedure's Q2 on a permuted response. A seed of None keeps the real one."""

@@ -9,7 +9,7 @@ can estimate its error without bias from tuning, simply by calling ``fit`` on ea
 """
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, cast
 
 from plsformula.methods.sample import Sample
 from plsformula.methods.tuning import TuningCurve
@@ -62,3 +62,13 @@ class Procedure(Protocol):
 def fit_only(procedure: Procedure, sample: Sample) -> Fit:
     """Fit, skipping cross-validation that would only report an error and choose nothing."""
     return procedure.fit(sample if procedure.tunes else sample.without_folds)
+
+
+def reselect(procedure: Procedure, sample: Sample, fit: Fit) -> Bools:
+    """Return the shortlist on other rows, at the tuning values of `fit` if the method allows.
+
+    Such a method has its own ``reselect(sample, fit)``, which is given no folds.
+    """
+    if own_reselect := getattr(procedure, "reselect", None):
+        return cast(Bools, own_reselect(sample.without_folds, fit))
+    return fit_only(procedure, sample).shortlist(sample.matrices.terms)

@@ -25,7 +25,7 @@ from plsformula.numerics.arrays.linear_model import LinearModel
 from plsformula.numerics.arrays.scaling import Fold, ScaledData
 from plsformula.numerics.families.base import Family
 from plsformula.numerics.solvers.lars import LassoPath, lasso_path
-from plsformula.numerics.types import Floats
+from plsformula.numerics.types import Bools, Floats
 
 #: The penalties that cross-validation may try, as shares of the smallest that selects nothing.
 #: There are 25 a decade, for 13 decades.
@@ -99,6 +99,11 @@ class LassoProcedure:
         if self.by_fraction:
             return self._fit_fraction(sample)
         return self._fit_penalty(sample)
+
+    def reselect(self, sample: Sample, fit: LassoFit) -> Bools:
+        """Select on other rows, at the penalty or the fraction of `fit`."""
+        lambda_ = fit.lambda_ if fit.fraction is None else None
+        return replace(self, fraction=fit.fraction, lambda_=lambda_).fit(sample).support
 
     def uses_grid(self, family: Family) -> bool:
         """Tell whether the path is computed at a grid of penalties, and not at exact knots."""

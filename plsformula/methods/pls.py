@@ -218,6 +218,13 @@ class PLSProcedure:
         """
         return self.path(train, fit.path.ncomp)
 
+    def reselect(self, sample: Sample, fit: PLSFit) -> Bools:
+        """Return `PLSFit.shortlist` on other rows, with as many components as `fit` has."""
+        train = sample.whole()
+        terms = sample.matrices.terms
+        vip = self.vip(train, self.refit(train, terms, fit))
+        return reaches_cutoff(term_vip(vip, terms, train.varies), DEFAULT_VIP_CUTOFF)
+
     def _tune_and_fit(self, sample: Sample) -> PLSFit:
         """Choose the number of components, and fit that model to the whole sample."""
         limit = self.ncomp_limit(sample)

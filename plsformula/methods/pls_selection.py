@@ -219,10 +219,16 @@ class PLSSelection:
 
     def refit(self, train: ScaledData, terms: Terms, fit: SelectionFit) -> PLSPath:
         """Select and refit on other rows, at the tuning values of `fit`."""
+        support = self._select_as(fit, train, terms)
+        return self.pls.path_on_terms(train, terms, support, fit.requested_ncomp)
+
+    def reselect(self, sample: Sample, fit: SelectionFit) -> Bools:
+        """Select on other rows, at the tuning values of `fit`."""
+        return self._select_as(fit, sample.whole(), sample.matrices.terms)
+
+    def _select_as(self, fit: SelectionFit, train: ScaledData, terms: Terms) -> Bools:
         importance = self._importance(train, terms, self.pls.path(train, fit.rating_ncomp))
-        return self.pls.path_on_terms(
-            train, terms, self._select(importance, fit.threshold), fit.requested_ncomp
-        )
+        return self._select(importance, fit.threshold)
 
     def _rating_ncomp(self, sample: Sample, base: PLSFit) -> int:
         """Return the number of components with which to rate the terms: as a rule, the base's.

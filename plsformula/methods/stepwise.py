@@ -144,7 +144,13 @@ class StepwiseProcedure:
 
     def fit(self, sample: Sample) -> StepwiseFit:
         """Tune and fit on the sample."""
-        levels = self.levels(len(sample.matrices.terms))
+        return self._fit(sample, self.levels(len(sample.matrices.terms)))
+
+    def reselect(self, sample: Sample, fit: StepwiseFit) -> Bools:
+        """Select on other rows, at the level of `fit`."""
+        return self._fit(sample, [math.nan if fit.alpha is None else fit.alpha]).support
+
+    def _fit(self, sample: Sample, levels: Sequence[float]) -> StepwiseFit:
         if not sample.matrices.family.is_least_squares:
             return self._fit_likelihood(sample.unreduced, levels)
         is_robust = self._search_clusters(sample, None) is not None
@@ -205,7 +211,7 @@ class StepwiseProcedure:
         cross_validate: Callable[[Sample, Sequence[float]], TuningCurve],
     ) -> tuple[TuningCurve | None, int]:
         """Return the tuning curve, if there are folds, and the position of the level chosen."""
-        if not self.tunes and sample.splitter is None:
+        if len(levels) == 1 and sample.splitter is None:
             return None, 0
         curve = cross_validate(sample, levels)
         return curve, curve.choose(self.rule)

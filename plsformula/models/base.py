@@ -191,7 +191,8 @@ class BaseResults:
             The file is written whole or not at all. An existing file is replaced only if it is a
             web page.
         n_resamples : int
-            The number of halves for the report's table of `stability`.
+            The number of halves for the report's table of how often each method selects a term.
+            Unlike `stability`, it keeps the tuning values that all the rows gave.
         n_jobs : int, optional
             Workers for joblib.
         test : DataFrame, optional
@@ -256,7 +257,11 @@ class BaseResults:
             passage = advice.describe_period(explanation, _REPORT_VARIABLES)
             sections.append(on_period(explanation, passage))
         pls = (self._comparison and self._comparison.pls) or full_pls(self._runs[0], self.search)
-        stability = resampling.stability(self._resampled_runs, n_resamples, _REPORT_SEED, n_jobs)
+        # SpikeSlab's own probabilities say how steady it is, and a calibration selects no term.
+        voters = [run for run in self._runs if run.casts_vote]
+        stability = None
+        if voters:
+            stability = resampling.stability_as_tuned(voters, n_resamples, _REPORT_SEED, n_jobs)
         page = Page(self._describe(), self._comparison, pls, self.search, stability, n_resamples)
         with using_n_jobs(n_jobs):
             return page.render(reading_notes, command, test, sections)

@@ -75,8 +75,8 @@ class VariableSelection(Model):
             From "vip", "beta", "wold", "sr", "interval", "lasso", "stepwise", "spikeslab" and
             "calibration". The default is "vip", "beta", "lasso", "stepwise" and "spikeslab", or
             those of them that can take the data, and "calibration" for a spectrum. The last two
-            cast no vote. They are many times slower than the others, so `stability`,
-            `permutation_test` and the report refit them only if they are named here.
+            cast no vote. They are many times slower than the others, so `stability` and
+            `permutation_test` refit them only if they are named here.
         fdr : float
             The false discovery rate: the largest expected share of false findings in `drivers`.
         options : dict, optional

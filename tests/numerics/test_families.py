@@ -24,8 +24,10 @@ def compiled(family, y, x, coef):
     coefs = newton.unpenalised(np.tile(x, (q, 1)))._replace(response=np.arange(q).repeat(k))
     coefs.value[:] = coef.ravel()
     work = newton.empty_workspace(q * k, *y.shape)
-    deviance, _ = newton.iterate(family.likelihood(y), coefs, coef @ x, work, 0.0, 0.0, 0)
-    newton.iterate(family.likelihood(y), coefs, coef @ x, work, 1e-13, 0.0, 1)
+    deviance, _ = newton.iterate(
+        family.likelihood(y), coefs, coef @ x, work, newton.Settings(0.0, 0.0, 0)
+    )
+    newton.iterate(family.likelihood(y), coefs, coef @ x, work, newton.Settings(1e-13, 0.0, 1))
     return deviance, work.gradient, work.hessian
 
 

@@ -36,6 +36,9 @@ _SUFFICIENT_GAIN = 0.01
 #: A step that moves no linear predictor by more than this hardly changes the Hessian, and so is
 #: sure to gain (Bach, 2010, Electronic Journal of Statistics 4). Rounding may hide that it does.
 _SAFE_MOVE = 0.1
+#: All the later steps together are trusted to gain less than this many times the last one. Near the
+#: minimum they gain far less, and where the classes are separated about 0.6 times.
+_MARGIN = 3.0
 #: Added to the Hessian's diagonal, for the case that all the weights have vanished.
 _LEAST_INFORMATION = 1e-18
 #: The Hessian is summed over so many rows at a time, which stay in the processor's cache.
@@ -63,6 +66,18 @@ class Coefficients(NamedTuple):
     l1: Floats
     l2: Floats
     is_nonnegative: Bools
+
+
+class Settings(NamedTuple):
+    """How `converge` steps, and when it stops."""
+
+    #: The share by which the Hessian's diagonal is raised. See `step`.
+    damping: float
+    #: It stops after a step that was to gain less than this, which leaves about its square.
+    tolerance: float
+    max_steps: int
+    #: It gives up on a fit whose deviance is not going to get below this.
+    to_beat: float = np.inf
 
 
 class Workspace(NamedTuple):
@@ -103,12 +118,10 @@ def iterate(
     coefs: Coefficients,
     eta: Floats,
     work: Workspace,
-    damping: float,
-    tolerance: float,
-    max_steps: int,
+    settings: Settings,
 ) -> tuple[float, bool]:
     """Do what `converge` does, for a caller in Python."""
-    return converge(likelihood, coefs, eta, work, damping, tolerance, max_steps)
+    return converge(likelihood, coefs, eta, work, settings)
 
 
 @helper
@@ -117,20 +130,19 @@ def converge(
     coefs: Coefficients,
     eta: Floats,
     work: Workspace,
-    damping: float,
-    tolerance: float,
-    max_steps: int,
+    settings: Settings,
 ) -> tuple[float, bool]:
-    """Take steps until one was predicted to gain less than `tolerance`, or for `max_steps`.
+    """Take steps until the `settings` say to stop. The other arguments are those of `step`.
 
-    The error that is then left is about the tolerance's square. It returns the deviance, and
-    whether it converged. The other arguments are those of `step`.
+    It returns the deviance, and whether it stopped before the last step allowed.
     """
     k = len(coefs.value)
     deviance = evaluate(likelihood, eta, work.moments)
-    for _ in range(max_steps):
-        deviance, predicted_gain = step(likelihood, coefs, k, eta, deviance, work, damping)
-        if predicted_gain < tolerance:
+    for _ in range(settings.max_steps):
+        before = deviance
+        deviance, predicted_gain = step(likelihood, coefs, k, eta, deviance, work, settings.damping)
+        still_to_fall = _MARGIN * max(before - deviance, 2 * predicted_gain)
+        if predicted_gain < settings.tolerance or deviance - still_to_fall > settings.to_beat:
             return deviance, True
     return deviance, False
 
@@ -255,17 +267,16 @@ def fit_each(
     coefs: Coefficients,
     eta: Floats,
     work: Workspace,
-    settings: tuple[float, float, int],
+    settings: Settings,
     values: Floats,
     means: Floats,
 ) -> None:
     """Fit one model after another, each starting from the coefficients of the one before.
 
     `designs` (models, k, n) has each model's columns, which take the place of those in `coefs`.
-    `settings` are the last three arguments of `converge`. Each model's coefficients are written to
-    `values` (models, k), and its expected response to `means` (models, q, n).
+    Each model's coefficients are written to `values` (models, k), and its expected response to
+    `means` (models, q, n).
     """
-    damping, tolerance, max_steps = settings
     _, response, value, l1, l2, is_nonnegative = coefs
     for model in range(len(designs)):
         x = designs[model]
@@ -274,7 +285,7 @@ def fit_each(
         for a in range(len(x)):
             add_scaled(value[a], x[a], eta[response[a]])
         own = Coefficients(x, response, value, l1, l2, is_nonnegative)
-        converge(likelihood, own, eta, work, damping, tolerance, max_steps)
+        converge(likelihood, own, eta, work, settings)
         assign_scaled(1.0, value, values[model])
         for c in range(len(eta)):
             assign_scaled(1.0, work.moments.mean[c], means[model, c])

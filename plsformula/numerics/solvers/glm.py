@@ -32,6 +32,8 @@ _CONVERGED = 1e-10
 _DAMPING = 1e-13
 #: A linear predictor that still moves this much, when the deviance no longer does, is diverging.
 _DIVERGING = 0.1
+#: A last step that would have moved one this far came from weights that had all but vanished.
+_STALLED = 1e6
 #: A deviance below this is a perfect fit.
 PERFECT_FIT = 1e-6
 
@@ -67,7 +69,9 @@ def information(family: Family, x: Floats, eta: Floats) -> Floats:
     return np.asarray(matrix)
 
 
-def maximise(family: Family, x: Floats, y: Floats, start: Floats | None = None) -> GLMFit:
+def maximise(
+    family: Family, x: Floats, y: Floats, start: Floats | None = None, to_beat: float = np.inf
+) -> GLMFit:
     """Maximise the likelihood.
 
     Parameters
@@ -78,6 +82,8 @@ def maximise(family: Family, x: Floats, y: Floats, start: Floats | None = None) 
     y : (n,) array
     start : (k,) array, optional
         Coefficients to start from, in place of zeros.
+    to_beat : float
+        A fit that is not going to get its deviance below this is of no use, and is left unfinished.
     """
     k, n = x.shape
     likelihood = family.likelihood(y[None])
@@ -89,18 +95,18 @@ def maximise(family: Family, x: Floats, y: Floats, start: Floats | None = None) 
 
     # Compiled code cannot be interrupted, so on a large table it takes a few steps at a time.
     steps_per_call = min(1 + MULTIPLICATIONS_PER_CALL // (n * (k + 10) ** 2), _MAX_STEPS)
+    settings = newton.Settings(_DAMPING, _CONVERGED, steps_per_call, float(to_beat))
     for _ in range(_MAX_STEPS // steps_per_call):
         raise_if_cancelled()
-        deviance, has_converged = newton.iterate(
-            likelihood, coefs, eta, work, _DAMPING, _CONVERGED, steps_per_call
-        )
-        if has_converged:
+        deviance, has_stopped = newton.iterate(likelihood, coefs, eta, work, settings)
+        if has_stopped:
             break
 
-    separated = bool(np.abs(work.eta_step).max() > _DIVERGING or deviance < PERFECT_FIT)
-    if separated and start is not None:
-        # A start that is far out in some rows can look the same, as their weights have vanished.
-        return maximise(family, x, y)
+    last_move = np.abs(work.eta_step).max()
+    if start is not None and last_move > _STALLED:
+        # The start was so far out in some rows that their weights vanished, and no step helped.
+        return maximise(family, x, y, to_beat=to_beat)
+    separated = bool(last_move > _DIVERGING or deviance < PERFECT_FIT)
     return GLMFit(coefs.value, eta[0] - family.offset, deviance, separated)
 
 

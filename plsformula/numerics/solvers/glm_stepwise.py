@@ -22,6 +22,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,8 @@ _MARGIN = 3.0
 _TIE = 1e-7
 #: A column adds nothing if the model leaves under this share of its weighted sum of squares.
 _ALIASED = 1e-14
+#: With fewer columns than this, aliasing is looked for once, and not in each model.
+_MAX_CHECKED_AT_ONCE = 200
 #: Singular values of a term's covariance below this share of the largest are taken as 0.
 _SINGULAR = 1e-12
 
@@ -182,8 +185,12 @@ class GLMStepwiseSearch:
         constant = np.full((int(family.has_intercept), len(y)), len(y) ** -0.5)
         self._always_in = np.vstack([constant, covariates])
         self._is_usable = ~terms.is_reference_level & x.any(axis=1)
-        self._term_starts = np.append(0, terms.sizes.cumsum())
+        # The usable columns, and where each term's begin among them. Lists are quicker to slice.
+        self._all_usable = np.flatnonzero(self._is_usable).tolist()
+        self._n_usable = terms.sum(self._is_usable).astype(np.int64)
+        self._term_starts = [0, *self._n_usable.cumsum().tolist()]
         self._known_moves: dict[tuple[frozenset[int], bool, float], Submodel | None] = {}
+        self._known_models: dict[frozenset[int], Submodel] = {}
         self._starting_models: dict[bool, Submodel] = {}
 
     def path(self, rules: StepwiseRules) -> GLMStepwisePath:
@@ -244,7 +251,7 @@ class GLMStepwiseSearch:
         sign = 1 if adding else -1
         movable = self._movable_terms(model, adding)
         test = self._score_tests if adding else self._wald_tests
-        df = np.maximum(self._terms.sum(self._is_usable)[movable], 1)
+        df = np.maximum(self._n_usable[movable], 1)
         # The best rating that each move could have, if its quick test is off by `_MARGIN`.
         statistics = test(model, movable) / self._dispersion_of_quick_tests(model)
         optimistic = sign * _ratings(statistics * _MARGIN**sign, df, penalty)
@@ -260,7 +267,8 @@ class GLMStepwiseSearch:
         for n_fitted, i in enumerate(order):
             if n_fitted >= _MIN_FITTED and optimistic[i] > best_rating and not separated:
                 break
-            candidate = self._fit(model.active ^ {int(movable[i])}, model)
+            active = model.active ^ {int(movable[i])}
+            candidate = self._known_models.get(active) or self._fit(active, model, best_model)
             # An entering term must add a column, and leave a residual degree of freedom.
             if adding and not len(model.x) < len(candidate.x) < len(self._y):
                 continue
@@ -268,6 +276,8 @@ class GLMStepwiseSearch:
             if rating < best_rating - _TIE:
                 best_model = candidate
                 best_rating = rating
+        if best_model is not None:
+            self._known_models[best_model.active] = best_model
         return best_model
 
     def _dispersion_of_quick_tests(self, model: Submodel) -> float:
@@ -292,7 +302,7 @@ class GLMStepwiseSearch:
         is_movable[contained[is_active[interaction]]] = False
         is_movable[interaction[~is_active[contained] & ~is_active[interaction]]] = False
         if adding:
-            is_movable &= self._terms.sum(self._is_usable) > 0
+            is_movable &= self._n_usable > 0
             is_movable &= model.fit.deviance > glm.PERFECT_FIT
         return np.flatnonzero(is_movable)
 
@@ -321,46 +331,74 @@ class GLMStepwiseSearch:
         """Return Wald's statistic b' inv(cov b) b for removing each of the given terms."""
         covariance = np.linalg.inv(glm.information(self._family, model.x, model.fit.eta))
         term_of_column = self._terms.term_of_column[model.columns]
-        statistics = np.zeros(len(terms))
-        for i, term in enumerate(terms):
+        by_column = np.abs(model.fit.coef**2 / covariance.diagonal())[model.n_always_in :]
+        statistics = np.bincount(term_of_column, by_column, len(self._terms))
+        for term in terms[self._n_usable[terms] > 1]:
             positions = model.n_always_in + np.flatnonzero(term_of_column == term)
             coef = model.fit.coef[positions]
             solved = np.linalg.solve(covariance[np.ix_(positions, positions)], coef)
-            statistics[i] = abs(coef @ solved)
-        return statistics
+            statistics[term] = abs(coef @ solved)
+        return np.asarray(statistics[terms], np.float64)
 
     def _as_mask(self, active: frozenset[int]) -> Bools:
-        return np.isin(np.arange(len(self._terms)), list(active))
+        mask = np.zeros(len(self._terms), dtype=bool)
+        mask[list(active)] = True
+        return mask
 
     def _usable_columns(self, terms: Iterable[int]) -> Ints:
         """List the given terms' columns, but for constant ones and a factor's reference level."""
-        spans = (range(self._term_starts[term], self._term_starts[term + 1]) for term in terms)
-        return np.array([j for span in spans for j in span if self._is_usable[j]], dtype=np.int64)
+        starts = self._term_starts
+        spans = (self._all_usable[starts[term] : starts[term + 1]] for term in terms)
+        return np.fromiter(chain.from_iterable(spans), np.int64)
 
-    def _fit(self, active: frozenset[int], neighbour: Submodel | None) -> Submodel:
-        """Fit on the given terms, starting from the coefficients of a `neighbour` in the search."""
+    @cached_property
+    def _are_all_independent(self) -> bool:
+        """Whether no column is aliased with others, in a table that is narrow enough to check."""
+        usable = np.flatnonzero(self._is_usable)
+        is_narrow = len(usable) < min(len(self._y), _MAX_CHECKED_AT_ONCE)
+        return is_narrow and len(independent_columns(self._x[usable])) == len(usable)
+
+    def _fit(
+        self, active: frozenset[int], neighbour: Submodel | None, rival: Submodel | None = None
+    ) -> Submodel:
+        """Fit on the given terms, starting from the coefficients of a `neighbour` in the search.
+
+        The fit may be left unfinished, if it is plainly going to be rated below a `rival` move's.
+        """
         # Of columns that are aliased the first is kept, so forced terms go first.
         in_order = sorted(active, key=lambda term: (not self._forced[term], term))
         columns = self._usable_columns(in_order)
-        columns = columns[independent_columns(self._x[columns])]
-        x = np.vstack([self._always_in, self._x[columns]])
+        if not self._are_all_independent:
+            columns = columns[independent_columns(self._x[columns])]
+        x = np.concatenate([self._always_in, self._x[columns]])
 
         start = None
         if neighbour is not None and not neighbour.fit.separated:
-            always_in, selected = np.split(neighbour.fit.coef, [neighbour.n_always_in])
-            known = dict(zip(neighbour.columns.tolist(), selected, strict=True))
-            start = np.append(always_in, [known.get(j, 0.0) for j in columns.tolist()])
-        fit = glm.maximise(self._family, x, self._y, start)
+            n_always_in = len(self._always_in)
+            known = np.zeros(len(self._x))
+            known[neighbour.columns] = neighbour.fit.coef[n_always_in:]
+            start = np.concatenate([neighbour.fit.coef[:n_always_in], known[columns]])
+        to_beat = math.inf
+        if rival is not None and len(rival.x) == len(x) and self._rates_by_deviance:
+            to_beat = rival.fit.deviance
+        fit = glm.maximise(self._family, x, self._y, start, to_beat)
         return Submodel(self._family, active, columns, x, self._y, fit)
+
+    @property
+    def _rates_by_deviance(self) -> bool:
+        """Whether of two models of one size, the move to the lower deviance is the better."""
+        return not self._family.has_counts
 
 
 def log_p_values(ratios: Floats, df: Floats) -> Floats:
     """Return the log of the chi-squared upper tail, also where the tail itself underflows."""
+    with_one_df = math.log(2) + log_ndtr(-np.sqrt(ratios))
+    if (df == 1).all():
+        return np.asarray(with_one_df)
     with np.errstate(divide="ignore", invalid="ignore"):
         # The leading term of the incomplete gamma function's asymptotic series.
         asymptotic = (df / 2 - 1) * np.log(ratios / 2) - ratios / 2 - gammaln(df / 2)
         with_several_df = np.where(ratios < 1000 + 2 * df, np.log(chdtrc(df, ratios)), asymptotic)
-    with_one_df = math.log(2) + log_ndtr(-np.sqrt(ratios))
     return np.where(df == 1, with_one_df, with_several_df)
 
 

@@ -137,6 +137,6 @@ def _minimise(design: Floats, y: Floats, weights: Floats) -> tuple[Floats, Float
     values = np.empty((n_models, q * size))
     mean = np.empty((n_models, q, n_rows))
     work = newton.empty_workspace(q * size, q, n_rows)
-    settings = (_DAMPING, _TOLERANCE, _MAX_STEPS)
+    settings = newton.Settings(_DAMPING, _TOLERANCE, _MAX_STEPS)
     newton.fit_each(likelihood, designs, coefs, np.empty(y.shape), work, settings, values, mean)
     return values.reshape(n_models, q, size).swapaxes(1, 2), mean

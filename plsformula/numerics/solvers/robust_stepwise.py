@@ -83,6 +83,10 @@ class RobustStepwiseSearch(GLMStepwiseSearch):
             )
         return next_model
 
+    @property
+    def _rates_by_deviance(self) -> bool:
+        return False
+
     def _dispersion_of_quick_tests(self, model: Submodel) -> float:
         return 1.0  # Robust variances already include it.
 

@@ -68,13 +68,15 @@ class EquationSection(NamedTuple):
 
 
 def stability_table(
-    dataset: Dataset, runs: Sequence[AnyRun], stability: pd.DataFrame
+    dataset: Dataset, runs: Sequence[AnyRun], stability: pd.DataFrame | None
 ) -> list[TextTable]:
     """Tabulate the highest selection frequencies. If nothing was selected there is no table.
 
     `stability` has a row for each term, and a column of frequencies under the name of each run
     that was resampled.
     """
+    if stability is None:
+        return []
     runs = [run for run in runs if run.name in stability]
     if not any(run.selected for run in runs):
         return []

@@ -69,8 +69,9 @@ class Page:
         PLS on all the candidates, which gives the VIPs and the diagnostics whatever the methods.
     drivers : Drivers
         The search for drivers.
-    stability : DataFrame
+    stability : DataFrame or None
         The share of random halves of the rows in which each method (column) chose each term (row).
+        It is None if no method casts a vote.
     n_resamples : int
         The number of those halves.
     """
@@ -79,7 +80,7 @@ class Page:
     compared: Comparison | None
     full_pls: PLSRun
     drivers: Drivers
-    stability: pd.DataFrame
+    stability: pd.DataFrame | None
     n_resamples: int
 
     def render(
@@ -121,7 +122,7 @@ class Page:
                 self._runs,
                 self.compared,
                 fdr=self.drivers.fdr,
-                n_resamples=self.n_resamples,
+                n_resamples=None if self.stability is None else self.n_resamples,
                 command=command,
             ),
         )

@@ -32,7 +32,7 @@ def settings_table(
     comparison: Comparison | None,
     *,
     fdr: float,
-    n_resamples: int,
+    n_resamples: int | None,
     command: str | None,
 ) -> TextTable:
     """Tabulate what is needed to repeat an analysis.
@@ -46,8 +46,8 @@ def settings_table(
         The comparison that they belong to, if any.
     fdr : float
         The false discovery rate of the search for drivers.
-    n_resamples : int
-        The number of random halves behind the stability table.
+    n_resamples : int or None
+        The number of random halves behind the stability table, if there is one.
     command : str or None
         The command line that made the page, if one did.
     """
@@ -70,7 +70,8 @@ def settings_table(
     if dataset.covariates:
         settings["Adjusted for"] = words.listing(dataset.covariates.term_names, _MAX_COVARIATES)
     settings["Drivers"] = f"fdr={fdr:g}"
-    settings["Stability"] = f"{n_resamples} random halves"
+    if n_resamples is not None:
+        settings["Stability"] = f"{n_resamples} random halves, with the tuning values kept"
     for run in runs:
         settings[run.title] = _method_options(run)
     settings["Versions"] = _versions()
