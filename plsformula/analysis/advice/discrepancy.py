@@ -42,6 +42,9 @@ _HALF_T_MEDIAN = 0.765
 _CLEAR = 3.0
 #: A lever's ranks are read off from this many of its quantiles.
 _N_RANKS = 101
+#: Residuals with under this share of the effects' variance are rounding error. They leave no
+#: discrepancy to learn, and dividing by them would lose every digit.
+_EXACT_FIT = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +168,7 @@ class Discrepancy:
         heights = heights - taken_up @ fitted
         residuals = residuals - residuals @ regression @ fitted
         variance = residuals @ residuals / max(len(residuals) - len(effects) - 1, 1)
-        if not (variance > 0 and prior_sds.any()):
+        if not (variance > _EXACT_FIT * effects.sum(axis=0).var() and prior_sds.any()):
             no_weights = np.zeros((n_draws, len(heights)))
             return cls(bumps, effects_at, taken_up, no_weights, is_clear=False)
         if are_dependent:

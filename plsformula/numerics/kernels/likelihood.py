@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plsformula.numerics.kernels.compiler import helper, stage
+from plsformula.numerics.kernels.compiler import helper, stage, vectorised
 from plsformula.numerics.kernels.vectors import clear
 from plsformula.numerics.types import Floats, Ints
 
@@ -18,6 +18,8 @@ from plsformula.numerics.types import Floats, Ints
 NORMAL, BINOMIAL, MULTINOMIAL, POISSON, CONDITIONAL = range(5)
 #: The linear predictor of counts is kept within this of 0, so that a mean is never 0 or infinite.
 MAX_LOG_MEAN = 100.0
+#: A running product is kept below this, far from overflow.
+_LARGEST_PRODUCT = 1e200
 
 
 class Likelihood(NamedTuple):
@@ -57,6 +59,8 @@ class Moments(NamedTuple):
 @helper
 def evaluate(likelihood: Likelihood, eta: Floats, out: Moments) -> float:
     """Write the moments at the linear predictor `eta` (q, n), and return the deviance."""
+    if likelihood.family == BINOMIAL:
+        return _evaluate_binomial(likelihood.y[0], likelihood.weights, eta[0], out)
     if likelihood.family == MULTINOMIAL:
         return _evaluate_multinomial(likelihood, eta, out)
     if likelihood.family == CONDITIONAL:
@@ -64,7 +68,7 @@ def evaluate(likelihood: Likelihood, eta: Floats, out: Moments) -> float:
     deviance = 0.0
     for i, weight in enumerate(likelihood.weights):
         y = likelihood.y[0, i]
-        mean, variance, unit_deviance = _one_row(likelihood.family, y, eta[0, i])
+        mean, variance, unit_deviance = _numeric_row(likelihood.family, y, eta[0, i])
         out.mean[0, i] = mean
         out.variance[0, i] = weight * variance
         out.residuals[0, i] = weight * (y - mean)
@@ -73,19 +77,52 @@ def evaluate(likelihood: Likelihood, eta: Floats, out: Moments) -> float:
 
 
 @stage
-def _one_row(family: int, y: float, eta: float) -> tuple[float, float, float]:
-    """Return one row's mean, variance and unit deviance."""
-    if family == BINOMIAL:
-        # Only numbers up to 0 are exponentiated, so nothing overflows.
-        odds = math.exp(-abs(eta))
-        likelier = 1 / (1 + odds)
-        mean = likelier if eta > 0 else odds * likelier
-        return mean, odds * likelier**2, 2 * (max((1 - 2 * y) * eta, 0.0) - math.log(likelier))
+def _numeric_row(family: int, y: float, eta: float) -> tuple[float, float, float]:
+    """Return the mean, variance and unit deviance of a count or of a normal response."""
     if family == POISSON:
         mean = math.exp(min(max(eta, -MAX_LOG_MEAN), MAX_LOG_MEAN))
         log_ratio = math.log(y / mean) if y > 0 else 0.0
         return mean, mean, 2 * (y * log_ratio - y + mean)
     return eta, 1.0, (y - eta) ** 2
+
+
+@vectorised
+def _evaluate_binomial(y: Floats, weights: Floats, eta: Floats, out: Moments) -> float:
+    means, variances, residuals = out.mean[0], out.variance[0], out.residuals[0]
+    totals = out.scratch[0]
+    # Only numbers up to 0 are exponentiated, so nothing overflows.
+    for i in range(len(y)):
+        totals[i] = math.exp(-abs(eta[i]))
+    wrong_way = 0.0
+    for i in range(len(y)):
+        odds = totals[i]
+        totals[i] = 1 + odds
+        likelier = 1 / totals[i]
+        means[i] = likelier * (1.0 if eta[i] > 0 else odds)
+        variances[i] = weights[i] * odds * likelier * likelier
+        residuals[i] = weights[i] * (y[i] - means[i])
+        log_odds_of_other_class = (1 - 2 * y[i]) * eta[i]
+        wrong_way += weights[i] * (log_odds_of_other_class + abs(log_odds_of_other_class)) / 2
+    return 2 * (wrong_way + _sum_of_logs(totals, weights))
+
+
+@helper
+def _sum_of_logs(values: Floats, weights: Floats) -> float:
+    """Return the weighted sum of the logarithms of some values, which are 1 or a little more.
+
+    A logarithm costs more than all else in a row, so one is taken of the product of many values.
+    """
+    total = 0.0
+    product = 1.0
+    for i, value in enumerate(values):
+        if weights[i] != 1:
+            total += weights[i] * math.log(value)
+            continue
+        product *= value
+        if product > _LARGEST_PRODUCT:
+            total += math.log(product)
+            product = 1.0
+    return total + math.log(product)
 
 
 @stage
@@ -99,14 +136,14 @@ def _evaluate_multinomial(likelihood: Likelihood, eta: Floats, out: Moments) -> 
         for c in range(len(eta)):
             out.mean[c, i] = math.exp(eta[c, i] - largest)
             total += out.mean[c, i]
-        deviance += 2 * weight * math.log(total)
+        out.scratch[0, i] = total
         for c in range(len(eta)):
             p = out.mean[c, i] / total
             out.mean[c, i] = p
             out.variance[c, i] = weight * p * (1 - p)
             out.residuals[c, i] = weight * (likelihood.y[c, i] - p)
             deviance += 2 * weight * likelihood.y[c, i] * (largest - eta[c, i])
-    return deviance
+    return deviance + 2 * _sum_of_logs(out.scratch[0], likelihood.weights)
 
 
 @stage

@@ -74,10 +74,16 @@ def calibrate(scores: Floats, codes: Ints, weights: Floats) -> tuple[Floats, Flo
     losses : (models, rows) array
         The log loss of each row under the calibrated probabilities.
     """
-    n_chunks = min(1 + scores.size // _CHUNK_CELLS, len(scores))
-    fits = [_calibrate_chunk(chunk, codes, weights) for chunk in np.array_split(scores, n_chunks)]
-    params, losses = zip(*fits, strict=True)
-    return np.concatenate(params), np.concatenate(losses)
+    # A model with more components than columns is the same as the one before it.
+    is_new = np.append(True, (scores[1:] != scores[:-1]).any(axis=(1, 2, 3)))
+    distinct = np.flatnonzero(is_new)
+    n_chunks = min(1 + len(distinct) * scores[0].size // _CHUNK_CELLS, len(distinct))
+    chunks = np.array_split(distinct, n_chunks)
+    params, losses = zip(
+        *(_calibrate_chunk(scores[chunk], codes, weights) for chunk in chunks), strict=True
+    )
+    among_distinct = is_new.cumsum() - 1
+    return np.concatenate(params)[among_distinct], np.concatenate(losses)[among_distinct]
 
 
 def _calibrate_chunk(scores: Floats, codes: Ints, weights: Floats) -> tuple[Floats, Floats]:
