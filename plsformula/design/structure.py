@@ -211,7 +211,7 @@ def _timeline(
 ) -> Timeline:
     """Return the main time order of the table, for the `rows` that the model uses."""
     clock = history.clock
-    series_column = table.find_name(history.series_label or "")
+    series_column = table.find_name(history.series_label) if history.series_label else None
     factors_and_covariates = {*sources.factors, *columns_of(formula.covariates)}
     return Timeline(
         time_rank=history.time_rank[rows],

@@ -39,24 +39,40 @@ Chemometrics 18, 422-429.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from plsformula.errors import check_choice, check_count, check_number
 from plsformula.methods.base import Fit
-from plsformula.methods.sample import Sample
+from plsformula.methods.sample import FEW_FOLDS, Sample
 from plsformula.methods.tuning import RULES, TuningCurve
 from plsformula.numerics.arrays.collinearity import NEAR_COPY, Clusters, find_clusters
 from plsformula.numerics.arrays.scaling import Fold, ScaledData
 from plsformula.numerics.arrays.terms import Terms
 from plsformula.numerics.link import IDENTITY
 from plsformula.numerics.solvers.pls import PLSPath, pls_path
+from plsformula.numerics.solvers.pls_folds import residuals_in_folds
 from plsformula.numerics.types import Bools, Floats, Ints, reciprocal
 
 #: The usual cutoff for the VIP, which is that of a column of average importance.
 DEFAULT_VIP_CUTOFF = 1.0
 #: A value this little below a cutoff equals it but for rounding.
 _CUTOFF_TOLERANCE = 1e-9
+#: From this many columns on, it is faster to advance all the folds together than to copy each.
+MIN_COLUMNS_AT_ONCE = 500
+#: That holds up to this many rows, as the folds' residuals must stay in the processor's cache.
+_MAX_ROWS_AT_ONCE = 10_000
+
+
+class _FoldErrors(NamedTuple):
+    """The errors of one fold's models, by their number of components."""
+
+    #: In the test rows, as from `Fold.score`.
+    score: Floats
+    training_rss: Floats
+    #: The number of training and test rows together.
+    n_rows: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -230,12 +246,18 @@ class PLSProcedure:
         limit = self.ncomp_limit(sample)
         ncomp = limit
         curve = None
+        errors = None
+        train = None
+        if self._suits_folds_at_once(sample):
+            train = sample.unreduced.whole()
+            errors = self._errors_at_once(sample, train, limit)
         if needs_cross_validation(sample):
-            curve, fold_models_msep = self._cross_validate(sample.with_folds, limit)
+            errors = errors or self._errors_fold_by_fold(sample.with_folds, limit)
+            curve, fold_models_msep = self._pool(sample.with_folds, errors)
             if self.tunes:
                 ncomp = curve.choose(self.rule)
 
-        train = sample.whole()
+        train = train or sample.whole()
         path = self.path(train, limit)
         rmse_adj = None
         if curve is not None:
@@ -258,8 +280,48 @@ class PLSProcedure:
             rmse_adj=rmse_adj,
         )
 
-    def _cross_validate(self, sample: Sample, limit: int) -> tuple[TuningCurve, Floats]:
-        """Cross-validate the models with 0 to `limit` components.
+    def _errors_fold_by_fold(self, sample: Sample, limit: int) -> list[_FoldErrors]:
+        """Cross-validate the models with 0 to `limit` components."""
+
+        def evaluate(fold: Fold) -> _FoldErrors:
+            path = self.path(fold.train, limit)
+            score = fold.score(path.columns, path.coefs_by_ncomp(limit))
+            return _FoldErrors(score, _rss_by_ncomp(fold.train, path, limit), fold.train.n + fold.n)
+
+        return sample.map_folds(evaluate)
+
+    def _suits_folds_at_once(self, sample: Sample) -> bool:
+        """Tell whether `residuals_in_folds` applies, and is the faster."""
+        data = sample.matrices
+        differs_only_in_scale = not (data.has_missing or data.fold_preprocessing or self.balance)
+        is_plain = len(data.y) == 1 and data.family.is_least_squares and data.covariates is None
+        is_faster = len(data.x) >= MIN_COLUMNS_AT_ONCE and len(sample.rows) <= _MAX_ROWS_AT_ONCE
+        has_few_folds = sample.splitter is not None and len(sample.splits) <= FEW_FOLDS
+        return differs_only_in_scale and is_plain and is_faster and has_few_folds
+
+    def _errors_at_once(
+        self, sample: Sample, whole: ScaledData, limit: int
+    ) -> list[_FoldErrors] | None:
+        """Do what `_errors_fold_by_fold` does from the `whole` sample, if that is accurate."""
+        splits = sample.splits
+        is_training = np.array([np.isin(sample.rows, splits.train(k)) for k in range(len(splits))])
+        sd = whole.sd[: len(whole.x)]
+        residuals = residuals_in_folds(
+            whole.x, whole.y[0], sd, self.sd_exponent, is_training, limit
+        )
+        if residuals is None:
+            return None
+        errors = []
+        for k, test in enumerate(splits.tests):
+            in_test = residuals[:, k, np.searchsorted(sample.rows, test)]
+            score = np.array([in_test.sum(axis=1), (in_test**2).sum(axis=1)])
+            training_rss = residuals[:, k] ** 2 @ is_training[k]
+            n_rows = int(is_training[k].sum()) + len(test)
+            errors.append(_FoldErrors(score[:, :, None], training_rss[:, None], n_rows))
+        return errors
+
+    def _pool(self, sample: Sample, errors: list[_FoldErrors]) -> tuple[TuningCurve, Floats]:
+        """Pool the folds' errors.
 
         Returns
         -------
@@ -267,17 +329,11 @@ class PLSProcedure:
         fold_models_msep : (limit + 1, q) array
             The last term of the adjusted MSEP: the mean error of the folds' models on all the rows.
         """
-
-        def evaluate(fold: Fold) -> tuple[Floats, Floats]:
-            path = self.path(fold.train, limit)
-            score = fold.score(path.columns, path.coefs_by_ncomp(limit))
-            test_rss = score[1]
-            all_rows_rss = _rss_by_ncomp(fold.train, path, limit) + test_rss
-            return score, all_rows_rss / (fold.train.n + fold.n)
-
-        scores, all_rows_mseps = zip(*sample.map_folds(evaluate), strict=True)
-        curve = TuningCurve.pool(sample, "ncomp", np.arange(limit + 1), scores, self.autoscales)
-        return curve, np.average(all_rows_mseps, axis=0, weights=curve.counts)
+        scores = [each.score for each in errors]
+        ncomps = np.arange(scores[0].shape[1])
+        curve = TuningCurve.pool(sample, "ncomp", ncomps, scores, self.autoscales)
+        mseps = [(each.training_rss + each.score[1]) / each.n_rows for each in errors]
+        return curve, np.average(mseps, axis=0, weights=curve.counts)
 
 
 def needs_cross_validation(sample: Sample) -> bool:

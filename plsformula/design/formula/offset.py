@@ -15,7 +15,8 @@ def without_offsets(terms: list[Term]) -> list[Term]:
 
 def offset_among(terms: list[Term]) -> Term | None:
     """Return the term that computes the offset, if one of the `terms` is ``offset(x)``."""
-    offsets = [term[0] for term in dict.fromkeys(terms) if _is_offset(term)]
+    computed = [term for term in terms if not isinstance(term[0], str)]
+    offsets = [term[0] for term in dict.fromkeys(filter(_is_offset, computed))]
     if not offsets:
         return None
     first = offsets[0]

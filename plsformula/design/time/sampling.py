@@ -151,7 +151,9 @@ def _find_knots(y: Floats, history: History, rows: Ints) -> _Knots | None:
     if len(y) <= 2 * _MIN_KNOTS:
         return None
     starts = np.flatnonzero(np.diff(history.series[rows], prepend=-2))
-    changes = np.setdiff1d(1 + np.flatnonzero(np.diff(y)), starts)
+    is_change = np.append(False, np.diff(y) != 0)
+    is_change[starts] = False
+    changes = np.flatnonzero(is_change)
     if _are_held_results(y, changes):
         return _Knots("held", changes, _with_whole_ends(changes, starts, ends=starts[:0]))
     if not _is_mostly_straight(y):
