@@ -72,6 +72,10 @@ str(pf.Calibration.from_formula("y ~ .", data, **options).fit().summary())
 """.strip().splitlines()
 
 
+def _label(call):
+    return call.replace('.from_formula("y ~ .", data, **options)', "")
+
+
 def seconds_by_call(name):
     """Return each call's time on a table. One that does not apply to it is left out."""
     load, options = TABLES[name]
@@ -87,7 +91,7 @@ def seconds_by_call(name):
             exec(call, names)
         except pf.InputError:
             continue
-        seconds[call.replace('"y ~ .", data, **options', "")] = time.perf_counter() - start
+        seconds[_label(call)] = time.perf_counter() - start
         plt.close("all")
     return seconds
 
@@ -100,7 +104,8 @@ def main(tables):
     with threadpool_limits(1), joblib.parallel_config(n_jobs=1), warnings.catch_warnings():
         warnings.simplefilter("ignore", pf.PredictionWarning)
         pf.VariableSelection.from_formula("y ~ .", class_table("iris")).fit().report_html()
-        seconds = pd.DataFrame({name: seconds_by_call(name) for name in tables or TABLES})
+        by_table = {name: seconds_by_call(name) for name in tables or TABLES}
+    seconds = pd.DataFrame(by_table).reindex(map(_label, CALLS))
     click.echo(seconds.to_string(float_format="{:.2f}".format, na_rep=""))
 
 

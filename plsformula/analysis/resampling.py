@@ -240,7 +240,8 @@ class Resampler:
             y += data.y - residuals
             return replace(data, y=y), source_rows
 
-        y, source_rows = permuted(self.structure, data.y, seed, data.sets)
+        rates = data.y[0] / np.exp(data.offset) if data.family.has_counts else None
+        y, source_rows = permuted(self.structure, data.y, seed, data.sets, rates)
         if data.covariates is None or source_rows is None:
             return replace(data, y=y), source_rows
 

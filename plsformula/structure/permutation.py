@@ -7,11 +7,13 @@ The draws must keep the dependence between rows, or the test would reject too of
   same autocorrelation (Theiler et al., 1992, "Testing for nonlinearity in time series: the method
   of surrogate data", Physica D 58). They randomise the phases of the Fourier transform. We
   randomise the signs of the cosine transform, which does not assume that the series is periodic.
-- A time series of classes is reordered to follow the ranks of such a surrogate. That is our own
-  variant of their amplitude-adjusted surrogates.
+- A time series of classes or of counts must keep its values, so it is reordered to follow the ranks
+  of such a surrogate. That is our own variant of their amplitude-adjusted surrogates.
 
 A *unit* is a group or, where there are no groups, a row.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy.fft import dct, idct
@@ -25,12 +27,17 @@ _N_BANDWIDTHS = 30
 
 
 def permuted(
-    structure: Structure, y: Floats, seed: int, sets: Ints | None = None
+    structure: Structure,
+    y: Floats,
+    seed: int,
+    sets: Ints | None = None,
+    rates: Floats | None = None,
 ) -> tuple[Floats, Ints | None]:
     """Draw responses that have the structure of `y` (q, n), but no link to the predictors.
 
     In any matched `sets`, and in groups that all have the same mix of classes, the classes are
-    shuffled within each. Exchanging whole groups would change nothing.
+    shuffled within each. Exchanging whole groups would change nothing. If the response holds
+    counts, `rates` (n,) has each one over its exposure.
 
     Returns
     -------
@@ -58,19 +65,34 @@ def permuted(
         else structure.series_at_position
     )
     units_by_series = [np.flatnonzero(series == code) for code in np.unique(series)]
-    if structure.strata is None:
+    if structure.strata is None and rates is None:
         # Only the units' means are replaced, so each row keeps its deviation from its group's mean.
         shifts = np.empty_like(unit_means)
         for members in units_by_series:
             shifts[:, members] = _surrogate(unit_means[:, members], rng) - unit_means[:, members]
         return np.ascontiguousarray(y + shifts[:, units]), None
 
-    # Two classes are coded by one indicator, and more classes by an indicator each.
-    classes = unit_means[0] if len(y) == 1 else np.arange(len(y)) @ unit_means
+    if rates is not None:
+        # Ranks keep a few large counts from deciding how rough the series is.
+        unit_rates = group_means(rates[None], units)[0]
+        values = np.searchsorted(np.sort(unit_rates), unit_rates).astype(np.float64)
+        roughness = _squared_steps
+    else:
+        # Two classes are coded by one indicator, and more classes by an indicator each.
+        values = unit_means[0] if len(y) == 1 else np.arange(len(y)) @ unit_means
+        roughness = _number_of_changes
     donors = np.empty(structure.n_units, dtype=np.int64)
     for members in units_by_series:
-        donors[members] = members[_surrogate_order(classes[members], rng)]
+        donors[members] = members[_surrogate_order(values[members], roughness, rng)]
     return _permute_units(y, units, donors)
+
+
+def _number_of_changes(series: Floats) -> float:
+    return float(np.count_nonzero(np.diff(series)))
+
+
+def _squared_steps(series: Floats) -> float:
+    return float((np.diff(series) ** 2).sum())
 
 
 def _surrogate(series: Floats, rng: np.random.Generator) -> Floats:
@@ -86,22 +108,24 @@ def _surrogate(series: Floats, rng: np.random.Generator) -> Floats:
     return np.asarray(idct(signs * dct(series, norm="ortho"), norm="ortho"))
 
 
-def _surrogate_order(classes: Floats, rng: np.random.Generator) -> Ints:
-    """Return a permutation (n,) that makes a series of `classes` follow the ranks of a surrogate.
+def _surrogate_order(
+    series: Floats, roughness: Callable[[Floats], float], rng: np.random.Generator
+) -> Ints:
+    """Return a permutation (n,) that makes a `series` follow the ranks of a surrogate.
 
-    The reordered classes tend to change more often than the real ones. So the surrogate is smoothed
-    by ever wider Gaussian filters, until they change no more often.
+    The reordered series tends to be rougher than the real one. So the surrogate is smoothed by ever
+    wider Gaussian filters, until it is no rougher.
     """
-    n = len(classes)
-    coefficients = dct(_surrogate(classes[None], rng)[0])
+    n = len(series)
+    coefficients = dct(_surrogate(series[None], rng)[0])
     frequencies = np.arange(n) / n
-    n_real_changes = np.count_nonzero(np.diff(classes))
-    by_class = np.argsort(classes, kind="stable")
+    real_roughness = roughness(series)
+    by_value = np.argsort(series, kind="stable")
     order = np.empty(n, dtype=np.int64)
     for bandwidth in (0, *np.geomspace(0.5, n, _N_BANDWIDTHS)):
         smoothed = idct(coefficients * np.exp(-((bandwidth * frequencies) ** 2)))
-        order[np.argsort(smoothed, kind="stable")] = by_class
-        if np.count_nonzero(np.diff(classes[order])) <= n_real_changes:
+        order[np.argsort(smoothed, kind="stable")] = by_value
+        if roughness(series[order]) <= real_roughness:
             break
     return order
 
