@@ -157,7 +157,11 @@ class _ByLikelihood(Confirmation):
         Enough idle columns separate any classes: each needs a far value in just one rare row.
         """
         order = sorted(terms, key=lambda term: self._fit(frozenset([term]))[0])
-        fits = np.array([self._fit(frozenset(order[:k])) for k in range(len(order) + 1)])
+        fits = [self._fit(frozenset())]
+        for k in range(1, len(order) + 1):
+            if fits[-1][0] < glm.PERFECT_FIT:  # No further term can gain anything.
+                break
+            fits.append(self._fit(frozenset(order[:k])))
         steps = enumerate(np.diff(fits, axis=0))
         odds = np.cumsum([0, *(self._log_odds(-change, df, k) for k, (change, _, df) in steps)])
         return frozenset(order[: odds.argmax()])

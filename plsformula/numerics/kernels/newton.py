@@ -39,6 +39,8 @@ _SAFE_MOVE = 0.1
 #: All the later steps together are trusted to gain less than this many times the last one. Near the
 #: minimum they gain far less, and where the classes are separated about 0.6 times.
 _MARGIN = 3.0
+#: A step gains much if it is to raise the log-likelihood by this.
+_MUCH_GAIN = 0.01
 #: Added to the Hessian's diagonal, for the case that all the weights have vanished.
 _LEAST_INFORMATION = 1e-18
 #: The Hessian is summed over so many rows at a time, which stay in the processor's cache.
@@ -86,6 +88,8 @@ class Workspace(NamedTuple):
     moments: Moments
     #: (q, n): how far the last step would have moved the linear predictor, had it not been halved.
     eta_step: Floats
+    #: The coefficients after the last step that gained much. If they diverge, it is before that.
+    rough: Floats
     trial_eta: Floats
     hessian: Floats
     gradient: Floats
@@ -104,11 +108,11 @@ def unpenalised(x: Floats) -> Coefficients:
 def empty_workspace(room: int, q: int, n: int) -> Workspace:
     """Allocate a workspace for up to `room` coefficients."""
     *moments, eta_step, trial_eta = np.zeros((6, q, n))
-    gradient, slope, proposal = np.zeros((3, room))
+    rough, gradient, slope, proposal = np.zeros((4, room))
     hessian = np.zeros((room, room))
     active = empty_active_set(room)
     return Workspace(
-        Moments(*moments), eta_step, trial_eta, hessian, gradient, slope, proposal, active
+        Moments(*moments), eta_step, rough, trial_eta, hessian, gradient, slope, proposal, active
     )
 
 
@@ -141,6 +145,8 @@ def converge(
     for _ in range(settings.max_steps):
         before = deviance
         deviance, predicted_gain = step(likelihood, coefs, k, eta, deviance, work, settings.damping)
+        if predicted_gain > _MUCH_GAIN:
+            assign_scaled(1.0, coefs.value, work.rough)
         still_to_fall = _MARGIN * max(before - deviance, 2 * predicted_gain)
         if predicted_gain < settings.tolerance or deviance - still_to_fall > settings.to_beat:
             return deviance, True
@@ -173,7 +179,7 @@ def step(
         changes the steps, but not where they end.
     """
     x, response, value, l1, l2, is_nonnegative = coefs
-    moments, eta_step, trial_eta, hessian, gradient, slope, proposal, active = work
+    moments, eta_step, _, trial_eta, hessian, gradient, slope, proposal, active = work
     _information(likelihood, moments, x, response, k, trial_eta[0], hessian)
     for a in range(k):
         hessian[a, a] += l2[a] + damping * hessian[a, a] + _LEAST_INFORMATION

@@ -50,12 +50,15 @@ class GLMFit:
     deviance : float
     separated : bool
         Whether the maximum lies at infinity. Then only the deviance has reached its limit.
+    start : (k,) array
+        Where to start the fit of a similar model: `coef` or, under separation, a point on the way.
     """
 
     coef: Floats
     eta: Floats
     deviance: float
     separated: bool
+    start: Floats
 
 
 def information(family: Family, x: Floats, eta: Floats) -> Floats:
@@ -92,6 +95,7 @@ def maximise(
         coefs.value[:] = start
     eta = (coefs.value @ x + family.offset)[None]
     work = newton.empty_workspace(k, 1, n)
+    work.rough[:] = coefs.value
 
     # Compiled code cannot be interrupted, so on a large table it takes a few steps at a time.
     steps_per_call = min(1 + MULTIPLICATIONS_PER_CALL // (n * (k + 10) ** 2), _MAX_STEPS)
@@ -107,7 +111,8 @@ def maximise(
         # The start was so far out in some rows that their weights vanished, and no step helped.
         return maximise(family, x, y, to_beat=to_beat)
     separated = bool(last_move > _DIVERGING or deviance < PERFECT_FIT)
-    return GLMFit(coefs.value, eta[0] - family.offset, deviance, separated)
+    next_start = work.rough if separated else coefs.value
+    return GLMFit(coefs.value, eta[0] - family.offset, deviance, separated, next_start)
 
 
 def firth(family: Family, x: Floats, y: Floats) -> Floats:

@@ -373,11 +373,11 @@ class GLMStepwiseSearch:
         x = np.concatenate([self._always_in, self._x[columns]])
 
         start = None
-        if neighbour is not None and not neighbour.fit.separated:
+        if neighbour is not None and neighbour.fit.deviance > glm.PERFECT_FIT:
             n_always_in = len(self._always_in)
             known = np.zeros(len(self._x))
-            known[neighbour.columns] = neighbour.fit.coef[n_always_in:]
-            start = np.concatenate([neighbour.fit.coef[:n_always_in], known[columns]])
+            known[neighbour.columns] = neighbour.fit.start[n_always_in:]
+            start = np.concatenate([neighbour.fit.start[:n_always_in], known[columns]])
         to_beat = math.inf
         if rival is not None and len(rival.x) == len(x) and self._rates_by_deviance:
             to_beat = rival.fit.deviance

@@ -42,6 +42,9 @@ _LABEL_CHARACTER_WIDTH = 0.016
 _LABEL_PADDING = 0.01
 #: The approximate height of a point's label, as a fraction of the axes' height.
 _LABEL_HEIGHT = 0.04
+#: About how many characters of a legend fill an inch, and how many an entry's key takes.
+_LEGEND_CHARACTERS_PER_INCH = 18
+_LEGEND_KEY_CHARACTERS = 9
 #: The most other variables, such as a temperature, that are drawn beyond the end of a spectrum.
 _MAX_NON_SPECTRAL = 8
 #: The number of neighbouring steps between wavelengths from which the usual step is estimated.
@@ -113,9 +116,15 @@ def legend_label(name: Hashable) -> str:
 
 def legend(ax: Axes) -> None:
     """Put the legend above the axes, where it hides nothing. Draw none if nothing has a label."""
-    handles, _ = ax.get_legend_handles_labels()
-    if handles:
-        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize="small")
+    _, labels = ax.get_legend_handles_labels()
+    if not labels:
+        return
+    # A legend that is wider than its axes would squeeze them, so long labels get fewer columns.
+    inches = ax.bbox.width / ax.figure.dpi
+    widths = sorted((len(label) + _LEGEND_KEY_CHARACTERS for label in labels), reverse=True)
+    n_fitting = np.count_nonzero(np.cumsum(widths[:4]) <= _LEGEND_CHARACTERS_PER_INCH * inches)
+    ncols = max(int(n_fitting), 1)
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=ncols, frameon=False, fontsize="small")
 
 
 class _LabelBox(NamedTuple):
