@@ -328,10 +328,9 @@ def _factorise_posterior(
     root = out.matrices[POSTERIOR]
     _prior_precision(problem, model, slab, root)
     for a in range(k):
-        column = model.entries[a + 1].column
-        for b in range(a, k):
-            other = model.entries[b + 1].column
-            root[a, b] += sweep.inner_product(problem.x, problem.gram, column, other)
+        root[a, a] += 1.0
+        for b in range(a):
+            root[b, a] += model.products[a + 1, b + 1]
     cholesky.factorise(root, k, out.scratch)
 
     for a in range(k):

@@ -27,6 +27,7 @@ from plsformula.numerics.kernels.stepwise_model import (
     Design,
     Model,
     append_term,
+    extend_fit,
     refit,
     remove_term,
     span_active_terms,
@@ -125,7 +126,7 @@ def take_steps(
     lowest_removed_score = start.lowest_removed_score
     uses_criterion = rules.penalty != 0
     k = span_active_terms(design, model, start.rank)
-    rss = refit(design.y, model, k)
+    rss = rss_when_refitted = refit(design.y, model, k)
     # At or below this the model spans y, by the tolerance for aliased columns, and nothing enters.
     exact_rss = RANK_TOLERANCE**2 * dot(design.y, design.y)
     y_is_constant = exact_rss == 0
@@ -169,10 +170,14 @@ def take_steps(
         # Take the step, and record it.
         if model.active[term]:
             new_k = remove_term(design, model, k, term)
+            new_rss = rss_when_refitted = refit(design.y, model, new_k)
         else:
             model.active[term] = True
             new_k = append_term(design, model.basis, model.totals, k, term)
-        new_rss = refit(design.y, model, new_k)
+            new_rss = extend_fit(model, k, new_k)
+            # As the residuals shrink, their rounding error grows in proportion.
+            if new_rss < rss_when_refitted / 4:
+                new_rss = rss_when_refitted = refit(design.y, model, new_k)
         steps.term[n_steps] = term
         steps.rank_change[n_steps] = new_k - k
         steps.gain[n_steps] = rss - new_rss

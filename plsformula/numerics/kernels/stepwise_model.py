@@ -81,6 +81,15 @@ def refit(y: Floats, model: Model, k: int) -> float:
 
 
 @helper
+def extend_fit(model: Model, k: int, new_k: int) -> float:
+    """Do what `refit` does, for a fit of rank `k` whose basis has only been appended to."""
+    for a in range(k, new_k):
+        model.coordinates[a] = dot(model.basis.q[a], model.resid)
+        add_scaled(-model.coordinates[a], model.basis.q[a], model.resid)
+    return dot(model.resid, model.resid)
+
+
+@helper
 def append_term(design: Design, basis: Basis, totals: ColumnTotals, k: int, term: int) -> int:
     """Append to a basis of rank `k` those columns of `term` that it lacks. Return the new rank."""
     for i in range(design.term_starts[term], design.term_starts[term + 1]):

@@ -146,6 +146,8 @@ class SweptModel(NamedTuple):
     ----------
     matrices : (2, room, room) float array
         The POSTERIOR and PRIOR matrices. Only the first `totals.n_entries` entries are in use.
+    products : (room, room) float array
+        X'X below its diagonal, which is quicker to read from here than from `Problem.gram`.
     entries : (room,) record array
         The `column`, `node` and `state` of each entry, and the `precision` of its own slab.
     last_entries : (nodes,) int array
@@ -157,6 +159,7 @@ class SweptModel(NamedTuple):
     """
 
     matrices: Floats
+    products: Floats
     entries: Records
     last_entries: Ints
     totals: Record
@@ -170,6 +173,7 @@ def allocate_model(room: int, n_nodes: int) -> SweptModel:
     entries = [*np.zeros((3, room), dtype=np.int64), np.zeros(room)]
     return SweptModel(
         matrices=np.zeros((2, room, room)),
+        products=np.zeros((room, room)),
         entries=records("column,node,state,precision", entries),
         last_entries=np.zeros(n_nodes, dtype=np.int64),
         totals=totals[0],
@@ -257,6 +261,7 @@ def append_pending(
         rows[POSTERIOR, RESPONSE] = problem.xty[column]
         for i in range(1, new):
             product = inner_product(problem.x, problem.gram, column, entries[i].column)
+            model.products[new, i] = product
             rows[POSTERIOR, i] = product + rows[PRIOR, i]
 
         # All the earlier sweeps are applied to the new row at once, as one product with the matrix.
@@ -383,6 +388,8 @@ def compact(model: SweptModel) -> None:
             model.entries[i] = model.entries[last]
             if i < last:
                 model.last_entries[model.entries[i].node] = i
+            for other in range(1, last):
+                model.products[max(i, other), min(i, other)] = model.products[last, other]
             for which in range(2):
                 assign_scaled(
                     1.0, model.matrices[which, last, : last + 1], model.matrices[which, i]
