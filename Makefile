@@ -9,13 +9,17 @@ AT_LOWEST := tests/files tests/cli tests/design tests/saving tests/structure/tes
   tests/test_r_answers.py tests/test_selectors.py
 IN_R = "$(CONDA)" run -p "$(R_ENV)"
 
-.PHONY: demo test test-lowest lint validate record bench figures
+.PHONY: demo test test-slow test-lowest lint validate record bench figures
 
 demo: .venv/.runtime
 	@$(BIN)/plsformula demo
 
 test: .venv/.dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow"
+
+# The rest, which are mostly rates over many simulated tables.
+test-slow: .venv/.dev
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 -m slow
 
 # The tests that lean most on other libraries, with the oldest of those that pyproject.toml allows.
 test-lowest: .venv-lowest/.ready
@@ -37,11 +41,13 @@ record: .r-env/.ready
 ifeq ($(wildcard .r-env/.ready),)
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.calls
 	$(BIN)/python -m benchmarks.waits
 else
 bench: .r-env/.ready
 	$(IN_R) python -m pip install -q -e ".[bench]"
 	$(IN_R) python -m benchmarks.speed --r
+	$(IN_R) python -m benchmarks.calls
 	$(IN_R) python -m benchmarks.waits
 endif
 

@@ -7,8 +7,8 @@ length, the Lasso (Tibshirani, 1996, Journal of the Royal Statistical Society B 
 
 Its coefficients are piecewise linear in the penalty lambda, with a *knot* wherever a column enters
 or leaves (Efron, Hastie, Johnstone and Tibshirani, 2004, Annals of Statistics 32, 407-499). To save
-time, a fit follows that path only as far as its own penalty. The rest is computed here, if a plot
-or a table asks for it.
+time, a fit follows that path at most as far as its own penalty. The rest is computed here, if a
+plot or a table asks for it.
 
 For other families and for the elastic net the path is not piecewise linear, so its "knots" are a
 grid of penalties. Nor is it followed to a penalty of 0, where the coefficients may be infinite.
@@ -45,6 +45,14 @@ class LassoRun(Run[LassoProcedure, LassoFit]):
         # Otherwise rounding could make the two paths differ.
         train = self.sample().whole()
         return lasso_path(train.x, train.y[0], train.effective_n)
+
+    @cached_property
+    def _path_to_fit(self) -> LassoPath:
+        """The path down to the fit's penalty, whose last knots a large fit did not visit."""
+        if self.is_on_grid or self.fit.path.lambdas[-1] <= self.fit.lambda_:
+            return self.fit.path
+        train = self.sample().whole()
+        return lasso_path(train.x, train.y[0], train.effective_n, self.fit.lambda_)
 
     def _path_on_grid(self) -> LassoPath:
         curve = self.fit.curve
@@ -83,7 +91,7 @@ class LassoRun(Run[LassoProcedure, LassoFit]):
         It is NaN for a column that had not entered by the fit's penalty.
         """
         q = len(self.fit.linear.coef)
-        column_of_step = self.fit.path.events.column // q
+        column_of_step = self._path_to_fit.events.column // q
         columns, first_steps = np.unique(column_of_step, return_index=True)
         entered = np.full(len(self.dataset.columns), np.nan)
         entered[columns] = first_steps + 1

@@ -4,7 +4,7 @@ On centred columns of unit length it minimises
 
     RSS / 2 + lambda * sum |b|
 
-The solutions for all lambda come from least angle regression (``numerics/solvers/lars.py``). A
+The solutions for all lambda come from least angle regression (see `lasso_routes`). A
 point on that path is chosen by its penalty lambda or, as in R's lars, by its fraction: sum |b|
 over that sum at the path's end. Other families are in `lasso_grid`, and the elastic net, whose
 penalty is partly that of ridge regression, is there and in `elastic_net`.
@@ -17,7 +17,7 @@ import numpy as np
 from plsformula.errors import OptionError, check_choice, check_number
 from plsformula.methods import elastic_net, lasso_grid
 from plsformula.methods.base import Fit
-from plsformula.methods.lasso_folds import FoldPath
+from plsformula.methods.lasso_routes import FoldPath, solve_at
 from plsformula.methods.sample import FEW_FOLDS, Sample
 from plsformula.methods.stopping import can_stop
 from plsformula.methods.tuning import RULES, TuningCurve, penalty_scale
@@ -51,7 +51,7 @@ class LassoFit(Fit):
     Attributes
     ----------
     path : LassoPath
-        If a penalty chose the point, the path ends there.
+        If a penalty chose the point, the path ends there or, for a large model, sooner.
     fraction : float or None
         None if a penalty chose the point, since the fraction needs the whole path.
     lambda_ : float
@@ -160,11 +160,10 @@ class LassoProcedure:
 
         train = sample.whole()
         penalty = lambda_ * penalty_scale(train.n, sample.matrices.n)
-        path = lasso_path(train.x, train.y[0], train.effective_n, penalty)
-        coef = path.at_lambda(np.array([penalty]))
+        path, columns, coef = solve_at(train, penalty)
         return LassoFit(
-            linear=train.linear(path.columns, coef),
-            support=sample.matrices.terms.touched(path.columns[coef[0] != 0]),
+            linear=train.linear(columns, coef[None]),
+            support=sample.matrices.terms.touched(columns[coef != 0]),
             curve=curve,
             chosen=chosen,
             path=path,

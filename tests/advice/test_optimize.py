@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from numpy.testing import assert_allclose
 from scipy.optimize import nnls
 from scipy.special import expit
+from sklearn.datasets import load_iris
 
 import plsformula as pf
 from benchmarks import plant_tables as tables
@@ -35,6 +36,14 @@ def overshoot():
     return data, fit(data)
 
 
+def test_a_class_that_the_drivers_fit_exactly():
+    iris = load_iris(as_frame=True)
+    data = iris.data.assign(y=iris.target_names[iris.target])
+    best = classify(data).optimize(response="setosa")
+    assert best.gain_lower > 0
+    assert best.settings["petal length (cm)"] <= 1.9  # That is the longest of any setosa.
+
+
 @holds()
 def test_the_peak_and_its_gain(seed):
     data = tables.overshoot(np.random.default_rng(seed))
@@ -58,6 +67,7 @@ def test_a_central_composite_design(seed, formula):
     assert_allclose(fit(data, formula).optimize().settings[["a", "b"]], [87, 176.5], atol=0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["independent rows", "time series", "two classes"])
 def test_the_promised_gain_is_realised_nine_times_in_ten(kind):
     trials = [trial(seed, kind) for seed in seeds(14)]
@@ -93,6 +103,7 @@ def test_a_variable_without_effect_stays_where_it_is(overshoot):
     assert "no clear effect of idle0" in prose(best.summary())
 
 
+@pytest.mark.slow
 @holds()
 def test_it_keeps_back_from_a_cliff(seed):
     rng, data = normal(seed, 500)
@@ -125,6 +136,7 @@ def test_the_gap_between_two_modes_is_not_entered(seed):
     assert abs(fit(data, "y ~ a + I(a^2)").optimize().settings["a"]) >= data.a.abs().min() - 1e-6
 
 
+@pytest.mark.slow
 @holds(runs=5)
 def test_a_pass_between_two_limits(seed):
     rng, data = normal(seed, 400)

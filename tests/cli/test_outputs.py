@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import plsformula as pf
-from plsformula.cli import main
+from plsformula.cli import extended_text, main
 from tests.tables import plain
 
 NEW = 'id,a,b,°C,note\n007,0.50,1,20,=1+1\n12345678901234567890,1.5,-1,21,"x\r=1+1"\n'
@@ -82,3 +82,23 @@ def test_click_does_not_expand_a_formula_on_windows(monkeypatch):
     monkeypatch.setattr(click.Group, "main", lambda _, **options: given.update(options))
     main()
     assert given == {"windows_expand_args": False}
+
+
+@pytest.mark.parametrize("chunk_cells", [1, 20, 10**6])
+def test_rows_come_back_as_typed_in_chunks_of_any_size(model, run, chunk_cells, monkeypatch):
+    monkeypatch.setattr(extended_text, "_CHUNK_CELLS", chunk_cells)
+    rows = [[f"r{i}", f"{i / 7 - 2:.3f}", f"{i % 5}e-1", "ok"] for i in range(30)]
+    rows[3][3] = 'says "no", twice'
+    rows[9][3] = "two\nlines"
+    rows[12][1] = "NA"
+    rows[20][3] = "@sum"
+    rows[29][3] = "Öst"  # Only the last row needs the mark of UTF-8.
+    with open("new.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([["id", "a", "b", "note"], *rows[:15], [], *rows[15:]])
+    assert run("predict", "m.json", "new.csv", "--out", "out.csv").exit_code == 0
+    assert Path("out.csv").read_bytes().startswith(codecs.BOM_UTF8 + b"id,a,b,note,mean,")
+    with open("out.csv", newline="", encoding="utf-8-sig") as file:
+        _, *written = csv.reader(file)
+    rows[20][3] = "'@sum"
+    assert [row[:4] for row in written] == rows
+    assert_allclose(pd.read_csv("out.csv")["mean"], model.predict(pd.read_csv("new.csv")))

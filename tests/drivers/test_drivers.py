@@ -53,6 +53,7 @@ def test_effects_and_their_intervals_are_those_of_least_squares_where_all_is_cle
     assert_allclose(found["effect_upper"] - found["effect_lower"], width, rtol=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -82,6 +83,7 @@ def test_the_noisy_sum_of_two_causes_is_no_third():
     assert names(search(pf.read(FILES / "bystander.csv"))) == [["press"], ["steam"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parts", [2, 3])
 def test_a_total_is_named_if_it_acts_and_seldom_if_its_parts_do(parts):
     def is_named(seed, acts):
@@ -100,6 +102,7 @@ def test_drift_alone_makes_no_driver():
     assert_rare(false, 0.1)
 
 
+@pytest.mark.slow
 @holds(0.9, runs=10)
 def test_a_series_is_followed_by_its_dates_in_a_shuffled_table(seed):
     made = truths.walks(np.random.default_rng(seed), 3)
@@ -119,6 +122,7 @@ def test_exact_copies_are_one_finding_with_their_whole_effect(seed, unit):
     assert found["effect"] == pytest.approx(sign * 3 * data.a.std() / data.y.std(), rel=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("error", "expected"), [(0.02, ["spare", "x12"]), (0.3, ["x12"])])
 @holds(0.8, runs=20)
 def test_a_spare_sensor_is_told_apart_only_if_the_data_can_do_it(error, expected, seed):
@@ -140,6 +144,7 @@ def test_a_sensor_and_its_reciprocal_are_one_finding_with_one_direction(seed):
     assert 0.9 < sign * found.effect_upper < 1.05
 
 
+@pytest.mark.slow
 @holds(0.9, runs=10)
 def test_a_shutdown_is_set_aside_named_and_still_used_by_the_classical_methods(seed):
     data = (
@@ -241,6 +246,7 @@ def test_noise_gives_an_empty_table_and_says_so(seed):
     assert res.plot_drivers().texts[0].get_text() == "No driver can be named"
 
 
+@pytest.mark.slow
 @holds(runs=3)
 def test_fdr_bounds_the_expected_false_share_and_spikeslab_gives_the_same(seed):
     data = DESIGNS["many"](np.random.default_rng(seed)).data
@@ -272,6 +278,7 @@ def plant(seed, n=150):
     return data.assign(y=2 * data.x0 - data.x1 + rng.normal(size=n)), rng
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "bend",
     [
@@ -299,6 +306,7 @@ def test_flags_counts_and_bounded_responses_keep_their_rows_and_their_average_sl
     assert min(straight, curved) - slack < slope < max(straight, curved) + slack
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.22, 0.4])
 @pytest.mark.parametrize("columns", [["x0"], ["y"], ["x4", "y"], slice(None)])
 @pytest.mark.parametrize("reading", [-9999, 0])

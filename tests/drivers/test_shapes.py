@@ -27,6 +27,7 @@ def shapes(res):
     return dict(zip(res.drivers["terms"].str[0], res.drivers["shape"], strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lesson", plant.LESSONS)
 def test_each_plant_table_gets_its_answer(lesson):
     assert_rare((not judge(lesson, seed)[0] for seed in seeds(10)), 0.1)
@@ -96,6 +97,7 @@ def frozen(a, rng):
     return a.mask(a.index.isin(range(100, 190)), a[a.abs() < 1].iloc[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spoil", [below_a_detection_limit, mostly_missing, frozen])
 @holds(0.85, runs=14)
 def test_a_bystander_is_not_named_for_the_cells_that_a_driver_lacks(spoil, seed):
@@ -173,6 +175,7 @@ def test_the_plot_has_each_curve_through_its_own_points():
     assert off_the_curve.std() == pytest.approx(0.5, rel=0.1)
 
 
+@pytest.mark.slow
 @holds(0.9, runs=10)
 def test_a_bend_predicts_is_saved_and_goes_on_straight_beyond_its_range(seed, tmp_path):
     rng = np.random.default_rng(seed)
@@ -203,6 +206,7 @@ def test_the_search_for_shapes_does_not_flatter_the_held_out_error():
     assert_mean((res.performance["q2"] for res in fits), at_most=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columns", [["temp", "feed", "idle0", "y"], ["feed"]])
 @holds(0.98, runs=3)
 def test_a_few_faulty_rows_do_not_choose_the_model_that_predicts(columns, seed):

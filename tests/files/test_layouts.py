@@ -111,6 +111,7 @@ ORDINARY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ORDINARY)
 def test_rows_of_data_are_seldom_taken_for_statistics(kind, from_text):
     tables = (pd.DataFrame(ORDINARY[kind](np.random.default_rng(seed))) for seed in seeds(40))

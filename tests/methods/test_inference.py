@@ -90,6 +90,7 @@ def dependent(design, seed):
     return data, {"groups": subject, "time": False}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", ["subjects", "unequal", "classes", "series"])
 def test_a_treatment_that_does_nothing_is_significant_once_in_twenty(design):
     robust, selected, ordinary = [], [], []

@@ -240,6 +240,7 @@ def test_well_separated_classes_are_not_taken_for_replicates():
     assert "replicates or copies of 60 samples" in prose(fit("pls", thrice).summary())
 
 
+@pytest.mark.slow
 def test_long_tails_and_a_rare_class_make_no_findings_of_noise():
     drivers, q = [], []
     for seed in range(6):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import plsformula as pf
 from plsformula.selectors import LassoSelector, SpikeSlabSelector, StepwiseSelector
@@ -67,6 +68,7 @@ def test_the_lasso_meets_its_conditions_for_a_minimum():
     assert_allclose(score[res.selected], res.lambda_ * np.sign(res.params[res.selected]))
 
 
+@pytest.mark.slow
 def test_an_idle_term_holds_its_level_under_overdispersion():
     def is_significant(seed):
         model = poisson(pf.Stepwise, defect_counts(seed, p=3, rate=2))
@@ -253,6 +255,7 @@ def test_a_rate_is_refused_and_a_decimal_logarithm_is_questioned():
     assert "is not a natural logarithm" in " ".join(str(res.summary()).split())
 
 
+@pytest.mark.slow
 @holds()
 def test_larger_lots_are_no_sign_of_a_worse_model(seed):
     res = poisson(pf.Stepwise, defect_counts(seed, n=400, excess=0.05)).fit()
@@ -274,3 +277,22 @@ def test_a_faulty_count_is_left_out_of_its_period():
     text = " ".join(str(res.explain_summary(data[100:120])).split())
     log_rate = np.log(sound.defects.sum() / sound.hours.sum())
     assert float(re.search(r"averaged (\S+),", text)[1]) == pytest.approx(log_rate, abs=0.01)
+
+
+def drifting_counts(seed, effect):
+    rng = np.random.default_rng(seed)
+    z = lfilter([0.5], [1, -0.85], rng.normal(size=(100, 5)), axis=0)
+    data = pd.DataFrame(z[:, :4]).add_prefix("x").assign(hours=rng.uniform(1, 3, 100))
+    return data.assign(defects=rng.poisson(data.hours * np.exp(0.6 * z[:, 4] + effect * z[:, 0])))
+
+
+@pytest.mark.slow
+def test_the_permutation_test_of_a_series_of_counts_has_its_level_and_some_power():
+    def rejects(seed, effect):
+        res = poisson(pf.Lasso, drifting_counts(seed, effect), time=True).fit()
+        test = res.permutation_test(9)
+        assert np.isfinite(np.asarray(test.null)).all()
+        return test.pvalue <= 0.1
+
+    assert_rare((rejects(seed, 0.0) for seed in seeds(40)), 0.1)
+    assert_rare((not rejects(seed, 1.2) for seed in seeds(12)), 0.1)

@@ -135,6 +135,7 @@ def test_one_sigma_takes_the_simplest_within_a_standard_error(method):
     assert getattr(res, errors.index.name) == expected
 
 
+@pytest.mark.slow
 def test_seeds():
     data = correlated(0)
     assert_frame_equal(compare(data).performance, compare(data, n_jobs=2).performance)

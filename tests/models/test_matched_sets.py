@@ -51,6 +51,7 @@ def test_stepwise_is_conditional_logistic_regression(response, sign):
     assert "Conditional" in str(res.summary())
 
 
+@pytest.mark.slow
 def test_an_idle_term_holds_its_level():
     def is_significant(seed):
         model = paired(pf.Stepwise, cases_with_controls(seed, 50), "case ~ .")

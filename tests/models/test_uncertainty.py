@@ -47,6 +47,7 @@ def independent(seed):
     return noise(30, 20, seed), None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "table"),
     [("vip", independent), ("stepwise", independent), ("pls", batches), ("pls", series)],
@@ -71,6 +72,7 @@ def test_a_real_effect_gets_the_smallest_p_value():
     assert fit("spikeslab", plain()).permutation_test(3).pvalue == 0.25
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["pls", "vip", "beta", "lasso", "stepwise"])
 def test_intervals_cover_after_selection(method):
     covered = []
@@ -197,6 +199,7 @@ def test_a_weak_effect_in_many_rows_and_a_rare_class_are_not_called_chance():
     assert doubts(data.assign(y=rare)) == [False, False]
 
 
+@pytest.mark.slow
 def test_noise_is_called_chance_however_high_its_q2_happens_to_be():
     assert np.mean([doubts(noise(15, 3, seed))[0] for seed in range(60)]) >= 0.9
 

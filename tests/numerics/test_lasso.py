@@ -139,6 +139,7 @@ def test_drifting_rows_stop_early_unless_a_contrast_is_hidden(hidden, monkeypatc
     assert not hidden or res.cv_results["q2"].max() > 0.95
 
 
+@pytest.mark.slow
 def test_a_contrast_in_a_wide_table_is_usually_reached():
     """y is (x1 - x0) / 0.15 plus noise of 0.1, so any model without both has an error near 1."""
     errors = []

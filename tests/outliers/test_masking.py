@@ -18,6 +18,7 @@ def diagnostics_with_fault(table, fault, share, seed):
     return diagnostics[is_faulty], diagnostics[~is_faulty]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", outlier_flags.FAULTY_SHARES)
 @pytest.mark.parametrize("table", ["Correlated, 200 x 50", "Correlated, 60 x 200"])
 @pytest.mark.parametrize(("fault", "least_found"), [("offset", 0.9), ("shifted", 0.7)])
@@ -27,6 +28,7 @@ def test_rows_with_the_same_fault_do_not_mask_each_other(table, fault, least_fou
     assert_mean((others["outlier"].mean() for _, others in runs), at_most=0.014)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", ["Correlated, 200 x 50", "Spectra, 80 x 400"])
 def test_rows_extreme_in_one_direction_are_found_as_often_as_by_t2(table):
     runs = [diagnostics_with_fault(table, "extreme", 0.05, seed) for seed in seeds(30)]

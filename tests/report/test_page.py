@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import plsformula as pf
+from plsformula.analysis.resampling import stability_as_tuned
 from tests.pages import RESAMPLES, Page
 from tests.tables import fit, noise, plain, spectra
 
@@ -78,8 +79,26 @@ def test_the_drivers_lead_and_the_halves_are_evidence_without_a_verdict(compared
         for rows in page.tables
         if rows[0] == ["", "Lasso", "PLS-BETA", "Stepwise"] and "%" in rows[1][1]
     )
-    shares = res.stability(RESAMPLES)[res.methods].map("{:.0%}".format)
+    # The halves keep the tuning values, so they select as if those had been given.
+    options = {
+        "lasso": {"fraction": 0.05},
+        "beta": {"n_select": 5, "ncomp": res.pls.ncomp},
+        "stepwise": {"alpha": 0.4},
+    }
+    as_given = res.model.fit(res.methods, options=options, cv=3, outer_cv=None)
+    shares = as_given.stability(RESAMPLES)[res.methods].map("{:.0%}".format)
     assert {row[0]: row[1:] for row in halves[1:]} == shares.T.to_dict("list")
+
+
+@pytest.mark.parametrize(
+    ("method", "tuned"), [("pls", "ncomp"), ("lasso", "lambda_"), ("stepwise", "alpha")]
+)
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_the_halves_of_a_tuned_method_keep_its_value(method, tuned, has_classes, compared):
+    data = compared[2].assign(y=compared[2].y > 0) if has_classes else compared[2]
+    res = fit(method, data)
+    expected = fit(method, data, **{tuned: getattr(res, tuned)}).stability(8)["frequency"]
+    assert stability_as_tuned([res.run], 8, 0, None)[method].tolist() == expected.tolist()
 
 
 def test_a_single_methods_page_has_the_same_drivers_and_no_other_verdict(compared, tmp_path):

@@ -370,3 +370,10 @@ def test_a_limit_is_labelled_with_its_exact_level(alpha, level):
     data, _ = pf.simulation.make_data(p=6, n=40, coefficients=[2, 1], rng=0)
     res = pf.PLS.from_formula("y ~ .", data).fit(2)
     assert f"{level} T² limit" in res.plot_scores(alpha=alpha).get_legend_handles_labels()[1]
+
+
+def test_a_legend_of_long_names_leaves_the_axes_their_room():
+    data = correlated(0).rename(columns=lambda name: name.replace("x", "a rather long tag name "))
+    ax = fit("lasso", data).plot_path()
+    ax.figure.draw_without_rendering()
+    assert ax.get_position().width > 0.75

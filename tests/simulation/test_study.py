@@ -57,6 +57,7 @@ def test_workers_do_not_change_the_result():
     assert_frame_equal(run_study(3, cases=FEW).cases, run_study(3, n_jobs=2, cases=FEW).cases)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:

@@ -62,6 +62,7 @@ def test_on_a_small_table_that_plain_pls_suits_the_search_costs_little():
     assert_mean(np.log(ratios), at_most=np.log(1.03))
 
 
+@pytest.mark.slow
 def test_on_noise_its_held_out_error_is_honest():
     results = []
     for seed in seeds(10):

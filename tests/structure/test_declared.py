@@ -193,6 +193,7 @@ def test_a_selector_takes_the_same():
     assert fold_sets(backwards) == FIFTHS[::-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("time", [None, "when"])
 def test_groups_scattered_through_a_series_do_not_hide_its_drift(time):
     def search(seed):

@@ -27,6 +27,7 @@ from tests.tables import d8, fit, noise, prose
 KINDS = [(truth, name) for truth, tables in structure.TABLES.items() for name in tables]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("truth", "name"), KINDS)
 def test_structure_is_found_where_it_is_and_nowhere_else(truth, name):
     drawn = (structure.TABLES[truth][name](random(seed)) for seed in seeds(25))
@@ -34,6 +35,7 @@ def test_structure_is_found_where_it_is_and_nowhere_else(truth, name):
     assert_rare((structure.find(*parts) != right for parts in drawn), 0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("again", [0, 0.05])
 @pytest.mark.parametrize("times", [2, 31, 32, 150])
 def test_scans_of_noise_predict_nothing_however_many_they_are(times, again):
@@ -43,6 +45,7 @@ def test_scans_of_noise_predict_nothing_however_many_they_are(times, again):
     assert_rare((len(search(data).drivers) > 0 for data in tables), 0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [666, 667])
 @pytest.mark.parametrize("again", [0, 0.05])
 @holds(0.99, runs=3)
@@ -358,6 +361,7 @@ def scanned_in_batches(seed, times):
     return data
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("groups", [None, "batch"])
 def test_replicates_within_batches_invent_no_drivers(groups):
     results = [search(scanned_in_batches(seed, 4), "y ~ . - batch", groups) for seed in seeds(20)]
@@ -400,6 +404,7 @@ def test_the_second_of_two_crossed_labels_is_pointed_out(seed):
     assert "adjust for factor(lot)" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("groups", [None, "subject"])
 @pytest.mark.parametrize("treatments", [["A", "B"], [0, 1]])
 @holds(0.9, runs=10)

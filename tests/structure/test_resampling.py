@@ -15,6 +15,7 @@ from tests.structure.tables import historian, scans, walks
 from tests.tables import SEEDS, fit, noise
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "options"),
     [

@@ -33,6 +33,7 @@ def test_unrelated_walks_are_not_predicted(n, p):
     assert_rare(([list(fold) for fold in res.folds] != blocks for res in results), 0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [False, True])
 def test_unrelated_walks_get_no_positive_verdict(classes):
     results = (fit("pls", walks(seed, classes=classes), max_ncomp=5) for seed in seeds(150))

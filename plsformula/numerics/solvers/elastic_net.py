@@ -127,7 +127,7 @@ class ElasticNet:
         start = len(self._columns)
         stop = start + len(columns)
         if stop > len(self._x):
-            self._make_room(min(stop + stop // 2, len(x)))
+            self._make_room(min(4 * stop, len(x)))  # Room costs little until it is written to.
         self._columns = np.append(self._columns, columns)
         self._x[start:stop] = x[columns]
         products = self._x[start:stop] @ self._x[:stop].T

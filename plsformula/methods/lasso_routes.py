@@ -1,20 +1,50 @@
-"""One fold's part in tuning the Lasso for least squares: its test errors at falling penalties.
+"""The Lasso for least squares at given penalties, by whichever of two solvers is the faster.
 
 Least angle regression visits every knot of the path, and each costs more as the model grows. So
-from `LARS_SIZE` active columns on, the fold goes from one penalty straight to the next, by the
-elastic net's solver with no ridge. Both give the exact solution. If the model's columns prove too
-nearly collinear for the second, least angle regression goes on from where it stopped.
+from `LARS_SIZE` active columns on, a fit goes from one penalty straight to the next, by the elastic
+net's solver with no ridge. Both give the exact solution. If the model's columns prove too nearly
+collinear for the second, least angle regression goes on from where it stopped.
 """
+
+import math
 
 import numpy as np
 
-from plsformula.numerics.arrays.scaling import Fold
+from plsformula.numerics.arrays.scaling import Fold, ScaledData
 from plsformula.numerics.solvers.elastic_net import ElasticNet
 from plsformula.numerics.solvers.lars import LassoPath, LassoTracer
-from plsformula.numerics.types import Floats
+from plsformula.numerics.types import Floats, Ints
 
 #: The number of active columns up to which least angle regression is the faster.
 LARS_SIZE = 100
+#: On the way to a single penalty, each one that is solved is at least this share of the last.
+_STRIDE = 0.8
+
+
+def solve_at(train: ScaledData, penalty: float) -> tuple[LassoPath, Ints, Floats]:
+    """Return the path as far as its knots were visited, and the solution's columns and `coef`."""
+    tracer = LassoTracer(len(train.x), train.y[0], train.effective_n)
+    path = tracer.follow(train.x, penalty, LARS_SIZE)
+    if path.lambdas[-1] > penalty > 0:
+        net = _net_at_end_of(path, train)
+        n_strides = math.ceil(math.log(penalty / path.lambdas[-1], _STRIDE))
+        # Solving the last penalty twice is a step of iterative refinement.
+        for step in [*np.geomspace(path.lambdas[-1], penalty, n_strides + 1)[1:], penalty]:
+            net.solve(train.x, step)
+            if not net.is_well_conditioned:
+                break
+        else:
+            return path, *net.nonzero()
+    if path.lambdas[-1] > penalty:
+        path = tracer.follow(train.x, penalty)
+    return path, path.columns, path.at_lambda(np.array([penalty]))[0]
+
+
+def _net_at_end_of(path: LassoPath, train: ScaledData) -> ElasticNet:
+    net = ElasticNet(train.x, train.y[0], l1_ratio=1.0)
+    is_active = path.coefs[-1] != 0
+    net.start_from(train.x, path.columns[is_active], path.coefs[-1, is_active], path.lambdas[-1])
+    return net
 
 
 class FoldPath:
@@ -74,8 +104,4 @@ class FoldPath:
         """Score the path up to `LARS_SIZE`, and return the other solver at its last knot."""
         path = self._follow_knots(fold, LARS_SIZE)
         self._scores = [self._score_path(fold, path)]
-        net = ElasticNet(fold.train.x, fold.train.y[0], l1_ratio=1.0)
-        is_active = path.coefs[-1] != 0
-        columns = path.columns[is_active]
-        net.start_from(fold.train.x, columns, path.coefs[-1, is_active], path.lambdas[-1])
-        return net
+        return _net_at_end_of(path, fold.train)
