@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
@@ -11,6 +12,7 @@ from scipy.stats import chi2
 import plsformula as pf
 from plsformula.numerics.families.categorical import BINOMIAL
 from plsformula.numerics.families.classes import indicators
+from plsformula.numerics.families.poisson import POISSON
 from plsformula.numerics.solvers import glm
 from plsformula.numerics.solvers.glm_stepwise import log_p_values
 from plsformula.numerics.solvers.platt_scaling import calibrate
@@ -169,3 +171,17 @@ def test_each_level_of_a_factor_has_its_own_p_value():
     se = np.sqrt(1 / 20 + 1 / 80 + 1 / 60 + 1 / 40)
     assert_allclose(frame["odds_ratio"], [1, 6])
     assert_allclose(frame["p"], [1, chi2.sf((np.log(6) / se) ** 2, 1)], rtol=1e-5)
+
+
+@given(SEEDS, st.sampled_from([30.0, 1000.0]))
+def test_a_wild_start_leads_to_the_same_maximum(seed, slope):
+    rng = np.random.default_rng(seed)
+    x = np.array([np.ones(60), rng.normal(size=60)])
+    counts = 1.0 * rng.poisson(np.exp(1 + x[1] / 2))
+    for family, y, peer in (
+        (POISSON, counts, sm.Poisson),
+        (BINOMIAL, 1.0 * (counts > 2), sm.Logit),
+    ):
+        found = glm.maximise(family, x, y, start=np.array([0, -slope]))
+        assert not found.separated
+        assert_allclose(found.coef, peer(y, x.T).fit(disp=0, tol=1e-12).params, atol=1e-8)

@@ -32,6 +32,8 @@ _CONVERGED = 1e-10
 _DAMPING = 1e-13
 #: A linear predictor that still moves this much, when the deviance no longer does, is diverging.
 _DIVERGING = 0.1
+#: Newton's method soon returns from a linear predictor that is within this of 0.
+_MODERATE = 20.0
 #: A last step that would have moved one this far came from weights that had all but vanished.
 _STALLED = 1e6
 #: A deviance below this is a perfect fit.
@@ -84,14 +86,14 @@ def maximise(
         Linearly independent columns, with the constant if the family has an intercept.
     y : (n,) array
     start : (k,) array, optional
-        Coefficients to start from, in place of zeros.
+        Coefficients to start from, in place of zeros, unless they are wild.
     to_beat : float
         A fit that is not going to get its deviance below this is of no use, and is left unfinished.
     """
     k, n = x.shape
     likelihood = family.likelihood(y[None])
     coefs = newton.unpenalised(np.ascontiguousarray(x, np.float64))
-    if start is not None:
+    if start is not None and _is_worth_starting_from(start @ x, family, y):
         coefs.value[:] = start
     eta = (coefs.value @ x + family.offset)[None]
     work = newton.empty_workspace(k, 1, n)
@@ -113,6 +115,16 @@ def maximise(
     separated = bool(last_move > _DIVERGING or deviance < PERFECT_FIT)
     next_start = work.rough if separated else coefs.value
     return GLMFit(coefs.value, eta[0] - family.offset, deviance, separated, next_start)
+
+
+def _is_worth_starting_from(eta: Floats, family: Family, y: Floats) -> bool:
+    """Tell whether a linear predictor is moderate, or else fits better than zeros.
+
+    Leaving out one of two near-copies, whose coefficients are huge and opposite, gives neither.
+    """
+    if np.abs(eta).max() < _MODERATE:
+        return True
+    return family.deviance(y, eta) < family.deviance(y, np.zeros(len(y)))
 
 
 def firth(family: Family, x: Floats, y: Floats) -> Floats:

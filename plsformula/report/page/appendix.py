@@ -89,7 +89,10 @@ def stability_table(
     if len(ranked) == 0:
         return []
 
-    title = "How steady each method is: how often it chose a variable in random halves of the rows"
+    title = (
+        "How steady each method is: how often it chose a variable in random halves of the rows, "
+        "without being tuned again"
+    )
     return [TextTable(ranked.head(_MAX_STABILITY_ROWS).map("{:.0%}".format), title)]
 
 
