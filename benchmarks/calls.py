@@ -33,7 +33,6 @@ TABLES = {
     "breast_cancer": (lambda: class_table("breast_cancer"), {}),
     "cells": (lambda: from_r("modeldata", "cells", "class", ["case"]), {}),
     "Boston": (lambda: from_r("MASS", "Boston", "medv"), {}),
-    "concrete": (lambda: from_r("modeldata", "concrete", "compressive_strength"), {}),
     "meats": (lambda: from_r("modeldata", "meats", "fat", ["water", "protein"]), {}),
     "ames": (lambda: from_r("modeldata", "ames", "Sale_Price"), {}),
     "NMES1988": (lambda: from_r("AER", "NMES1988", "visits"), {"family": "poisson"}),

@@ -18,13 +18,16 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import plsformula as pf
+from benchmarks.calls import TABLES, from_r
 from benchmarks.speed import (
+    CLASS_TABLES,
     LARGE_SQUARE,
     OBLONG,
     SMALL,
     SQUARE,
     TALL,
     WIDE,
+    class_table,
     compare,
     fit,
     race,
@@ -78,6 +81,42 @@ def on_cores():
             "default (s)": f"{times[1]:.3g}",
             "gain": f"{times[0] / times[1]:.2f}",
         }
+
+
+#: Real tables from R's packages, with their responses.
+REPORT_TABLES = [
+    ("AER", "CPS1985", "wage"),
+    ("AER", "HousePrices", "price"),
+    ("DAAG", "spam7", "yesno"),
+    ("dslabs", "olive", "area"),
+    ("ISLR", "College", "Grad.Rate"),
+    ("ISLR", "Default", "default"),
+    ("ISLR", "Hitters", "Salary"),
+    ("ISLR", "Wage", "wage"),
+    ("ISLR", "Weekly", "Today"),
+    ("MASS", "Boston", "medv"),
+    ("MASS", "fgl", "type"),
+    ("modeldata", "ad_data", "Class"),
+    ("modeldata", "attrition", "Attrition"),
+    ("modeldata", "biomass", "HHV"),
+    ("modeldata", "chem_proc_yield", "yield"),
+    ("modeldata", "concrete", "compressive_strength"),
+    ("modeldata", "hpc_data", "class"),
+    ("modeldata", "scat", "Species"),
+]
+
+
+def reports():
+    """Yield the time on one core of the comparison and its report, on real tables."""
+    tables = {name: class_table(name) for name in CLASS_TABLES}
+    tables |= {name: from_r(package, name, y) for package, name, y in REPORT_TABLES}
+    tables |= {name: TABLES[name][0]() for name in ("meats", "cells")}
+    tables["digits"] = class_table("digits")[:750].astype({"y": str})
+    for name, data in tables.items():
+        start = time.perf_counter()
+        one_core()(report)(data)
+        seconds = f"{time.perf_counter() - start:.1f}"
+        yield {"table": name, "shape": "{:,} x {:,}".format(*data.shape), "one core (s)": seconds}
 
 
 def growth():
@@ -136,14 +175,21 @@ def start_up():
             yield {"plsformula demo": label, "time (s)": f"{time.perf_counter() - start:.1f}"}
 
 
-PARTS = {"cores": on_cores, "growth": growth, "interrupt": interruptions, "start": start_up}
+PARTS = {
+    "cores": on_cores,
+    "reports": reports,
+    "growth": growth,
+    "interrupt": interruptions,
+    "start": start_up,
+}
 
 
 @click.command()
 @click.argument("parts", type=click.Choice(list(PARTS)), nargs=-1)
 def main(parts):
     """Print the waits of the page on speed: all, or some PARTS."""
-    report(table((60, 20)))  # Compile and import.
+    for data in (table((60, 600)), class_table("breast_cancer")):
+        report(data)  # Compile and import.
     for name in parts or PARTS:
         click.echo(f"\n{pd.DataFrame(PARTS[name]()).to_string(index=False)}")
 

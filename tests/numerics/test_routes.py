@@ -13,6 +13,8 @@ import plsformula as pf
 from plsformula.methods import lasso_grid, lasso_routes, pls, stepwise
 from plsformula.methods.sample import Sample
 from plsformula.numerics.arrays.folds import KFold
+from plsformula.numerics.families.categorical import BINOMIAL
+from plsformula.numerics.families.conditional import Conditional
 from plsformula.numerics.kernels import feature_sign
 from plsformula.numerics.solvers import glm
 from plsformula.outliers import applicability
@@ -155,17 +157,33 @@ def test_the_logistic_lasso_is_tuned_alike_in_batches_of_any_size(levels):
     assert_allclose(in_batches.cv_results, singly.cv_results, atol=1e-9)
 
 
-@given(SEEDS, st.sampled_from([1.0, 3.0]))
-@settings(max_examples=15)
-def test_logistic_stepwise_takes_the_same_steps_if_it_finishes_every_fit_from_zeros(seed, shift):
-    data = classed(120, 15, seed, shift=shift, shares=[0.75, 0.25])
-    data["g"] = np.where(data["y"] == "A", np.resize(list("uvw"), 120), np.resize(list("uv"), 120))
+@given(SEEDS, st.sampled_from([1.0, 3.0]), st.sampled_from([(120, 15), (60, 30)]))
+@settings(max_examples=30)
+def test_logistic_stepwise_takes_the_same_steps_if_it_finishes_every_fit(seed, shift, shape):
+    """The wider tables end in separation, towards which a fit may gain slowly for many steps."""
+    data = classed(*shape, seed, shift=shift, shares=[0.75, 0.25])
+    n = len(data)
+    data["g"] = np.where(data["y"] == "A", np.resize(list("uvw"), n), np.resize(list("uv"), n))
     found = fit("stepwise", data, alpha=0.2, cv=None).steps
     maximise = glm.maximise
     with patch.object(glm, "maximise", lambda family, x, y, *_, **__: maximise(family, x, y)):
         expected = fit("stepwise", data, alpha=0.2, cv=None).steps
     assert found["term"].tolist() == expected["term"].tolist()
     assert_allclose(found["chi2"], expected["chi2"], atol=1e-6)
+
+
+@given(SEEDS, st.booleans())
+@settings(max_examples=300)
+def test_a_fit_is_given_up_only_if_it_could_not_have_won(seed, is_matched):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(7, 30))
+    y = np.tile([0.0, 1.0], 15)
+    family = Conditional(y, np.arange(30) // 2, 1) if is_matched else BINOMIAL
+    x += (y - 0.5) * rng.uniform(0, 0.8)
+    finished = glm.maximise(family, x, y)
+    start = np.append(glm.maximise(family, x[:-1], y).start, 0.0)
+    barely_beaten = glm.maximise(family, x, y, start, to_beat=finished.deviance + 1e-6)
+    assert barely_beaten.deviance == pytest.approx(finished.deviance, abs=1e-6)
 
 
 def test_new_rows_get_the_same_flags_in_chunks_of_any_size():

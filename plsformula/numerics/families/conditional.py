@@ -45,6 +45,10 @@ class Conditional(Binomial):
         self._sign = 2 * single_class - 1
         self._has_case = np.bincount(sets, y == single_class)[sets]
         n = len(sets)
+        cases = np.flatnonzero(y == single_class)
+        case_of_set = np.zeros(sets.max() + 1, dtype=np.int64)
+        case_of_set[sets[cases]] = cases
+        self._case_rows = np.where(self._has_case, case_of_set[sets], np.arange(n))
         self._membership = csr_array((np.ones(n), (sets, np.arange(n))))
 
     def mean(self, eta: Floats) -> Floats:
@@ -58,7 +62,8 @@ class Conditional(Binomial):
 
     def likelihood(self, y: Floats) -> Likelihood:
         """Return the response (1, n) and its sets, as the compiled solvers take them."""
-        return super().likelihood(y)._replace(sets=self.sets, case=int(self._single_class))
+        likelihood = super().likelihood(y)
+        return likelihood._replace(case_rows=self._case_rows, case=int(self._single_class))
 
     def prediction_intercept(self, y: Floats, eta: Floats) -> float:
         """Return the intercept at which the rows' log odds predict the right number of cases.

@@ -32,8 +32,9 @@ class Likelihood(NamedTuple):
     y : (q, n) array
     weights : (n,) array
         How many times each row counts. Matched sets take no weights.
-    sets : (n,) int array
-        For the conditional likelihood, each row's set, numbered from 0. Otherwise it is empty.
+    case_rows : (n,) int array
+        For the conditional likelihood, the row of the case in each row's set. The rows of a set
+        without one have their own number. For other families it is empty.
     case : int
         For the conditional likelihood, the value of `y` that no set has twice.
     """
@@ -41,7 +42,7 @@ class Likelihood(NamedTuple):
     family: int
     y: Floats
     weights: Floats
-    sets: Ints = np.zeros(0, dtype=np.int64)
+    case_rows: Ints = np.zeros(0, dtype=np.int64)
     case: int = 1
 
 
@@ -148,30 +149,25 @@ def _evaluate_multinomial(likelihood: Likelihood, eta: Floats, out: Moments) -> 
 
 @stage
 def _evaluate_conditional(likelihood: Likelihood, eta: Floats, out: Moments) -> float:
+    # Everything is taken relative to the set's case. That keeps its digits where p is nearly 1.
     sign = 2 * likelihood.case - 1
-    is_case = likelihood.y[0]
     p = out.mean[0]
-    # Each row's odds are taken against those of its set's case. A set without one has NaN.
-    eta_of_case = out.variance[0]
-    for i in range(len(p)):
-        eta_of_case[i] = math.nan
-    for i, own_set in enumerate(likelihood.sets):
-        if is_case[i] == likelihood.case:
-            eta_of_case[own_set] = eta[i]
-    totals = out.scratch[0]
-    clear(totals)
-    for i, own_set in enumerate(likelihood.sets):
-        log_odds = sign * (eta[i] - eta_of_case[own_set])
-        p[i] = 0.0 if math.isnan(log_odds) else math.exp(min(log_odds, MAX_LOG_MEAN))
-        totals[own_set] += p[i]
+    odds_of_controls = out.scratch[0]
+    clear(odds_of_controls)
+    for i, case in enumerate(likelihood.case_rows):
+        p[i] = math.exp(min(sign * (eta[i] - eta[case]), MAX_LOG_MEAN))
+        if i != case:
+            odds_of_controls[case] += p[i]
 
     deviance = 0.0
-    for i, own_set in enumerate(likelihood.sets):
-        p[i] /= max(totals[own_set], 1.0)
-        out.residuals[0, i] = -sign * p[i]
-        if is_case[i] == likelihood.case:
-            out.residuals[0, i] += sign
-            deviance += 2 * math.log(totals[own_set])
+    for i, case in enumerate(likelihood.case_rows):
+        total = 1 + odds_of_controls[case]
+        p[i] /= total
+        if i == case:
+            out.residuals[0, i] = sign * odds_of_controls[case] / total
+            deviance += 2 * math.log1p(odds_of_controls[case])
+        else:
+            out.residuals[0, i] = -sign * p[i]
     return deviance
 
 
@@ -186,12 +182,12 @@ def covariance_times(
     """
     if likelihood.family == CONDITIONAL:
         p = moments.mean[0]
-        in_case = moments.scratch[0]  # The column's expected value in each set's case.
-        clear(in_case)
-        for i, own_set in enumerate(likelihood.sets):
-            in_case[own_set] += p[i] * x[i]
-        for i, own_set in enumerate(likelihood.sets):
-            out[i] = p[i] * (x[i] - in_case[own_set])
+        expected = moments.scratch[0]  # Each set's expected difference from its case.
+        clear(expected)
+        for i, case in enumerate(likelihood.case_rows):
+            expected[case] += p[i] * (x[i] - x[case])
+        for i, case in enumerate(likelihood.case_rows):
+            out[i] = p[i] * (x[i] - x[case] - expected[case])
     elif c == d:
         variance = moments.variance[c, start:]
         for i in range(len(x)):

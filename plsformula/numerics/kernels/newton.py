@@ -33,12 +33,15 @@ from plsformula.numerics.types import Bools, Floats, Ints
 _MAX_HALVINGS = 40
 #: A step must achieve this share of its predicted gain (Armijo's condition).
 _SUFFICIENT_GAIN = 0.01
-#: A step that moves no linear predictor by more than this hardly changes the Hessian, and so is
+#: A step that moves no log odds by more than this hardly changes the Hessian, and so is
 #: sure to gain (Bach, 2010, Electronic Journal of Statistics 4). Rounding may hide that it does.
 _SAFE_MOVE = 0.1
-#: All the later steps together are trusted to gain less than this many times the last one. Near the
-#: minimum they gain far less, and where the classes are separated about 0.6 times.
-_MARGIN = 3.0
+#: A step that moves no log odds by as much as this shows that a minimum exists nearby: the
+#: means that it aims at are feasible in the dual problem. Without that, a fit that gains slowly may
+#: still go on to separate the classes.
+_BOUNDING_MOVE = 1.0
+#: The deviance then falls by less than this many times the step's predicted gain, in all.
+_MARGIN = 2.0
 #: A step gains much if it is to raise the log-likelihood by this.
 _MUCH_GAIN = 0.01
 #: Added to the Hessian's diagonal, for the case that all the weights have vanished.
@@ -143,12 +146,13 @@ def converge(
     k = len(coefs.value)
     deviance = evaluate(likelihood, eta, work.moments)
     for _ in range(settings.max_steps):
-        before = deviance
         deviance, predicted_gain = step(likelihood, coefs, k, eta, deviance, work, settings.damping)
         if predicted_gain > _MUCH_GAIN:
             assign_scaled(1.0, coefs.value, work.rough)
-        still_to_fall = _MARGIN * max(before - deviance, 2 * predicted_gain)
-        if predicted_gain < settings.tolerance or deviance - still_to_fall > settings.to_beat:
+        if predicted_gain < settings.tolerance:
+            return deviance, True
+        is_far_behind = deviance - _MARGIN * predicted_gain > settings.to_beat
+        if is_far_behind and _largest_move(likelihood, work.eta_step) < _BOUNDING_MOVE:
             return deviance, True
     return deviance, False
 
@@ -182,7 +186,8 @@ def step(
     moments, eta_step, _, trial_eta, hessian, gradient, slope, proposal, active = work
     _information(likelihood, moments, x, response, k, trial_eta[0], hessian)
     for a in range(k):
-        hessian[a, a] += l2[a] + damping * hessian[a, a] + _LEAST_INFORMATION
+        # In matched sets whose weights have vanished, rounding can leave the diagonal negative.
+        hessian[a, a] = abs(hessian[a, a]) * (1 + damping) + l2[a] + _LEAST_INFORMATION
         gradient[a] = l2[a] * value[a] - dot(x[a], moments.residuals[response[a]])
         slope[a] = gradient[a]
         proposal[a] = value[a]
@@ -195,10 +200,7 @@ def step(
         change = proposal[a] - value[a]
         add_scaled(change, x[a], eta_step[response[a]])
         predicted_gain += l1[a] * (abs(value[a]) - abs(proposal[a])) - gradient[a] * change
-    is_safe = True
-    for c in range(len(eta)):
-        for move in eta_step[c]:
-            is_safe &= abs(move) < _SAFE_MOVE
+    is_safe = _largest_move(likelihood, eta_step) < _SAFE_MOVE
 
     before = deviance / 2 + _penalty(coefs, k, value)
     length = 1.0
@@ -219,6 +221,17 @@ def step(
             proposal[a] = (proposal[a] + value[a]) / 2
     # No step helps, so this is the minimum as far as rounding allows.
     return evaluate(likelihood, eta, moments), 0.0
+
+
+@helper
+def _largest_move(likelihood: Likelihood, eta_step: Floats) -> float:
+    """Return a bound on the change in any log odds or log mean."""
+    largest = 0.0
+    for c in range(len(eta_step)):
+        for move in eta_step[c]:
+            largest = max(largest, abs(move))
+    # Among several classes, or in a matched set, log odds are differences of linear predictors.
+    return 2 * largest if len(eta_step) > 1 or likelihood.family == CONDITIONAL else largest
 
 
 @helper

@@ -43,6 +43,8 @@ _MAX_FITTED = 15
 _MARGIN = 3.0
 #: Moves whose ratings differ by less than this tie, and the first of them is taken.
 _TIE = 1e-7
+#: Two separated fits stop short of their common limit by different amounts, but by less than this.
+_NO_CHANGE = 1e-9
 #: A column adds nothing if the model leaves under this share of its weighted sum of squares.
 _ALIASED = 1e-14
 #: With fewer columns than this, aliasing is looked for once, and not in each model.
@@ -261,6 +263,8 @@ class GLMStepwiseSearch:
         order = np.argsort(optimistic.round(7), kind="stable")
         if adding or not separated:
             order = order[:_MAX_FITTED]
+        elif model.fit.deviance < glm.PERFECT_FIT:
+            order = np.sort(order)  # Several removals may tie, and rounding should not choose.
 
         best_model = None
         best_rating = math.inf
@@ -413,9 +417,10 @@ def _step_between(before: Submodel, after: Submodel) -> Step:
     """Describe the step between two models that differ in one term."""
     (term,) = before.active ^ after.active
     smaller, larger = (before, after) if term in after.active else (after, before)
+    change = smaller.fit.deviance - larger.fit.deviance
     return Step(
         term=term,
         rank_change=len(after.x) - len(before.x),
-        statistic=max(smaller.fit.deviance - larger.fit.deviance, 0.0) / larger.dispersion,
+        statistic=change / larger.dispersion if change > _NO_CHANGE else 0.0,
         deviance=after.fit.deviance,
     )
