@@ -111,7 +111,7 @@ def reports():
     tables = {name: class_table(name) for name in CLASS_TABLES}
     tables |= {name: from_r(package, name, y) for package, name, y in REPORT_TABLES}
     tables |= {name: TABLES[name][0]() for name in ("meats", "cells")}
-    tables["digits"] = class_table("digits")[:750].astype({"y": str})
+    tables["digits"] = class_table("digits")[:750].assign(y=lambda d: "digit " + d.y.astype(str))
     for name, data in tables.items():
         start = time.perf_counter()
         one_core()(report)(data)

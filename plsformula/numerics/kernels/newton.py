@@ -33,8 +33,8 @@ from plsformula.numerics.types import Bools, Floats, Ints
 _MAX_HALVINGS = 40
 #: A step must achieve this share of its predicted gain (Armijo's condition).
 _SUFFICIENT_GAIN = 0.01
-#: A step that moves no log odds by more than this hardly changes the Hessian, and so is
-#: sure to gain (Bach, 2010, Electronic Journal of Statistics 4). Rounding may hide that it does.
+#: A step that moves no log odds by more than this hardly changes the Hessian, and so is sure to
+#: gain (Bach, 2010, Electronic Journal of Statistics 4). Rounding may hide that it does.
 _SAFE_MOVE = 0.1
 #: A step that moves no log odds by as much as this shows that a minimum exists nearby: the
 #: means that it aims at are feasible in the dual problem. Without that, a fit that gains slowly may
